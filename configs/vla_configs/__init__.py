@@ -1,0 +1,5 @@
+"""YAML presets, and the strict reader that every configuration file goes through."""
+
+from vla_configs._reader import Config, load, locate, presets, read_text, suggest, validate
+
+__all__ = ["Config", "load", "locate", "presets", "read_text", "suggest", "validate"]

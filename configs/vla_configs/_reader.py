@@ -1,0 +1,139 @@
+"""From a preset's name or a user's file to a validated, frozen model."""
+
+import codecs
+import difflib
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from vla_safety.errors import InputError
+
+MAX_FILE_BYTES = 1_000_000
+_PRESETS = Path(__file__).parent
+
+
+class Config(BaseModel):
+    """Base of every configuration: frozen, finite, and with no unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        tidy = {str(key).strip().lower(): value for key, value in data.items()}
+        if len(tidy) < len(data):
+            raise ValueError("two keys differ only in letter case; keep one")
+        for key, value in tidy.items():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise ValueError(f"{key} is not a switch; give it a value")
+        return tidy
+
+
+ConfigT = TypeVar("ConfigT", bound=BaseModel)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of an error message that offers the nearest choice, or else all of them."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+
+
+def presets(kind: str) -> list[str]:
+    """The names of the presets of one kind: robots, rigs, models or training."""
+    return sorted(path.stem for path in (_PRESETS / kind).glob("*.yaml"))
+
+
+def locate(kind: str, name: str, beside: Path = Path()) -> Path:
+    """The file of a preset, or else the file at `name`, relative to the folder `beside`."""
+    preset = name.strip().lower()
+    if preset in presets(kind):
+        return _PRESETS / kind / f"{preset}.yaml"
+    path = beside / Path(name).expanduser()
+    if not path.is_file():
+        hint = suggest(preset, presets(kind))
+        raise InputError(f"{name!r} is neither a file nor one of the {kind} presets; {hint}")
+    return path
+
+
+def read_text(path: Path) -> str:
+    """A small text file as editors save it: UTF-8 or UTF-16, with any line ending."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; is it the right file?")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+
+
+def load(model: type[ConfigT], kind: str, path: Path) -> ConfigT:
+    """Read a YAML file. With `extends: NAME` it overlays a preset or another file."""
+    return validate(model, _read_layers(kind, path, ()), str(path))
+
+
+def validate(model: type[ConfigT], data: object, source: str) -> ConfigT:
+    """Build `model`, or raise one message about the first thing that is wrong in `source`."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"])
+        message = first["msg"].removeprefix("Value error, ")
+        if isinstance(first["input"], str | int | float):
+            message += f", not {first['input']!r:.60}"
+        raise InputError(": ".join(filter(None, [source, place, message]))) from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where plain YAML would silently keep the second value."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value!r} appears twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _read_layers(kind: str, path: Path, above: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in above:
+        raise InputError(f"{path} extends itself; remove one 'extends'")
+    try:
+        data = yaml.load(read_text(path), _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", "unreadable text")
+        raise InputError(f"{path}{line}: {problem}; correct the YAML") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} must hold 'key: value' lines")
+    if "extends" not in data:
+        return data
+    base = locate(kind, str(data.pop("extends")), path.parent)
+    return _overlay(_read_layers(kind, base, (*above, path.resolve())), data)
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in top.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _overlay(base[key], value) if both else value
+    return merged

@@ -1,0 +1,1 @@
+"""Robots, cameras and clocks, the rig that describes them, and the gated arm."""

@@ -1,0 +1,151 @@
+"""The gated arm: the only object that writes to a robot."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla_drivers.clock import Ticker
+from vla_drivers.protocols import Clock, Robot
+from vla_drivers.rig import Rig
+from vla_drivers.signals import SignalGuard
+from vla_safety.errors import InputError
+from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
+
+_PARKED = 0.02  # radians from the park pose
+_LONGEST_MOVE = 30.0  # seconds
+
+
+@dataclass(frozen=True)
+class Tick:
+    """All that the gate was given in one tick, and what it decided."""
+
+    time: float
+    armed_at: float
+    lateness: float
+    state: JointState
+    frame_time: float | None
+    request: Command | None
+    stop: Stop | None  # asked for from outside the gate
+    decision: Decision
+
+
+class GatedArm:
+    """Sends one gated command each tick. As a context manager, it arms and later holds.
+
+    Three ways to be still are kept apart: `hold` brakes and keeps power, `park` moves to the
+    robot's park pose, and `release` cuts power. Leaving the context, for any reason, only holds.
+    Inside it, Ctrl+C and SIGTERM latch a stop, and take their usual effect once the arm rests.
+    """
+
+    def __init__(self, robot: Robot, clock: Clock, rig: Rig) -> None:
+        self.clock, self.rig = clock, rig
+        self.listeners: list[Callable[[Tick], None]] = []
+        self._robot, self._gate = robot, rig.gate()
+        self._requested_stop: Stop | None = None
+        self._powered = False
+
+    def __enter__(self) -> "GatedArm":
+        self.arm()
+        self._signals = SignalGuard(lambda name: self.stop(f"interrupted by {name}"))
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is not None:
+                self.stop(f"interrupted by {kind.__name__}")
+            self.hold()
+        finally:
+            self._signals.close()
+
+    @property
+    def stopped(self) -> Stop | None:
+        return self._gate.stopped or self._requested_stop
+
+    @property
+    def resting(self) -> bool:
+        return self._gate.resting
+
+    def arm(self) -> None:
+        """Clear any stop, and start from the measured pose. Only a person should cause this."""
+        self.hold()
+        self._requested_stop = None
+        self.state = self._robot.read()
+        self._armed_at = self.clock.now()
+        self._gate.arm(self.state, self._armed_at)
+        self._robot.engage()
+        self._powered = True
+        self.decision = Decision(Command(self.state.joints, self.state.gripper), ())
+        self._ticker = Ticker(self.clock, self.rig.limits.tick)
+
+    def stop(self, detail: str, reason: Reason = Reason.STOP_REQUESTED) -> None:
+        """Latch a stop, from any thread or signal handler. The next tick brakes."""
+        self._requested_stop = self._requested_stop or Stop(reason, detail)
+
+    def tick(self, request: Command | None, frame_time: float | None = None) -> Decision:
+        """Send what the gate makes of `request`, wait out the tick, and measure again."""
+        if not self._powered:
+            raise InputError("the arm has no power; call arm() first")
+        now, state, stop = self.clock.now(), self.state, self._requested_stop
+        if stop:
+            self._gate.stop(stop)
+        self.decision = decision = self._gate.step(request, state, now, frame_time)
+        self._robot.write(decision.command)
+        self._tell(
+            Tick(
+                now,
+                self._armed_at,
+                self._ticker.lateness,
+                state,
+                frame_time,
+                request,
+                stop,
+                decision,
+            )
+        )
+        self._ticker.wait()
+        try:
+            self.state = self._robot.read()
+        except Exception as error:  # whatever broke, the arm must still be braked
+            self.stop(f"cannot read the arm: {error}", Reason.INVALID_STATE)
+        return decision
+
+    def hold(self) -> None:
+        """Brake to rest and stay there, under power."""
+        while not self.resting:
+            self.tick(None)
+
+    def move_to(self, joints: Array) -> bool:
+        """Move in a straight line in joint space. False if the gate would not let it arrive."""
+        request = Command(joints, self.decision.command.gripper)
+        for _ in range(round(_LONGEST_MOVE / self.rig.limits.tick)):
+            decision = self.tick(request)
+            if self.resting and (decision.blocked or not decision.reasons):
+                return not decision.reasons
+        self.hold()
+        return False
+
+    def park(self) -> bool:
+        """Move to the pose in which the arm may lose power, and hold there."""
+        return self.move_to(np.array(self.rig.robot.park))
+
+    def release(self, anywhere: bool = False) -> None:
+        """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
+        self.hold()
+        if not (
+            anywhere or np.abs(self._robot.read().joints - self.rig.robot.park).max() < _PARKED
+        ):
+            raise InputError(
+                "the arm would fall; park it first, or support it and pass anywhere=True"
+            )
+        self.stop("the arm was released", Reason.NOT_ARMED)
+        self._powered = False
+        self._robot.release()
+
+    def _tell(self, tick: Tick) -> None:
+        for listener in list(self.listeners):
+            try:
+                listener(tick)
+            except Exception as error:  # it must not get in the way of the braking that follows
+                self.listeners.remove(listener)
+                self.stop(f"a listener failed: {error!r}")

@@ -1,0 +1,46 @@
+"""What the controller needs from an arm, a camera and a clock."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_safety.types import Command, JointState
+
+Image = NDArray[np.uint8]  # (height, width, 3), RGB
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float  # monotonic, when it was captured
+    image: Image
+
+
+class Robot(Protocol):
+    def read(self) -> JointState:
+        """The newest measurement."""
+
+    def write(self, command: Command) -> None:
+        """Send one goal. Only `GatedArm` calls this. The arm holds its last goal under power."""
+
+    def engage(self) -> None:
+        """Turn the motors on, holding the present pose."""
+
+    def release(self) -> None:
+        """Turn the motors off. An arm without brakes falls."""
+
+
+class Camera(Protocol):
+    def newest_time(self) -> float:
+        """When the newest frame was captured. Called every tick, so it must be cheap."""
+
+    def read(self) -> Frame:
+        """The newest frame, without waiting for the next."""
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Monotonic seconds."""
+
+    def sleep_until(self, deadline: float) -> None: ...

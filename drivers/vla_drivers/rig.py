@@ -1,0 +1,185 @@
+"""A rig: one arm, its cameras, and where and how fast it may move."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, StringConstraints, model_validator
+
+from vla_configs import Config, load, locate, read_text
+from vla_safety.errors import InputError
+from vla_safety.gate import Gate
+from vla_safety.kinematics import Chain
+from vla_safety.limits import Body, Box, Limits, Space
+from vla_safety.types import Array
+from vla_safety.urdf import parse_chain
+
+TICK = 0.01  # seconds between commands
+
+Vector = tuple[float, float, float]
+CameraName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,40}$")]
+
+
+class JointConfig(Config):
+    range: tuple[float, float]
+    velocity: PositiveFloat
+    acceleration: PositiveFloat
+    jerk: PositiveFloat
+
+
+class RobotConfig(Config):
+    """The limits file that goes with a URDF."""
+
+    version: Literal[1] = 1
+    urdf: str
+    tool: str
+    home: list[float]
+    park: list[float]
+    joints: dict[str, JointConfig]
+    spheres: dict[
+        str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]
+    ] = Field(min_length=1)
+    never_touch: dict[str, list[str]] = {}
+
+
+class CameraConfig(Config):
+    width: int = Field(ge=16, le=4096)
+    height: int = Field(ge=16, le=4096)
+    fov: float = Field(gt=0, lt=3.0)  # vertical
+    link: str | None = None  # the link that carries it; a fixed camera has none
+    position: Vector
+    look_at: Vector
+    up: Vector = (0.0, 0.0, 1.0)
+
+    @model_validator(mode="after")
+    def _has_direction(self) -> "CameraConfig":
+        if not np.cross(np.subtract(self.look_at, self.position), self.up).any():
+            raise ValueError("look_at must differ from position, and not lie along up")
+        return self
+
+
+class BoxConfig(Config):
+    low: Vector
+    high: Vector
+
+
+class LimitsConfig(Config):
+    tool_speed: PositiveFloat = 0.25
+    slow_factor: float = Field(0.2, gt=0, le=1)
+    table_clearance: PositiveFloat = 0.003
+    clearance: PositiveFloat = 0.005
+    tracking_error: PositiveFloat = 0.1
+    load: float = Field(0.9, gt=0, lt=1)
+    load_time: PositiveFloat = 0.3
+    command_timeout: PositiveFloat = 0.25
+    state_timeout: PositiveFloat = 0.04
+    camera_timeout: PositiveFloat = 0.24
+    policy_timeout: PositiveFloat = 10.0
+    max_chunk_age: PositiveFloat = 8.0
+
+
+class RigConfig(Config):
+    version: Literal[1] = 1
+    robot: str
+    driver: Literal["sim"]
+    cameras: dict[CameraName, CameraConfig]
+    workspace: BoxConfig
+    table_height: float
+    keep_out: dict[str, BoxConfig] = {}
+    limits: LimitsConfig = LimitsConfig()
+
+
+@dataclass(frozen=True)
+class Rig:
+    """Everything that the rig's files say, so that a run log can rebuild the same gate."""
+
+    config: RigConfig
+    robot: RobotConfig
+    urdf: str  # the text
+    slow: bool = False
+
+    @property
+    def robot_name(self) -> str:
+        return Path(self.robot.urdf).stem
+
+    @cached_property
+    def home(self) -> Array:
+        return np.array(self.robot.home)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return parse_chain(self.urdf, self.robot.tool)
+
+    @cached_property
+    def limits(self) -> Limits:
+        names, shared = self.chain.names, self.config.limits
+        if set(names) != set(self.robot.joints):
+            raise InputError(f"joints must list exactly the URDF's: {', '.join(names)}")
+        joints = [self.robot.joints[name] for name in names]
+        limits = Limits(
+            tick=TICK,
+            lower=np.array([joint.range[0] for joint in joints]),
+            upper=np.array([joint.range[1] for joint in joints]),
+            velocity=np.array([joint.velocity for joint in joints]),
+            acceleration=np.array([joint.acceleration for joint in joints]),
+            jerk=np.array([joint.jerk for joint in joints]),
+            **shared.model_dump(
+                exclude={"table_clearance", "clearance", "policy_timeout", "max_chunk_age"}
+            ),
+        )
+        return limits.slowed() if self.slow else limits
+
+    @cached_property
+    def space(self) -> Space:
+        def box(name: str, config: BoxConfig) -> Box:
+            return Box(name, np.array(config.low), np.array(config.high))
+
+        config = self.config
+        return Space(
+            workspace=box("workspace", config.workspace),
+            keep_out=tuple(box(f"keep_out.{name}", zone) for name, zone in config.keep_out.items()),
+            table_height=config.table_height,
+            table_clearance=config.limits.table_clearance,
+            clearance=config.limits.clearance,
+        )
+
+    @cached_property
+    def body(self) -> Body:
+        apart = self.robot.never_touch
+        return Body(
+            {link: np.array(rows) for link, rows in self.robot.spheres.items()},
+            frozenset(frozenset((link, other)) for link in apart for other in apart[link]),
+        )
+
+    def gate(self) -> Gate:
+        return Gate(self.chain, self.body, self.limits, self.space)
+
+
+def load_rig(name: str, slow: bool = False) -> Rig:
+    """The rig preset or file called `name`, checked whole. `slow` turns on slow mode."""
+    path = locate("rigs", name)
+    config = load(RigConfig, "rigs", path)
+    robot_path = locate("robots", config.robot, path.parent)
+    robot = load(RobotConfig, "robots", robot_path)
+    # A limits file that extends a preset finds the preset's URDF.
+    beside, shipped = robot_path.parent / robot.urdf, locate("robots", "panda").parent / robot.urdf
+    urdf = read_text(shipped if shipped.is_file() and not beside.is_file() else beside)
+    rig = Rig(config, robot, urdf, slow)
+    try:
+        _check(rig)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return rig
+
+
+def _check(rig: Rig) -> None:
+    rig.gate()
+    lower, upper = rig.limits.lower, rig.limits.upper
+    for name, joints in (("home", rig.robot.home), ("park", rig.robot.park)):
+        if len(joints) != len(lower) or (joints < lower).any() or (joints > upper).any():
+            raise InputError(f"{name} must be {len(lower)} joint positions, each within its range")
+    for name, camera in rig.config.cameras.items():
+        if camera.link is not None and camera.link not in rig.chain.links:
+            raise InputError(f"camera {name} needs a link from: {', '.join(rig.chain.links)}")

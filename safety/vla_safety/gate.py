@@ -1,0 +1,155 @@
+"""The gate: one requested command in, one safe command out, every tick.
+
+It takes a step only when the whole stop that would follow the step is clear. Otherwise it
+brakes, along the stopping path that it checked when it last took a step. So there is always
+a checked way to rest, whatever is requested next. It is not safety-rated.
+"""
+
+import numpy as np
+
+from vla_safety.clearance import Clearance
+from vla_safety.errors import InputError
+from vla_safety.kinematics import Chain
+from vla_safety.limits import Body, Limits, Space
+from vla_safety.monitors import FollowMonitor, check_age, check_command, check_state
+from vla_safety.motion import Motion
+from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
+
+_ROUNDING = 1e-12
+_STALL_TICKS = 5  # with no command for this long, the arm has come to rest at its last one
+
+
+class Gate:
+    """Starts stopped, and sends nothing until `arm` has given it a measured pose."""
+
+    def __init__(self, chain: Chain, body: Body, limits: Limits, space: Space) -> None:
+        self.chain, self.limits = chain, limits
+        self._slow = limits.slowed()
+        self._clearance = Clearance(chain, body, limits, space)
+        self._stop: Stop | None = Stop(Reason.NOT_ARMED, "the gate has not been armed")
+        self._motion: Motion | None = None
+
+    @property
+    def stopped(self) -> Stop | None:
+        """The latched stop, if there is one."""
+        return self._stop
+
+    @property
+    def resting(self) -> bool:
+        return self._motion is None or self._motion.resting
+
+    def arm(self, state: JointState, now: float) -> None:
+        """Clear any stop and start from the measured pose, at rest."""
+        if not self.resting:
+            raise InputError("cannot arm while the arm is braking; wait until it rests")
+        if fault := check_state(state, now, self.limits):
+            raise InputError(f"cannot arm: {fault.detail}; check the arm's connection")
+        joints = state.joints.astype(float)
+        frames = self.chain.frames(joints[None])
+        self._motion = Motion.at_rest(joints, self.limits)
+        self._gripper = min(max(float(state.gripper), 0.0), 1.0)
+        self._jacobian = self.chain.jacobians(frames)[0, :3]
+        self._outside = bool(_broken(self._clearance.depths(joints[None], frames)))
+        self._follow = FollowMonitor(self.chain.names, self.limits)
+        self._last_tick = now
+        self._stop = None
+
+    def stop(self, stop: Stop) -> None:
+        """Latch a stop. The first cause is kept."""
+        self._stop = self._stop or stop
+
+    def step(
+        self,
+        request: Command | None,
+        state: JointState,
+        now: float,
+        frame_time: float | None = None,
+    ) -> Decision:
+        """Decide one tick. A request of None means: brake and hold, without latching.
+
+        `frame_time` is when the stalest camera last gave a frame, if the request needs cameras.
+        """
+        motion = self._motion
+        if motion is None:
+            raise InputError("the gate has no pose to hold; call arm() first")
+        if now - self._last_tick > _STALL_TICKS * self.limits.tick:
+            motion = Motion.at_rest(motion.command, self.limits)
+        if fault := self._fault(request, state, motion.command, now, frame_time):
+            self.stop(fault)
+        self._last_tick = now
+
+        stop = self._stop
+        if stop or request is None:
+            motion, reasons = motion.braked(self.limits), [stop.reason] if stop else []
+        else:
+            motion, reasons = self._advance(motion, request.joints.astype(float))
+            self._gripper = min(max(float(request.gripper), 0.0), 1.0)
+            if self._gripper != request.gripper:
+                reasons.append(Reason.GRIPPER_RANGE)
+        self._motion = motion
+        return Decision(Command(motion.command, self._gripper), tuple(dict.fromkeys(reasons)))
+
+    def _fault(
+        self,
+        request: Command | None,
+        state: JointState,
+        sent: Array,
+        now: float,
+        frame_time: float | None,
+    ) -> Stop | None:
+        limits = self.limits
+        silence, frame_age = now - self._last_tick, 0.0 if frame_time is None else now - frame_time
+        return (
+            check_age(Reason.COMMAND_TIMEOUT, "the last command", silence, limits.command_timeout)
+            or check_state(state, now, limits)
+            or check_age(
+                Reason.CAMERA_TIMEOUT, "a camera's frame", frame_age, limits.camera_timeout
+            )
+            or (None if request is None else check_command(request, len(sent)))
+            or self._follow.check(state, sent)
+        )
+
+    def _advance(self, motion: Motion, wanted: Array) -> tuple[Motion, list[Reason]]:
+        limits = self._slow if self._outside else self.limits
+        # A joint that starts outside its range may stay there, but not go further.
+        lower, upper = np.minimum(limits.lower, motion.lead), np.maximum(limits.upper, motion.lead)
+        target = np.minimum(np.maximum(wanted, lower), upper)
+        candidate, reasons = motion.toward(target, limits, self._jacobian)
+        if (target != wanted).any():
+            reasons.append(Reason.JOINT_LIMIT)
+
+        path = np.concatenate([motion.command[None], candidate.stopping_path(limits)])
+        frames = self.chain.frames(path)
+        broken = _broken(self._clearance.depths(path, frames))
+        self._jacobian = self.chain.jacobians(frames[-1:])[0, :3]
+        self._outside = any(depth[0].max() > _ROUNDING for depth in broken.values())
+
+        objections = self._objections(broken, self.chain.tool_poses(frames)[:, :3, 3], limits)
+        if objections:
+            return motion.braked(limits), reasons + objections
+        if not reasons and (candidate.command != wanted).any():
+            reasons.append(Reason.JERK)
+        return candidate, reasons
+
+    def _objections(self, broken: dict[Reason, Array], tool: Array, limits: Limits) -> list[Reason]:
+        """No violation may grow along the path, and an arm in violation must be getting out."""
+        objections = [
+            reason for reason, depth in broken.items() if (depth[1:] - depth[:-1]).max() > _ROUNDING
+        ]
+        if not any((depth[0] - depth[-1]).max() > _ROUNDING for depth in broken.values()):
+            objections = list(broken)
+        if (
+            np.square(tool[1:] - tool[:-1]).sum(axis=1).max()
+            > (limits.tool_speed * limits.tick) ** 2
+        ):
+            objections.append(Reason.TOOL_SPEED)
+        return objections
+
+
+def _broken(depths: dict[Reason, Array]) -> dict[Reason, Array]:
+    """The kinds of constraint that are broken anywhere, with depth zero where they hold."""
+    return {
+        reason: np.maximum(depth, 0.0)
+        for reason, depth in depths.items()
+        if depth.max(initial=0.0) > _ROUNDING
+    }

@@ -1,0 +1,59 @@
+"""Checks that latch a stop: nonsense, silence, and an arm that does not follow."""
+
+import numpy as np
+
+from vla_safety.limits import Limits
+from vla_safety.types import Array, Command, JointState, Reason, Stop
+
+_ABSURD = 1e3  # radians or metres: no unit that an arm uses gives such a value
+
+
+def check_command(command: Command, count: int) -> Stop | None:
+    if _sane(command.joints, (count,)) and _sane(command.gripper, ()):
+        return None
+    return Stop(
+        Reason.INVALID_COMMAND, f"a command was not {count} joints and a gripper, all finite"
+    )
+
+
+def check_state(state: JointState, now: float, limits: Limits) -> Stop | None:
+    shape = limits.lower.shape
+    if not (_sane(state.joints, shape) and _sane(state.load, shape) and _sane(state.gripper, ())):
+        return Stop(Reason.INVALID_STATE, f"the arm did not report {shape[0]} finite joints")
+    return check_age(
+        Reason.STATE_TIMEOUT, "the joint state", now - state.time, limits.state_timeout
+    )
+
+
+def check_age(reason: Reason, what: str, age: float, timeout: float) -> Stop | None:
+    # Written so that NaN fails. A time far in the future is as wrong as one far in the past.
+    if abs(age) <= timeout:
+        return None
+    return Stop(reason, f"{what} is {age * 1e3:.0f} ms old; the limit is {timeout * 1e3:.0f} ms")
+
+
+class FollowMonitor:
+    """Notices a joint that is blocked: it lags its command, or strains for too long."""
+
+    def __init__(self, names: tuple[str, ...], limits: Limits) -> None:
+        self._names, self._limits = names, limits
+        self._strained_for = np.zeros(len(names))
+
+    def check(self, state: JointState, sent: Array) -> Stop | None:
+        limits = self._limits
+        error = np.abs(state.joints - sent)
+        if error.max() > limits.tracking_error:
+            name = self._names[error.argmax()]
+            return Stop(Reason.TRACKING_ERROR, f"{name} is {error.max():.3f} from its command")
+        self._strained_for = (self._strained_for + limits.tick) * (np.abs(state.load) > limits.load)
+        if self._strained_for.max() > limits.load_time:
+            name = self._names[self._strained_for.argmax()]
+            return Stop(Reason.OVERLOAD, f"{name} stayed above {limits.load:.0%} of its full load")
+        return None
+
+
+def _sane(value: object, shape: tuple[int, ...]) -> bool:
+    if not isinstance(value, np.ndarray | np.number | float | int):
+        return False
+    array = np.asarray(value)
+    return array.shape == shape and array.dtype.kind in "fiu" and bool(abs(array).max() < _ABSURD)

@@ -1,0 +1,85 @@
+"""What goes into the gate and what comes out. Units: metres, radians, seconds."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class JointState:
+    """One measurement of the arm."""
+
+    time: float  # monotonic, when it was measured
+    joints: Array
+    gripper: float  # 0 closed, 1 open
+    load: Array  # each joint's effort, as a fraction of its maximum
+
+
+@dataclass(frozen=True)
+class Command:
+    """Where the joints and the gripper should be."""
+
+    joints: Array
+    gripper: float
+
+
+class Reason(str, Enum):
+    """Why the gate sent something other than what was requested."""
+
+    # The arm is on its way, at a legal pace.
+    VELOCITY = "velocity"
+    ACCELERATION = "acceleration"
+    JERK = "jerk"
+    TOOL_SPEED = "tool_speed"
+    GRIPPER_RANGE = "gripper_range"
+    # The arm will not get there. It may still retreat.
+    JOINT_LIMIT = "joint_limit"
+    WORKSPACE = "workspace"
+    TABLE = "table"
+    KEEP_OUT = "keep_out"
+    SELF_COLLISION = "self_collision"
+    # Latched: the arm brakes and holds until someone re-arms it.
+    NOT_ARMED = "not_armed"
+    STOP_REQUESTED = "stop_requested"
+    INVALID_COMMAND = "invalid_command"
+    INVALID_STATE = "invalid_state"
+    TRACKING_ERROR = "tracking_error"
+    OVERLOAD = "overload"
+    COMMAND_TIMEOUT = "command_timeout"
+    STATE_TIMEOUT = "state_timeout"
+    CAMERA_TIMEOUT = "camera_timeout"
+    POLICY_TIMEOUT = "policy_timeout"
+
+
+_PACING = {
+    Reason.VELOCITY,
+    Reason.ACCELERATION,
+    Reason.JERK,
+    Reason.TOOL_SPEED,
+    Reason.GRIPPER_RANGE,
+}
+
+
+@dataclass(frozen=True)
+class Stop:
+    """The first cause of a latched stop."""
+
+    reason: Reason
+    detail: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The command to write. It equals the request exactly when there is no reason."""
+
+    command: Command
+    reasons: tuple[Reason, ...]
+
+    @property
+    def blocked(self) -> bool:
+        """Whether the request is out of bounds, rather than merely ahead of the arm."""
+        return not _PACING.issuperset(self.reasons)

@@ -1,0 +1,94 @@
+"""Read a serial chain from the text of a URDF."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from vla_safety.errors import InputError
+from vla_safety.kinematics import Chain, Joint, Mount
+from vla_safety.poses import pose
+from vla_safety.types import Array
+
+_MOVING = ("revolute", "continuous", "prismatic")
+
+
+def parse_chain(text: str, tool: str) -> Chain:
+    """The chain from the root link to the link named `tool`.
+
+    Links off that path, such as fingers, are mounted with their own joints at zero.
+    """
+    robot = parse_xml(text)
+    above = {_link(joint, "child"): joint for joint in robot.findall("joint")}
+    names = [link.get("name", "") for link in robot.findall("link")]
+    if tool not in names:
+        raise InputError(f"the URDF has no link {tool!r}; choose the tool from: {', '.join(names)}")
+
+    path = _path_to(tool, above)
+    moving = [joint for joint in path if joint.get("type") != "fixed"]
+    if not moving:
+        raise InputError(f"no joint moves {tool!r}; name a link at the far end of the arm")
+
+    def mount(steps: list[Element]) -> Mount:
+        frame, offset = 0, np.eye(4)
+        for step in steps:
+            moves = step in moving
+            frame, offset = frame + moves, np.eye(4) if moves else offset @ origin(step)
+        return Mount(frame, offset)
+
+    joints = [_joint(joint, mount(path[: path.index(joint)]).offset) for joint in moving]
+    return Chain(joints, {name: mount(_path_to(name, above)) for name in names}, tool)
+
+
+def parse_xml(text: str) -> Element:
+    try:
+        return ElementTree.fromstring(text.lstrip("\ufeff \t\r\n"))
+    except ElementTree.ParseError as error:
+        raise InputError(f"the URDF is not valid XML ({error}); export it again") from None
+
+
+def origin(element: Element) -> Array:
+    """The transform in an element's <origin>."""
+    found = element.find("origin")
+    return pose(vector(found, "xyz", "0 0 0"), vector(found, "rpy", "0 0 0"))
+
+
+def vector(element: Element | None, key: str, default: str) -> Array:
+    """An attribute that holds three finite numbers."""
+    text = default if element is None else element.get(key, default)
+    try:
+        values = np.array([float(word) for word in text.split()])
+    except ValueError:
+        values = np.empty(0)
+    if values.shape != (3,) or not np.isfinite(values).all():
+        raise InputError(f"the URDF has {key}={text!r}; write three numbers, and expand any xacro")
+    return values
+
+
+def _link(joint: Element, end: str) -> str:
+    element = joint.find(end)
+    if element is None or "link" not in element.attrib:
+        raise InputError(f"URDF joint {joint.get('name')!r} needs a <{end} link=...>")
+    return element.attrib["link"]
+
+
+def _path_to(link: str, above: dict[str, Element]) -> list[Element]:
+    path: list[Element] = []
+    while link in above:
+        if above[link] in path:
+            raise InputError(f"the URDF's joints form a loop at {link!r}; it must be a tree")
+        path.insert(0, above[link])
+        link = _link(above[link], "parent")
+    return path
+
+
+def _joint(element: Element, before: Array) -> Joint:
+    name, kind = element.get("name", ""), element.get("type")
+    if kind not in _MOVING or element.find("mimic") is not None:
+        raise InputError(
+            f"URDF joint {name!r} must be independent and {', '.join(_MOVING)} or fixed"
+        )
+    axis = vector(element.find("axis"), "xyz", "1 0 0")
+    if not axis.any():
+        raise InputError(f"URDF joint {name!r} has a zero axis; give it a direction")
+    return Joint(name, before @ origin(element), axis / np.linalg.norm(axis), kind == "prismatic")
