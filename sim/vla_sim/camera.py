@@ -1,0 +1,70 @@
+"""A simulated camera, on PyBullet's CPU renderer."""
+
+import numpy as np
+
+from vla_drivers.protocols import Frame, Image
+from vla_drivers.rig import CameraConfig
+from vla_safety.types import Array
+from vla_sim.world import World
+
+_NEAR, _FAR = 0.01, 4.0
+
+
+class SimCamera:
+    """Renders when it is read, so it costs nothing between decisions."""
+
+    def __init__(self, world: World, config: CameraConfig) -> None:
+        self._world, self._config = world, config
+        aspect = config.width / config.height
+        self._lens = world.bullet.computeProjectionMatrixFOV(
+            np.degrees(config.fov), aspect, _NEAR, _FAR
+        )
+        self._noise = np.random.default_rng(0)
+
+    def newest_time(self) -> float:
+        return self._world.now()
+
+    def read(self) -> Frame:
+        return Frame(self._world.now(), self._render())
+
+    def sightings(self) -> Array:
+        """Truth, for labels: each thing's centre in the last frame, and how many pixels showed it.
+
+        Rows are u, v, pixels; u and v run from -1 at the left and top to 1.
+        """
+        world = self._world
+        centres = np.array([[*world.pose_of(thing)[:3], 1.0] for thing in world.bodies])
+        clip = centres @ np.reshape(self._view, (4, 4)) @ np.reshape(self._lens, (4, 4))
+        places = clip[:, :2] / np.maximum(clip[:, 3:], _NEAR) * (1, -1)
+        pixels = [np.count_nonzero(self._bodies_seen == body) for body in world.bodies.values()]
+        return np.column_stack([places.clip(-1, 1), pixels])
+
+    def _render(self) -> Image:
+        world, config, conditions = self._world, self._config, self._world.scene.conditions
+        eye, aim, up = np.array([config.position, config.look_at, config.up])
+        if config.link is None:
+            eye, aim = eye + conditions.camera_offset, aim + conditions.camera_offset
+        else:
+            frame = world.link_pose(config.link)
+            eye, aim, up = np.array([eye, aim, up]) @ frame[:3, :3].T
+            eye, aim = eye + frame[:3, 3], aim + frame[:3, 3]
+        self._view = world.bullet.computeViewMatrix(eye.tolist(), aim.tolist(), up.tolist())
+        _, _, rgba, _, bodies = world.bullet.getCameraImage(
+            config.width,
+            config.height,
+            self._view,
+            self._lens,
+            lightDirection=conditions.light_direction,
+            lightColor=conditions.light_colour,
+            lightAmbientCoeff=conditions.ambient,
+            lightDiffuseCoeff=conditions.diffuse,
+            lightSpecularCoeff=0.05,
+            renderer=world.bullet.ER_TINY_RENDERER,
+        )
+        # A PyBullet compiled without NumPy returns flat tuples.
+        self._bodies_seen = np.asarray(bodies)
+        image = np.asarray(rgba, np.uint8).reshape(config.height, config.width, 4)[..., :3]
+        if conditions.noise:
+            noise = conditions.noise * self._noise.standard_normal(image.shape, np.float32)
+            image = (image + noise).round().clip(0, 255).astype(np.uint8)
+        return np.ascontiguousarray(image)

@@ -1,0 +1,129 @@
+"""The simulator in real time.
+
+PyBullet holds Python's lock while it draws, which would make ticks late. So cameras and the
+window are *mirrors*: other processes that draw a copy of the world from shared memory.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from vla_drivers.protocols import Frame
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_sim.camera import SimCamera
+from vla_sim.scene import Scene
+from vla_sim.world import World
+
+_FRAME_PERIOD = 1 / 30
+_SLOTS = 8
+_START_TIMEOUT = 60.0
+_CONTEXT = multiprocessing.get_context("spawn")
+
+
+class LiveClock:
+    """Monotonic time on the world's scale. The physics keeps up with it, even through a stall."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self._origin = world, time.monotonic() - world.now()
+
+    def now(self) -> float:
+        return time.monotonic() - self._origin
+
+    def sleep_until(self, deadline: float) -> None:
+        self._world.sleep_until(deadline)
+        time.sleep(max(deadline - self.now(), 0.0))
+        self._world.sleep_until(self.now())
+
+
+class _Latest:
+    """The newest of a stream of timed arrays. It has no lock, so a dead writer blocks nobody."""
+
+    def __init__(self, example: np.ndarray) -> None:
+        self._shape, self._dtype = example.shape, example.dtype
+        self._data = _CONTEXT.RawArray("B", _SLOTS * example.nbytes)
+        self._times, self._count = _CONTEXT.RawArray("d", _SLOTS), _CONTEXT.RawValue("q", 0)
+
+    def put(self, when: float, value: np.ndarray) -> None:
+        slot = (self._count.value + 1) % _SLOTS
+        self._slots()[slot], self._times[slot] = value, when
+        self._count.value += 1
+
+    def newest_time(self) -> float:
+        return float(self._times[self._count.value % _SLOTS])
+
+    def get(self) -> tuple[float, Any]:
+        slot = self._count.value % _SLOTS
+        return self._times[slot], self._slots()[slot].copy()
+
+    def _slots(self) -> np.ndarray:
+        return np.frombuffer(memoryview(self._data), self._dtype).reshape(_SLOTS, *self._shape)
+
+
+class _MirrorCamera(_Latest):
+    def read(self) -> Frame:
+        return Frame(*self.get())
+
+
+class Mirror:
+    """Draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick."""
+
+    def __init__(self, world: World, gui: bool = False) -> None:
+        if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            raise InputError(
+                "--gui needs a display, and DISPLAY is not set; use --video to see the run"
+            )
+        self._world, self._poses = world, _Latest(world.snapshot())
+        shown = {} if gui else world.rig.config.cameras
+        self.cameras = {
+            n: _MirrorCamera(np.empty((c.height, c.width, 3), np.uint8)) for n, c in shown.items()
+        }
+        self.update()
+        ready = _CONTEXT.RawValue("b", False)
+        arguments = world.rig, world.scene, gui, self._poses, self.cameras, ready
+        self.process = _CONTEXT.Process(target=_draw, args=arguments, daemon=True)
+        self.process.start()
+        deadline = time.monotonic() + _START_TIMEOUT
+        while not ready.value:
+            self.process.join(0.02)
+            if not self.process.is_alive() or time.monotonic() > deadline:
+                self.close()
+                raise InputError(
+                    "cannot open PyBullet's window or cameras; check the display, or use --video"
+                )
+
+    def update(self, _: object = None) -> None:
+        self._poses.put(self._world.now(), self._world.snapshot())
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+def _draw(
+    rig: Rig, scene: Scene, gui: bool, poses: _Latest, frames: dict[str, _MirrorCamera], ready: Any
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with open(os.devnull, "w") as nowhere:  # the window prints pages about OpenGL
+        os.dup2(nowhere.fileno(), 1)
+    world, parent = World(rig, scene, gui), multiprocessing.parent_process()
+    if gui:
+        world.bullet.configureDebugVisualizer(world.bullet.COV_ENABLE_GUI, False)
+        world.bullet.resetDebugVisualizerCamera(1.0, 65, -32, (0.45, 0, 0.12))
+    cameras = {name: SimCamera(world, rig.config.cameras[name]) for name in frames}
+    while parent is not None and parent.is_alive():
+        started = time.monotonic()
+        when, snapshot = poses.get()
+        try:
+            world.restore(snapshot)
+        except world.bullet.failure:  # the window was closed
+            return
+        for name, camera in cameras.items():
+            frames[name].put(when, camera.read().image)
+        ready.value = True
+        time.sleep(max(started + _FRAME_PERIOD - time.monotonic(), 0.0))

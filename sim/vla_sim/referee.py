@@ -1,0 +1,80 @@
+"""Scores a task from the simulator's truth."""
+
+import numpy as np
+
+from vla_sim.things import Task, Thing
+from vla_sim.world import World
+
+TIME_LIMIT = 15.0
+STILL_FOR = 0.5
+_STILL_SPEED, _STILL_SPIN = 0.01, 0.5  # m/s, rad/s
+
+
+def lies_in(world: World, thing: Thing, target: Thing) -> bool:
+    """Whether `thing` is over `target`'s footprint and low enough to be lying in or on it."""
+    x, y, z = world.pose_of(thing)[:3] - world.pose_of(target)[:3]
+    if target.is_dish:
+        return bool(np.hypot(x, y) < target.radius and z < target.height + thing.height / 2)
+    return bool(np.hypot(x, y) < 1.5 * target.radius and 1.5 * target.radius < z < 0.06)
+
+
+class Referee:
+    """Success: the object rests in or on the target, released and still for `STILL_FOR` seconds,
+    within the time limit, and no other object was ever put in a target.
+    """
+
+    def __init__(self, world: World, task: Task, time_limit: float = TIME_LIMIT) -> None:
+        self._world, self._task, self._time_limit = world, task, time_limit
+        self._started = self._unsettled_at = self._now = world.now()
+        self._reached = self._lifted = self._carried = False
+        self.wrong_object = False
+
+    def watch(self) -> None:
+        """Call every tick."""
+        world, task = self._world, self._task
+        if world.now() - self._started > self._time_limit + 1e-6:
+            return
+        self._now, body = world.now(), world.bodies[task.object]
+        touching = world.touching(body)
+        held = world.arm in touching
+        if held:
+            place = world.pose_of(task.object)
+            distance = np.hypot(*(place - world.pose_of(task.target))[:2])
+            self._reached = True
+            self._lifted |= place[2] > task.object.height
+            self._carried |= self._lifted and distance < task.target.radius + 0.02
+        if held or not (self._rests_in(task.object, task.target, touching) and self._still(body)):
+            self._unsettled_at = self._now
+        self.wrong_object = self.wrong_object or self._misplaced()
+
+    @property
+    def success(self) -> bool:
+        return not self.wrong_object and self._now - self._unsettled_at >= STILL_FOR - 1e-6
+
+    @property
+    def stage(self) -> str:
+        """Where the attempt went wrong."""
+        if self.wrong_object:
+            return "wrong_object"
+        stages = {"reach": self._reached, "grasp": self._lifted, "carry": self._carried}
+        return next((stage for stage, passed in stages.items() if not passed), "place")
+
+    def _misplaced(self) -> bool:
+        world, task = self._world, self._task
+        things = {body: thing for thing, body in world.bodies.items()}
+        for target, body in world.bodies.items():
+            if target.is_dish or target == task.target:
+                for other in world.touching(body) & things.keys():
+                    thing = things[other]
+                    if thing != task.object and not thing.is_dish and lies_in(world, thing, target):
+                        return True
+        return False
+
+    def _rests_in(self, thing: Thing, target: Thing, touching: set[int]) -> bool:
+        world = self._world
+        on_target = world.bodies[target] in touching and world.table not in touching
+        return on_target and lies_in(world, thing, target)
+
+    def _still(self, body: int) -> bool:
+        speed, spin = np.linalg.norm(self._world.bullet.getBaseVelocity(body), axis=1)
+        return bool(speed < _STILL_SPEED and spin < _STILL_SPIN)

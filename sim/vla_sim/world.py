@@ -1,0 +1,126 @@
+"""One scene in PyBullet: the physics, and the truth that only the expert and the judges may read."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pybullet_data
+
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.ik import solve_ik
+from vla_safety.poses import follow_steps, pose
+from vla_safety.types import Array
+from vla_sim._bullet import Bullet
+from vla_sim._shapes import add_table, add_thing
+from vla_sim.scene import Scene
+from vla_sim.things import Thing
+
+STEP = 0.005  # seconds of one physics step
+POINTING_DOWN = (np.pi, 0.0, 0.0)
+
+
+class World:
+    """Is also the simulated `Clock`: sleeping runs the physics."""
+
+    def __init__(self, rig: Rig, scene: Scene, gui: bool = False) -> None:
+        if rig.robot_name != "panda":
+            raise InputError(
+                f"the simulator has scenes for the panda, not {rig.robot_name}; use sim-panda"
+            )
+        self.rig, self.scene = rig, scene
+        self.bullet = bullet = Bullet(gui)
+        bullet.setGravity(0, 0, -9.81)
+        bullet.setPhysicsEngineParameter(
+            fixedTimeStep=STEP, numSolverIterations=40, deterministicOverlappingPairs=1
+        )
+        self.table = add_table(bullet, scene.conditions)
+        self.bodies = {p.thing: add_thing(bullet, p, scene.conditions) for p in scene.things}
+        self.arm = self._add_arm()
+        joints = [bullet.getJointInfo(self.arm, i) for i in range(bullet.getNumJoints(self.arm))]
+        self.links = {info[12].decode(): info[0] for info in joints}
+        self.joints = [info[0] for info in joints if info[1].decode() in rig.chain.names]
+        self.fingers = [self.links["left_finger"], self.links["right_finger"]]
+        self.efforts = np.array([joints[index][10] for index in self.joints])
+        self.finger_travel: float = joints[self.fingers[0]][9]
+        self._couple_fingers()
+        self._steps = 0
+        self.before_step: Callable[[], None] = lambda: None  # the arm's servo loop
+
+        down = pose(scene.tool_position, POINTING_DOWN)
+        start = follow_steps(down, np.array([[0, 0, 0, *scene.tool_tilt]]))
+        self.place_arm(solve_ik(rig.chain, start, rig.home, rig.home, rounds=30)[0])
+
+    def __enter__(self) -> "World":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.bullet.disconnect()
+
+    def now(self) -> float:
+        return self._steps * STEP
+
+    def sleep_until(self, deadline: float) -> None:
+        while self.now() < deadline - STEP / 2:
+            self.before_step()
+            self.bullet.stepSimulation()
+            self._steps += 1
+
+    def place_arm(self, joints: Array, gripper: float = 1.0) -> None:
+        """Set up the arm's pose, without moving it there."""
+        positions = [*joints, *[gripper * self.finger_travel] * 2]
+        for index, position in zip(self.joints + self.fingers, positions, strict=True):
+            self.bullet.resetJointState(self.arm, index, position)
+
+    def snapshot(self) -> Array:
+        """Where everything is, for drawing it elsewhere or later."""
+        states = self.bullet.getJointStates(self.arm, self.joints + self.fingers[:1])
+        return np.concatenate([[state[0] for state in states], *map(self.pose_of, self.bodies)])
+
+    def restore(self, snapshot: Array) -> None:
+        count = len(self.joints)
+        self.place_arm(snapshot[:count], snapshot[count] / self.finger_travel)
+        for body, row in zip(
+            self.bodies.values(), snapshot[count + 1 :].reshape(-1, 7), strict=True
+        ):
+            self.bullet.resetBasePositionAndOrientation(body, row[:3], row[3:])
+
+    def pose_of(self, thing: Thing) -> Array:
+        """x, y, z and the quaternion xyzw."""
+        return np.concatenate(self.bullet.getBasePositionAndOrientation(self.bodies[thing]))
+
+    def link_pose(self, name: str) -> Array:
+        """A link's frame, (4, 4)."""
+        state = self.bullet.getLinkState(self.arm, self.links[name], computeForwardKinematics=True)
+        frame = pose(state[4])
+        frame[:3, :3] = np.reshape(self.bullet.getMatrixFromQuaternion(state[5]), (3, 3))
+        return frame
+
+    def touching(self, body: int) -> set[int]:
+        """The bodies that press on this one."""
+        return {point[2] for point in self.bullet.getContactPoints(body) if point[8] < 5e-4}
+
+    def _add_arm(self) -> int:
+        urdf = self.rig.urdf.replace('filename="', f'filename="{pybullet_data.getDataPath()}/')
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "arm.urdf"
+            path.write_text(urdf, encoding="utf-8")
+            flags = self.bullet.URDF_USE_SELF_COLLISION
+            arm: int = self.bullet.loadURDF(str(path), useFixedBase=True, flags=flags)
+        return arm
+
+    def _couple_fingers(self) -> None:
+        """The fingers move as one, as a gear makes them do on the real hand. Their pads grip."""
+        bullet, (left, right), origin = self.bullet, self.fingers, (0, 0, 0)
+        gear = bullet.createConstraint(
+            self.arm, left, self.arm, right, bullet.JOINT_GEAR, (1, 0, 0), origin, origin
+        )
+        bullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=100)
+        for finger in self.fingers:
+            bullet.changeDynamics(
+                self.arm, finger, lateralFriction=1.5, spinningFriction=0.005, frictionAnchor=1
+            )
