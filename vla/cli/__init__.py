@@ -1,0 +1,64 @@
+"""The `vla` command. Wiring only; heavy imports stay inside the commands that need them."""
+
+import os
+
+import typer
+
+from vla.cli import _measure, _pipeline, _run
+from vla.cli._common import fail
+from vla_safety.errors import InputError
+
+_EXTRAS = {
+    "train": (
+        "torch",
+        "accelerate",
+        "safetensors",
+        "transformers",
+        "tensorboard",
+        "onnx",
+        "onnxscript",
+    ),
+    "data": ("pyarrow", "filelock"),
+    "spheres": ("trimesh", "scipy"),
+}
+
+_app = typer.Typer(
+    help="Camera frames and a sentence in; gated motor commands out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    _run.demo,
+    _run.run,
+    _run.replay,
+    _measure.evaluate,
+    _measure.bench,
+    _pipeline.collect,
+    _pipeline.train,
+    _pipeline.export,
+    _pipeline.spheres,
+):
+    _app.command("eval" if _command is _measure.evaluate else None)(_command)
+
+
+def main() -> None:
+    """Exit status: 0 done; 1 failed, refused or stopped; 2 bad input."""
+    try:
+        _app()
+    except InputError as error:
+        fail(str(error))
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").split(".")[0]
+        extra = next((f"[{name}]" for name, modules in _EXTRAS.items() if missing in modules), "")
+        fail(
+            f'this command needs {missing}; in a clone of vla-controller, run: pip install ".{extra}"'
+        )
+    except OSError as error:
+        where = (
+            f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+        )
+        fail(
+            f"{error.strerror or error}{where}; check the path, its permissions and the free space"
+        )

@@ -1,0 +1,91 @@
+"""Options and output that the commands share."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from vla_safety.errors import InputError
+
+
+class Planner(str, Enum):
+    OFF = "off"
+    ON = "on"
+    RANDOM = "random"
+
+
+RigOption = Annotated[str, typer.Option("--rig", help="A preset's name or a YAML file.")]
+BundleOption = Annotated[
+    Path | None, typer.Option("--bundle", help="A bundle's folder. Default: the shipped one.")
+]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="The first seed.")]
+EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)]
+WorkersOption = Annotated[
+    int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")
+]
+PlannerOption = Annotated[
+    Planner, typer.Option("--planner", case_sensitive=False, help="Needs a world model.")
+]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document, and nothing else.")
+]
+
+
+def fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def check_planner(planner: Planner) -> None:
+    if planner is not Planner.OFF:
+        raise InputError("the bundle has no world model to plan with; use --planner off")
+
+
+@contextmanager
+def output(as_json: bool) -> Iterator[Callable[[object, str], None]]:
+    """Yields `show(document, text)`, which prints one or the other.
+
+    Meanwhile all else that goes to standard output, from C and from workers too, goes to
+    standard error.
+    """
+    sys.stdout.flush()
+    with open(os.dup(1), "w", encoding="utf-8", errors="replace") as real:
+        os.dup2(2, 1)
+        try:
+            yield lambda document, text: print(
+                json.dumps(document) if as_json else text, file=real, flush=True
+            )
+        finally:
+            sys.stdout.flush()
+            # Left as it is in JSON mode: C libraries flush their own buffers as late as the exit.
+            if not as_json:
+                os.dup2(real.fileno(), 1)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields `update(label, done, total)`: a bar on a terminal, and a line now and then in a log."""
+    console, printed_at = Console(stderr=True), time.monotonic()
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def update(label: str, done: int, total: int) -> None:
+            nonlocal printed_at
+            bar.update(task, description=label, completed=done, total=total)
+            if bar.disable and time.monotonic() - printed_at > 30:
+                printed_at = time.monotonic()
+                print(f"{label} {done}/{total}", file=sys.stderr, flush=True)
+
+        yield update

@@ -1,0 +1,110 @@
+"""`vla eval` and `vla bench`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vla.cli._common import (
+    BundleOption,
+    EpisodesOption,
+    JsonOption,
+    Planner,
+    PlannerOption,
+    RigOption,
+    SeedOption,
+    WorkersOption,
+    check_planner,
+    output,
+    progress,
+)
+
+
+def evaluate(
+    suite: Annotated[
+        str, typer.Option(help="standard, swap, unseen, shifted, absent or delayed.")
+    ] = "standard",
+    episodes: EpisodesOption = 200,
+    seed: SeedOption = 0,
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    planner: PlannerOption = Planner.OFF,
+    wordings: Annotated[
+        Path | None, typer.Option(help="Sentences with {object} and {target}, one a line.")
+    ] = None,
+    expert: Annotated[
+        bool, typer.Option("--expert", help="Score the scripted expert instead.")
+    ] = False,
+    blank_images: Annotated[
+        bool, typer.Option("--blank-images", help="Give the policy black frames.")
+    ] = False,
+    workers: WorkersOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the policy on a suite, through the gate."""
+    with output(as_json) as show:
+        from vla._pool import all_cores
+        from vla_drivers.rig import load_rig
+        from vla_sim.suites import check_suite
+        from vla_sim.wordings import read_wordings
+
+        check_planner(planner)
+        suite, loaded, patterns = (
+            check_suite(suite),
+            load_rig(rig),
+            read_wordings(wordings) if wordings else (),
+        )
+
+        from vla.simulation import evaluate as evaluation
+
+        job, scores = (
+            evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images),
+            [],
+        )
+        with progress() as update:
+            for score in evaluation.evaluate(
+                job, range(seed, seed + episodes), workers or all_cores()
+            ):
+                scores.append(score)
+                update(suite, len(scores), episodes)
+        report = evaluation.report(suite, scores)
+        show(report, _describe(report))
+
+
+def _describe(report: dict[str, Any]) -> str:
+    low, high = report["ci95"]
+    lines = [
+        f'  seed {row["seed"]}, at {row["failed_at"]}: "{row["instruction"]}" ({row["reason"]})'
+        for row in report["results"]
+        if not row["success"]
+    ]
+    return "\n".join(
+        [
+            *lines,
+            f"{report['suite']}: {report['successes']}/{report['episodes']} = {report['success_rate']:.1%}"
+            f" (95% interval {low:.1%} to {high:.1%})",
+            f"wrong object: {report['wrong_object']}, refusals: {report['refusals']},"
+            f" safety violations: {report['safety_violations']}",
+        ]
+    )
+
+
+def bench(
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    episodes: EpisodesOption = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """Time the policy and the gate."""
+    with output(as_json) as show:
+        from vla.simulation.bench import bench as measure
+        from vla_drivers.rig import load_rig
+
+        report = measure(load_rig(rig), bundle, episodes)
+        lines = [
+            f"{name:17} p50 {value['p50_ms']:.3f} ms   p99 {value['p99_ms']:.3f} ms"
+            if isinstance(value, dict)
+            else f"{name:17} {value:.1f}"
+            for name, value in report.items()
+        ]
+        show(report, "\n".join(lines))

@@ -1,0 +1,115 @@
+"""`vla collect`, `vla train`, `vla export` and `vla spheres`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vla.cli._common import (
+    EpisodesOption,
+    JsonOption,
+    RigOption,
+    SeedOption,
+    WorkersOption,
+    output,
+    progress,
+)
+from vla.runtime.types import ActionSpace
+from vla_safety.errors import InputError
+
+_DATA, _RUN, _BUNDLE = Path("outputs/data"), Path("outputs/run"), Path("outputs/bundle")
+
+
+def collect(
+    out: Annotated[
+        Path, typer.Option(help="The dataset's folder. The same command resumes it.")
+    ] = _DATA,
+    episodes: EpisodesOption = 2400,
+    seed: SeedOption = 2_000_000,
+    rig: RigOption = "sim-panda",
+    actions: Annotated[ActionSpace, typer.Option(case_sensitive=False)] = ActionSpace.TOOL_STEPS,
+    bundle: Annotated[
+        Path | None, typer.Option(help="Let this policy drive, while the expert labels.")
+    ] = None,
+    workers: WorkersOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Record the scripted expert's demonstrations as a LeRobot v3.0 dataset."""
+    with output(as_json) as show, progress() as update:
+        from vla._pool import all_cores
+        from vla.simulation.collect import Job
+        from vla.simulation.collect import collect as record
+        from vla_drivers.rig import load_rig
+
+        for done in record(
+            Job(load_rig(rig), actions, bundle), out, episodes, seed, workers or all_cores()
+        ):
+            update("episodes", done, episodes)
+        show({"path": str(out), "episodes": episodes}, f"{episodes} episodes in {out}")
+
+
+def train(
+    data: Annotated[list[Path], typer.Option(help="A dataset's folder; repeat it for several.")] = [
+        _DATA
+    ],
+    out: Annotated[
+        Path, typer.Option(help="The run's folder. The same command resumes it.")
+    ] = _RUN,
+    config: Annotated[str, typer.Option(help="A training preset's name or a YAML file.")] = "nano",
+    init: Annotated[Path | None, typer.Option(help="Start from this bundle's model.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Replaces the configuration's.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a policy. TensorBoard's logs and the checkpoints go in the run's folder."""
+    with output(as_json) as show, progress() as update:
+        from vla.train.config import load_training
+
+        settings, shape = load_training(config)
+        settings = settings.model_copy(update={"steps": steps or settings.steps})
+
+        from vla.train.run import train as fit
+
+        fit(
+            data,
+            out,
+            settings,
+            shape,
+            init,
+            lambda stage, n, total, loss: update(f"{stage}, loss {loss:.3f}", n, total),
+        )
+        show({"path": str(out), "steps": settings.steps}, f"trained; next: vla export --run {out}")
+
+
+def export(
+    run: Annotated[Path, typer.Option(help="A training run's folder.")] = _RUN,
+    out: Annotated[Path, typer.Option(help="The bundle's folder.")] = _BUNDLE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
+    with output(as_json) as show:
+        from vla.export.bundle import export as write
+
+        parity = write(run, out)
+        text = f"wrote {out}; within {parity.millimetres:.1e} mm and {parity.degrees:.1e} degrees of torch"
+        show({"path": str(out), "parity": asdict(parity)}, text)
+
+
+def spheres(
+    urdf: Path,
+    tool: Annotated[str, typer.Option(help="The link at the end of the arm.")],
+    meshes: Annotated[
+        list[Path], typer.Option(help="A folder that mesh names are relative to.")
+    ] = [],  # noqa: B006
+    tolerance: Annotated[float, typer.Option(help="Metres that a sphere may stand out.")] = 0.025,
+    finger_tolerance: Annotated[float, typer.Option(help="The same, for fingers.")] = 0.009,
+) -> None:
+    """Print the `spheres` of a limits file, fitted to a URDF's collision shapes."""
+    from vla_drivers.spheres import fit_spheres
+
+    if not all(0.002 <= value <= 0.5 for value in (tolerance, finger_tolerance)):
+        raise InputError("a tolerance is in metres, from 0.002 to 0.5")
+    fitted = fit_spheres(urdf, tool, tolerance, finger_tolerance, meshes)
+    print("spheres:")
+    for link, rows in fitted.items():
+        print(f"  {link}:", *(f"    - {row}" for row in rows.tolist()), sep="\n")

@@ -1,0 +1,162 @@
+"""`vla demo`, `vla run` and `vla replay`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+import typer
+
+from vla.cli._common import (
+    BundleOption,
+    JsonOption,
+    Planner,
+    PlannerOption,
+    RigOption,
+    SeedOption,
+    check_planner,
+    output,
+)
+
+_LogOption = Annotated[
+    Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")
+]
+_VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
+# Each instruction, the scene if it is fixed, and the outcome that is right.
+_DEMO = (
+    ("put the red block in the blue bowl", None, "success"),
+    ("grab the yellow ball and set it on the purple plate", None, "success"),
+    ("stack the green cube on top of the orange cube", None, "success"),
+    ("into the orange bowl goes the purple cylinder", None, "success"),
+    (
+        "put the blue ball in the green bowl",
+        "blue block, red ball, red block, green bowl, yellow plate",
+        "refused",
+    ),
+)
+
+
+def demo(
+    video: Annotated[Path, typer.Option(help=_VIDEO_HELP)] = Path("outputs/demo.mp4"),
+    bundle: BundleOption = None,
+    seed: SeedOption = 0,
+    log_dir: _LogOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run several instructions with the shipped weights, and save a video."""
+    with output(as_json) as show:
+        from vla.runtime.log import default_log_folder
+        from vla.runtime.policy import load_policy
+        from vla.simulation.run import RunOptions, run_trial
+        from vla.simulation.video import check_video_path, save_video
+        from vla_drivers.rig import load_rig
+        from vla_sim.staging import stage
+
+        rig, options = load_rig("sim-panda"), RunOptions(log_dir or default_log_folder(), film=True)
+        policy, results, frames = load_policy(bundle, rig), [], []
+        check_video_path(video)
+        for index, (instruction, scene, expected) in enumerate(_DEMO):
+            done = run_trial(rig, policy, stage(instruction, seed + index, scene), options)
+            latency, result = 1e3 * median(done.decision_seconds), done.result
+            results.append(
+                {
+                    "instruction": instruction,
+                    **asdict(result),
+                    "expected": expected,
+                    "decision_ms": latency,
+                }
+            )
+            frames += done.frames
+            if not as_json:
+                show(
+                    None,
+                    f'"{instruction}"\n  {result.outcome.value}: {result.reason} ({latency:.1f} ms a decision)',
+                )
+        save_video(video, frames)
+        show({"results": results, "video": str(video)}, f"video: {video}")
+    raise typer.Exit(int(any(result["outcome"] != result["expected"] for result in results)))
+
+
+def run(
+    instruction: Annotated[
+        str, typer.Argument(help='Such as "put the red block in the blue bowl".')
+    ],
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    seed: SeedOption = 0,
+    scene: Annotated[
+        str | None, typer.Option(help='Fix the scene: "red block, blue bowl" or a YAML file.')
+    ] = None,
+    planner: PlannerOption = Planner.OFF,
+    video: Annotated[Path | None, typer.Option(help=_VIDEO_HELP)] = None,
+    gui: Annotated[bool, typer.Option("--gui", help="Show the run in a window.")] = False,
+    real_time: Annotated[
+        bool, typer.Option("--real-time", help="Run on the real clock, as on an arm.")
+    ] = False,
+    slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move.")] = False,
+    log_dir: _LogOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run one instruction."""
+    with output(as_json) as show:
+        from vla.runtime.preprocess import instruction_words
+        from vla_drivers.rig import load_rig
+
+        instruction_words(instruction)
+        check_planner(planner)
+        loaded = load_rig(rig, slow)
+
+        from vla.runtime.log import default_log_folder
+        from vla.runtime.loop import Outcome
+        from vla.runtime.policy import load_policy
+
+        policy = load_policy(bundle, loaded)
+
+        from vla.simulation.run import RunOptions, run_trial
+        from vla.simulation.video import check_video_path, save_video
+        from vla_sim.staging import stage
+
+        if video:
+            check_video_path(video)
+        options = RunOptions(
+            log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None
+        )
+        done = run_trial(loaded, policy, stage(instruction, seed, scene), options)
+        result = done.result
+        if video and done.frames:
+            save_video(video, done.frames)
+        text = f"{result.outcome.value}: {result.reason}\n{result.steps} decisions; log: {done.log}"
+        show({**asdict(result), "log": str(done.log)}, text)
+    raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
+
+
+def replay(
+    log: Annotated[Path, typer.Argument(help="An .mcap file that `vla run` wrote.")],
+    rig: Annotated[
+        str | None, typer.Option(help="Try another rig's limits. Default: the log's own.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a log through the gate again. Exits 1 if any decision differs."""
+    with output(as_json) as show:
+        from vla.runtime.replay import replay as replay_log
+        from vla_drivers.rig import load_rig
+
+        found = replay_log(log, load_rig(rig) if rig else None)
+        verdict = (
+            f"{found.differences} differ, from {found.first_difference:.2f} s"
+            if found.differences
+            else "all the same"
+        )
+        lines = [
+            f'"{found.instruction}": {found.outcome or "the log was cut short"}',
+            f"{found.ticks} ticks: {verdict}",
+        ]
+        show(
+            asdict(found),
+            "\n".join(
+                lines + [f"  {name}: {count} ticks" for name, count in found.reasons.items()]
+            ),
+        )
+    raise typer.Exit(int(found.differences > 0))

@@ -1,0 +1,112 @@
+"""The control loop. Simulation, evaluation and hardware differ only in driver and clock."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from vla.runtime.follower import Follower
+from vla.runtime.inference import Answer, Inference
+from vla.runtime.types import Observation
+from vla_drivers.arm import GatedArm
+from vla_drivers.protocols import Camera
+from vla_safety.types import Reason
+
+
+class Outcome(str, Enum):
+    SUCCESS = "success"
+    FAILED = "failed"
+    REFUSED = "refused"
+    STOPPED = "stopped"
+    UNVERIFIED = "unverified"  # the policy says that it is done, and nothing has checked
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    reason: str
+    steps: int  # the policy's decisions
+
+
+# Told of each answer, and of why it was not executed, if it was not.
+AnswerListener = Callable[[Answer, str | None], None]
+
+
+class ControlLoop:
+    """Runs one instruction on an armed arm, and leaves it at rest under power."""
+
+    def __init__(self, arm: GatedArm, cameras: Mapping[str, Camera], inference: Inference) -> None:
+        self.listeners: list[AnswerListener] = []
+        self._arm, self._cameras, self._inference = arm, cameras, inference
+        self._limits = arm.rig.config.limits
+
+    def run(self, instruction: str, time_limit: float) -> Result:
+        arm, started = self._arm, self._arm.clock.now()
+        self._follower = Follower(arm.decision.command, started, arm.rig)
+        self._steps, self._moving, self._thinking, self._slow = 0, False, False, False
+        self._next_look = self._busy_until = started
+        try:
+            while not arm.stopped:
+                now = arm.clock.now()
+                if now - started >= time_limit:
+                    return self._result(Outcome.FAILED, f"not done after {time_limit:g} s")
+                if self._wants_to_look(now):
+                    self._look(instruction, now)
+                answer = self._inference.poll(now)
+                if answer and (result := self._take(answer, now)):
+                    return result
+                if now - self._busy_until > self._limits.policy_timeout:
+                    silence = f"no usable chunk for {self._limits.policy_timeout:g} s"
+                    arm.stop(silence, Reason.POLICY_TIMEOUT)
+                frame_time = min((c.newest_time() for c in self._cameras.values()), default=None)
+                arm.tick(self._follower.advance(now), frame_time)
+            return self._result(
+                Outcome.STOPPED, f"{arm.stopped.reason.value}: {arm.stopped.detail}"
+            )
+        except BaseException as error:
+            arm.stop(f"interrupted by {type(error).__name__}")
+            raise
+        finally:
+            arm.hold()
+
+    def _wants_to_look(self, now: float) -> bool:
+        if self._thinking or now < self._next_look:
+            return False
+        return not self._slow or (self._follower.finished and self._arm.resting)
+
+    def _look(self, instruction: str, now: float) -> None:
+        arm = self._arm
+        try:
+            images = {name: camera.read().image for name, camera in self._cameras.items()}
+        except OSError as error:
+            arm.stop(f"cannot read a camera: {error}", Reason.CAMERA_TIMEOUT)
+            return
+        # Anchor on what was sent while the gate blocks, or the target would run off without the arm.
+        commanded = arm.decision.command if arm.decision.blocked else self._follower.target
+        self._inference.submit(Observation(now, instruction, images, arm.state, commanded))
+        self._thinking = True
+
+    def _take(self, answer: Answer, now: float) -> Result | None:
+        self._thinking, self._steps, plan = False, self._steps + 1, answer.plan
+        result, rejection = None, None
+        if isinstance(plan, Exception):
+            rejection = f"the policy failed: {plan}"
+            self._arm.stop(rejection, Reason.INVALID_COMMAND)
+        elif plan.chunk.refusal and not self._moving:
+            result, rejection = self._result(Outcome.REFUSED, plan.chunk.refusal), "refused"
+        else:
+            rejection = self._follower.offer(plan, now)
+            # A chunk must last while it is computed and then while the next one is.
+            self._slow = 2 * (now - answer.observation.time) > plan.duration
+            self._next_look = (
+                answer.observation.time + plan.chunk.period - self._arm.rig.limits.tick / 2
+            )
+            if rejection is None:
+                self._moving, self._busy_until = True, now + plan.duration
+                if plan.chunk.done:
+                    result = self._result(Outcome.UNVERIFIED, "the policy says that it is done")
+        for listener in self.listeners:
+            listener(answer, rejection)
+        return result
+
+    def _result(self, outcome: Outcome, reason: str) -> Result:
+        return Result(outcome, reason, self._steps)

@@ -1,0 +1,123 @@
+"""The learned policy, from a bundle."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from vla.runtime.bundle import LANGUAGE_GRAPH, POLICY_GRAPH, open_bundle
+from vla.runtime.preprocess import fit_image, instruction_words, state_vector
+from vla.runtime.spec import PolicySpec
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
+from vla_drivers.rig import Rig
+from vla_safety.types import Command, JointState
+
+# Named inputs to outputs: an ONNX session, or the torch model that it came from.
+Graph = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
+
+_FOUND, _FOCUSED, _DONE = 0.5, 0.6, 0.7  # probabilities that count as "yes"
+
+
+class LearnedPolicy:
+    """Sees only pixels, joint state and text."""
+
+    def __init__(
+        self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph, rig: Rig
+    ) -> None:
+        spec.check_fits(rig)
+        self._spec, self._vocabulary, self._rig = spec, vocabulary, rig
+        self._language, self._policy = language, policy
+        self._understand = lru_cache(maxsize=32)(self._read)
+        # A view from the arm shows too little of the table to say that something is missing.
+        fixed = [index for index, camera in enumerate(spec.cameras.values()) if camera.fixed]
+        self._overview = fixed or list(range(len(spec.cameras)))
+
+    def prepare(self, instruction: str) -> None:
+        home = self._rig.home
+        images = {
+            n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self._spec.cameras.items()
+        }
+        self.decide(
+            Observation(
+                0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0)
+            )
+        )
+
+    def inputs(self, observation: Observation) -> dict[str, np.ndarray]:
+        """What the policy's graph is given."""
+        spec = self._spec
+        state = state_vector(
+            spec.action_space, self._rig.chain, observation.state, observation.commanded
+        )
+        inputs = {
+            "slots": self._understand(observation.instruction)[0],
+            "state": spec.state.apply(state)[None],
+        }
+        for name, camera in spec.cameras.items():
+            inputs[f"image_{name}"] = fit_image(
+                observation.images[name], camera.height, camera.width
+            )[None]
+        return inputs
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        spec = self._spec
+        chunks, scores, done, points = (
+            output[0] for output in self._policy(self.inputs(observation))
+        )
+        chunk = chunks[scores.argmax()]
+        if spec.action_space is ActionSpace.TOOL_STEPS:  # no step larger than any in training
+            chunk = chunk.clip(-1, 1)
+        actions = spec.actions.undo(chunk)
+        actions[:, -1] = actions[:, -1].round()
+        return ActionChunk(
+            time=observation.time,
+            anchor=observation.commanded,
+            actions=actions,
+            space=spec.action_space,
+            period=1 / spec.rate,
+            done=bool(done > _DONE),
+            refusal=_refusal(self._understand(observation.instruction)[1], points[self._overview]),
+            points=dict(zip(spec.cameras, points[..., :3], strict=True)),
+        )
+
+    def _read(self, instruction: str) -> tuple[np.ndarray, list[list[str]]]:
+        """The instruction's four slots, and the words that the model chose for each."""
+        words = instruction_words(instruction)
+        tokens = self._vocabulary.encode([words], MAX_TOKENS)
+        slots, attention = self._language({"tokens": tokens.vectors})
+        chosen = [
+            tokens.words[0, row > row.max() / 2] if row.sum() > 0.5 else [] for row in attention[0]
+        ]
+        return slots, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
+
+
+def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
+    """`points` is (cameras, 2, 4): for object and target, u, v, found and focus."""
+    if not (slots[1] and slots[3]):
+        return "that does not ask for one thing to be put in or on another"
+    for role, purpose in enumerate(("to pick up", "to put it in or on")):
+        name = " ".join(slots[2 * role] + slots[2 * role + 1])
+        _, _, found, focus = max(points[:, role], key=lambda point: point[2])
+        if found < _FOUND:
+            return f"I see no {name} {purpose}"
+        if focus < _FOCUSED:
+            return f"I see more than one {name}; say which"
+    return None
+
+
+def onnx_graph(model: bytes) -> Graph:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # leaves the other cores to the control loop
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda inputs: session.run(None, inputs)  # type: ignore[no-any-return]
+
+
+def load_policy(folder: Path | None, rig: Rig) -> LearnedPolicy:
+    """The bundle in `folder`, or the shipped one. Raises `InputError` if it does not fit `rig`."""
+    bundle = open_bundle(folder)
+    language, policy = (onnx_graph(bundle.read(name)) for name in (LANGUAGE_GRAPH, POLICY_GRAPH))
+    return LearnedPolicy(bundle.manifest.spec, bundle.vocabulary(), language, policy, rig)

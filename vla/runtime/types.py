@@ -1,0 +1,49 @@
+"""What passes between the control loop and a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Protocol
+
+from vla_drivers.protocols import Image
+from vla_safety.types import Array, Command, JointState
+
+
+class ActionSpace(str, Enum):
+    """What a row of actions means. Both kinds end with the gripper, 0 closed to 1 open."""
+
+    TOOL_STEPS = "tool_steps"  # dx, dy, dz, droll, dpitch, dyaw from the row before, as OpenVLA
+    JOINT_POSITIONS = "joint_positions"  # absolute, as LeRobot
+
+
+@dataclass(frozen=True)
+class Observation:
+    """All that a policy may know."""
+
+    time: float
+    instruction: str
+    images: Mapping[str, Image]
+    state: JointState
+    commanded: Command  # where the controller was sending the arm at `time`
+
+
+@dataclass(frozen=True)
+class ActionChunk:
+    """Actions (K, A). Row k is due at `time + (k + 1) * period`, counted from `anchor`."""
+
+    time: float  # of the observation that produced it
+    anchor: Command  # that observation's commanded pose
+    actions: Array
+    space: ActionSpace
+    period: float
+    done: bool = False
+    refusal: str | None = None  # why the policy would not start on this task
+    # For each camera, where the object and the target are: rows of u, v in -1..1, and confidence.
+    points: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Policy(Protocol):
+    def prepare(self, instruction: str) -> None:
+        """Do all slow first-time work before the arm moves. Raises `InputError` on bad text."""
+
+    def decide(self, observation: Observation) -> ActionChunk: ...

@@ -1,0 +1,1 @@
+"""The controller on the simulated rig: single runs, evaluation and demonstrations."""

@@ -1,0 +1,1 @@
+"""Training: first the language encoder, on text alone, then the policy."""

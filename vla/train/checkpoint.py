@@ -1,0 +1,61 @@
+"""A checkpoint is one safetensors file, replaced whole: weights, optimiser state and the step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from vla._files import write_atomically
+from vla_safety.errors import InputError
+
+_VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    tensors: dict[str, Tensor]
+
+    def restore(self, model: nn.Module, optimisers: Sequence[Optimizer] = ()) -> None:
+        model.load_state_dict(self._under("model/"))
+        for number, optimiser in enumerate(optimisers):
+            saved = optimiser.state_dict()
+            for key, tensor in self._under(f"optimiser{number}/").items():
+                parameter, name = key.split("/")
+                saved["state"].setdefault(int(parameter), {})[name] = tensor
+            optimiser.load_state_dict(saved)
+
+    def _under(self, prefix: str) -> dict[str, Tensor]:
+        return {
+            key.removeprefix(prefix): t for key, t in self.tensors.items() if key.startswith(prefix)
+        }
+
+
+def save_checkpoint(
+    path: Path, step: int, model: nn.Module, optimisers: Sequence[Optimizer]
+) -> None:
+    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    for number, optimiser in enumerate(optimisers):
+        for parameter, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser{number}/{parameter}/{name}": t for name, t in state.items()}
+    write_atomically(path, save(tensors, {"version": _VERSION, "step": str(step)}))
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, "pt") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"cannot read the checkpoint {path} ({error}); copy it again, or train"
+        ) from None
+    if metadata.get("version") != _VERSION:
+        raise InputError(
+            f"{path} has format version {metadata.get('version')}; upgrade vla-controller"
+        )
+    return Checkpoint(int(metadata["step"]), tensors)
