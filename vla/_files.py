@@ -6,6 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
+def is_vacant(folder: Path) -> bool:
+    """Whether writing there can harm nothing: it is missing, or holds only unfinished writes."""
+    return not folder.exists() or (folder.is_dir() and all(p.suffix == ".partial" for p in folder.iterdir()))
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """Afterwards `path` holds all of `data`, or else what it held before."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -104,9 +104,7 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value!r} appears twice", key.start_mark
-                )
+                raise yaml.MarkedYAMLError(None, None, f"{key.value!r} appears twice", key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 

@@ -72,10 +72,9 @@ class GatedArm:
         self._requested_stop = None
         self.state = self._robot.read()
         self._armed_at = self.clock.now()
-        self._gate.arm(self.state, self._armed_at)
+        self.decision = Decision(self._gate.arm(self.state, self._armed_at), ())
         self._robot.engage()
         self._powered = True
-        self.decision = Decision(Command(self.state.joints, self.state.gripper), ())
         self._ticker = Ticker(self.clock, self.rig.limits.tick)
 
     def stop(self, detail: str, reason: Reason = Reason.STOP_REQUESTED) -> None:
@@ -92,16 +91,7 @@ class GatedArm:
         self.decision = decision = self._gate.step(request, state, now, frame_time)
         self._robot.write(decision.command)
         self._tell(
-            Tick(
-                now,
-                self._armed_at,
-                self._ticker.lateness,
-                state,
-                frame_time,
-                request,
-                stop,
-                decision,
-            )
+            Tick(now, self._armed_at, self._ticker.lateness, state, frame_time, request, stop, decision)
         )
         self._ticker.wait()
         try:
@@ -132,12 +122,8 @@ class GatedArm:
     def release(self, anywhere: bool = False) -> None:
         """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
         self.hold()
-        if not (
-            anywhere or np.abs(self._robot.read().joints - self.rig.robot.park).max() < _PARKED
-        ):
-            raise InputError(
-                "the arm would fall; park it first, or support it and pass anywhere=True"
-            )
+        if not (anywhere or np.abs(self._robot.read().joints - self.rig.robot.park).max() < _PARKED):
+            raise InputError("the arm would fall; park it first, or support it and pass anywhere=True")
         self.stop("the arm was released", Reason.NOT_ARMED)
         self._powered = False
         self._robot.release()

@@ -38,10 +38,10 @@ class RobotConfig(Config):
     home: list[float]
     park: list[float]
     joints: dict[str, JointConfig]
-    spheres: dict[
-        str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]
-    ] = Field(min_length=1)
-    never_touch: dict[str, list[str]] = {}
+    spheres: dict[str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]] = (
+        Field(min_length=1)
+    )
+    never_touch: dict[str, list[str]] = Field(default_factory=dict)
 
 
 class CameraConfig(Config):
@@ -67,11 +67,11 @@ class BoxConfig(Config):
 
 class LimitsConfig(Config):
     tool_speed: PositiveFloat = 0.25
-    slow_factor: float = Field(0.2, gt=0, le=1)
+    slow_factor: float = Field(default=0.2, gt=0, le=1)
     table_clearance: PositiveFloat = 0.003
     clearance: PositiveFloat = 0.005
     tracking_error: PositiveFloat = 0.1
-    load: float = Field(0.9, gt=0, lt=1)
+    load: float = Field(default=0.9, gt=0, lt=1)
     load_time: PositiveFloat = 0.3
     command_timeout: PositiveFloat = 0.25
     state_timeout: PositiveFloat = 0.04
@@ -87,7 +87,7 @@ class RigConfig(Config):
     cameras: dict[CameraName, CameraConfig]
     workspace: BoxConfig
     table_height: float
-    keep_out: dict[str, BoxConfig] = {}
+    keep_out: dict[str, BoxConfig] = Field(default_factory=dict)
     limits: LimitsConfig = LimitsConfig()
 
 
@@ -125,9 +125,7 @@ class Rig:
             velocity=np.array([joint.velocity for joint in joints]),
             acceleration=np.array([joint.acceleration for joint in joints]),
             jerk=np.array([joint.jerk for joint in joints]),
-            **shared.model_dump(
-                exclude={"table_clearance", "clearance", "policy_timeout", "max_chunk_age"}
-            ),
+            **shared.model_dump(exclude={"table_clearance", "clearance", "policy_timeout", "max_chunk_age"}),
         )
         return limits.slowed() if self.slow else limits
 

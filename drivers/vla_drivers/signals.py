@@ -4,9 +4,7 @@ import signal
 import threading
 from collections.abc import Callable
 
-ENDING_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class SignalGuard:
@@ -20,9 +18,7 @@ class SignalGuard:
         self._caught: int | None = None
         on_main = threading.current_thread() is threading.main_thread()
         heeded = [
-            number
-            for number in ENDING_SIGNALS
-            if on_main and signal.getsignal(number) != signal.SIG_IGN
+            number for number in ENDING_SIGNALS if on_main and signal.getsignal(number) != signal.SIG_IGN
         ]
         self._before = {number: signal.signal(number, self._catch) for number in heeded}
 

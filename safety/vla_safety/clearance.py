@@ -16,9 +16,7 @@ class Clearance:
     def __init__(self, chain: Chain, body: Body, limits: Limits, space: Space) -> None:
         unknown = set(body.spheres).union(*body.never_touch) - set(chain.links)
         if unknown:
-            raise InputError(
-                f"the URDF has no link {min(unknown)!r}; it has {', '.join(chain.links)}"
-            )
+            raise InputError(f"the URDF has no link {min(unknown)!r}; it has {', '.join(chain.links)}")
         self._chain, self._limits, self._space = chain, limits, space
         links = [name for name, rows in body.spheres.items() for _ in rows]
         frames = np.array([chain.links[name].frame for name in links])
@@ -65,7 +63,8 @@ class Clearance:
     def _overlaps(self, centres: Array) -> Array:
         """Leaves out pairs that start further apart than both spheres travel along the path."""
         first, second, start = self._first, self._second, centres[:1]
-        travel = _length(centres - start).max(axis=0)
+        moves: Array = centres - start
+        travel = _length(moves).max(axis=0)
         gap = _length(start.take(first, 2) - start.take(second, 2))[0] - self._apart
         near = np.flatnonzero(gap <= travel[first] + travel[second])
         between = centres.take(first[near], 2) - centres.take(second[near], 2)

@@ -16,6 +16,7 @@ from vla_safety.motion import Motion
 from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
 _ROUNDING = 1e-12
+_IN_PLACE = 0.01  # radians
 _STALL_TICKS = 5  # with no command for this long, the arm has come to rest at its last one
 
 
@@ -38,32 +39,34 @@ class Gate:
     def resting(self) -> bool:
         return self._motion is None or self._motion.resting
 
-    def arm(self, state: JointState, now: float) -> None:
-        """Clear any stop and start from the measured pose, at rest."""
+    def arm(self, state: JointState, now: float) -> Command:
+        """Clear any stop, and return the command that holds the arm where it is.
+
+        That is the measured pose, unless the arm is still at its last command: then that command
+        stands, so that a loaded joint does not sag again and the gripper keeps its grip.
+        """
         if not self.resting:
             raise InputError("cannot arm while the arm is braking; wait until it rests")
         if fault := check_state(state, now, self.limits):
             raise InputError(f"cannot arm: {fault.detail}; check the arm's connection")
-        joints = state.joints.astype(float)
+        if self._motion is None or np.abs(state.joints - self._motion.command).max() > _IN_PLACE:
+            self._motion = Motion.at_rest(state.joints.astype(float), self.limits)
+            self._gripper = min(max(float(state.gripper), 0.0), 1.0)
+        joints = self._motion.command
         frames = self.chain.frames(joints[None])
-        self._motion = Motion.at_rest(joints, self.limits)
-        self._gripper = min(max(float(state.gripper), 0.0), 1.0)
         self._jacobian = self.chain.jacobians(frames)[0, :3]
         self._outside = bool(_broken(self._clearance.depths(joints[None], frames)))
         self._follow = FollowMonitor(self.chain.names, self.limits)
         self._last_tick = now
         self._stop = None
+        return Command(joints, self._gripper)
 
     def stop(self, stop: Stop) -> None:
         """Latch a stop. The first cause is kept."""
         self._stop = self._stop or stop
 
     def step(
-        self,
-        request: Command | None,
-        state: JointState,
-        now: float,
-        frame_time: float | None = None,
+        self, request: Command | None, state: JointState, now: float, frame_time: float | None = None
     ) -> Decision:
         """Decide one tick. A request of None means: brake and hold, without latching.
 
@@ -90,21 +93,14 @@ class Gate:
         return Decision(Command(motion.command, self._gripper), tuple(dict.fromkeys(reasons)))
 
     def _fault(
-        self,
-        request: Command | None,
-        state: JointState,
-        sent: Array,
-        now: float,
-        frame_time: float | None,
+        self, request: Command | None, state: JointState, sent: Array, now: float, frame_time: float | None
     ) -> Stop | None:
         limits = self.limits
         silence, frame_age = now - self._last_tick, 0.0 if frame_time is None else now - frame_time
         return (
             check_age(Reason.COMMAND_TIMEOUT, "the last command", silence, limits.command_timeout)
             or check_state(state, now, limits)
-            or check_age(
-                Reason.CAMERA_TIMEOUT, "a camera's frame", frame_age, limits.camera_timeout
-            )
+            or check_age(Reason.CAMERA_TIMEOUT, "a camera's frame", frame_age, limits.camera_timeout)
             or (None if request is None else check_command(request, len(sent)))
             or self._follow.check(state, sent)
         )
@@ -138,10 +134,7 @@ class Gate:
         ]
         if not any((depth[0] - depth[-1]).max() > _ROUNDING for depth in broken.values()):
             objections = list(broken)
-        if (
-            np.square(tool[1:] - tool[:-1]).sum(axis=1).max()
-            > (limits.tool_speed * limits.tick) ** 2
-        ):
+        if np.square(tool[1:] - tool[:-1]).sum(axis=1).max() > (limits.tool_speed * limits.tick) ** 2:
             objections.append(Reason.TOOL_SPEED)
         return objections
 

@@ -85,6 +85,4 @@ def _require_positive(name: str, value: float | Array) -> None:
 
 def _require_range(name: str, low: Array, high: Array) -> None:
     if not (np.isfinite([low, high]).all() and (low < high).all()):
-        raise InputError(
-            f"{name} runs from {low} to {high}; each low end must be below its high end"
-        )
+        raise InputError(f"{name} runs from {low} to {high}; each low end must be below its high end")

@@ -9,20 +9,16 @@ _ABSURD = 1e3  # radians or metres: no unit that an arm uses gives such a value
 
 
 def check_command(command: Command, count: int) -> Stop | None:
-    if _sane(command.joints, (count,)) and _sane(command.gripper, ()):
+    if is_sane(command.joints, (count,)) and is_sane(command.gripper, ()):
         return None
-    return Stop(
-        Reason.INVALID_COMMAND, f"a command was not {count} joints and a gripper, all finite"
-    )
+    return Stop(Reason.INVALID_COMMAND, f"a command was not {count} joints and a gripper, all finite")
 
 
 def check_state(state: JointState, now: float, limits: Limits) -> Stop | None:
     shape = limits.lower.shape
-    if not (_sane(state.joints, shape) and _sane(state.load, shape) and _sane(state.gripper, ())):
+    if not (is_sane(state.joints, shape) and is_sane(state.load, shape) and is_sane(state.gripper, ())):
         return Stop(Reason.INVALID_STATE, f"the arm did not report {shape[0]} finite joints")
-    return check_age(
-        Reason.STATE_TIMEOUT, "the joint state", now - state.time, limits.state_timeout
-    )
+    return check_age(Reason.STATE_TIMEOUT, "the joint state", now - state.time, limits.state_timeout)
 
 
 def check_age(reason: Reason, what: str, age: float, timeout: float) -> Stop | None:
@@ -52,8 +48,11 @@ class FollowMonitor:
         return None
 
 
-def _sane(value: object, shape: tuple[int, ...]) -> bool:
+def is_sane(value: object, shape: tuple[int, ...]) -> bool:
+    """Whether `value` is real numbers of this shape, none of them NaN or absurdly large."""
     if not isinstance(value, np.ndarray | np.number | float | int):
         return False
     array = np.asarray(value)
-    return array.shape == shape and array.dtype.kind in "fiu" and bool(abs(array).max() < _ABSURD)
+    return (
+        array.shape == shape and array.dtype.kind in "fiu" and bool(abs(array.astype(float)).max() < _ABSURD)
+    )

@@ -40,9 +40,7 @@ class Motion:
     def resting(self) -> bool:
         return not self.step.any() and bool((self.trail == self.lead).all())
 
-    def toward(
-        self, target: Array, limits: Limits, jacobian: Array
-    ) -> tuple["Motion", list[Reason]]:
+    def toward(self, target: Array, limits: Limits, jacobian: Array) -> tuple["Motion", list[Reason]]:
         """One tick along the straight line to `target`, slow enough to come to rest there.
 
         `jacobian` (3, n) maps a joint step to the tool's. Also returns the limits that bound.

@@ -55,13 +55,7 @@ class Reason(str, Enum):
     POLICY_TIMEOUT = "policy_timeout"
 
 
-_PACING = {
-    Reason.VELOCITY,
-    Reason.ACCELERATION,
-    Reason.JERK,
-    Reason.TOOL_SPEED,
-    Reason.GRIPPER_RANGE,
-}
+_PACING = {Reason.VELOCITY, Reason.ACCELERATION, Reason.JERK, Reason.TOOL_SPEED, Reason.GRIPPER_RANGE}
 
 
 @dataclass(frozen=True)

@@ -85,9 +85,7 @@ def _path_to(link: str, above: dict[str, Element]) -> list[Element]:
 def _joint(element: Element, before: Array) -> Joint:
     name, kind = element.get("name", ""), element.get("type")
     if kind not in _MOVING or element.find("mimic") is not None:
-        raise InputError(
-            f"URDF joint {name!r} must be independent and {', '.join(_MOVING)} or fixed"
-        )
+        raise InputError(f"URDF joint {name!r} must be independent and {', '.join(_MOVING)} or fixed")
     axis = vector(element.find("axis"), "xyz", "1 0 0")
     if not axis.any():
         raise InputError(f"URDF joint {name!r} has a zero axis; give it a direction")

@@ -33,9 +33,7 @@ def add_table(bullet: Bullet, conditions: Conditions) -> int:
     solid = bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=(half_x, half_y, 0.05))
     table: int = bullet.createMultiBody(0, solid, top, (x, y, -0.05))
     bullet.changeDynamics(table, -1, lateralFriction=1.0)
-    bullet.changeVisualShape(
-        table, -1, rgbaColor=(*conditions.table_colour, 1), specularColor=(0, 0, 0)
-    )
+    bullet.changeVisualShape(table, -1, rgbaColor=(*conditions.table_colour, 1), specularColor=(0, 0, 0))
     if conditions.table_texture is not None:
         with tempfile.TemporaryDirectory() as folder:
             path = str(Path(folder) / "table.png")

@@ -54,9 +54,7 @@ class SimArm:
     def release(self) -> None:
         world, bullet = self._world, self._world.bullet
         forces = [0.0] * len(world.joints)
-        bullet.setJointMotorControlArray(
-            world.arm, world.joints, bullet.VELOCITY_CONTROL, forces=forces
-        )
+        bullet.setJointMotorControlArray(world.arm, world.joints, bullet.VELOCITY_CONTROL, forces=forces)
         self.goal, self._setpoints = None, []
 
     def _servo(self) -> None:

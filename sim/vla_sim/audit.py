@@ -26,10 +26,7 @@ class Audit:
         self._tool: list[tuple[float, ...]] = []
         box = world.bullet.GEOM_BOX
         self._zones = [
-            (
-                world.bullet.createCollisionShape(box, halfExtents=(z.high - z.low) / 2),
-                (z.high + z.low) / 2,
-            )
+            (world.bullet.createCollisionShape(box, halfExtents=(z.high - z.low) / 2), (z.high + z.low) / 2)
             for z in world.rig.space.keep_out
         ]
 

@@ -16,9 +16,7 @@ class SimCamera:
     def __init__(self, world: World, config: CameraConfig) -> None:
         self._world, self._config = world, config
         aspect = config.width / config.height
-        self._lens = world.bullet.computeProjectionMatrixFOV(
-            np.degrees(config.fov), aspect, _NEAR, _FAR
-        )
+        self._lens = world.bullet.computeProjectionMatrixFOV(np.degrees(config.fov), aspect, _NEAR, _FAR)
         self._noise = np.random.default_rng(0)
 
     def newest_time(self) -> float:

@@ -37,9 +37,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         self, rig: str = "sim-panda", suite: str = "standard", render_mode: str | None = None
     ) -> None:
         if suite not in _SUITES:
-            raise InputError(
-                f"the environment has no suite {suite!r}; choose from {', '.join(_SUITES)}"
-            )
+            raise InputError(f"the environment has no suite {suite!r}; choose from {', '.join(_SUITES)}")
         self.render_mode = render_mode
         self._rig, self._suite = load_rig(rig), suite
         self._world: World | None = None
@@ -55,9 +53,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
                 ),
                 "joints": spaces.Box(lower, upper, dtype=np.float64),
                 "gripper": spaces.Box(0.0, 1.0, (1,), np.float64),
-                "instruction": spaces.Text(
-                    200, charset=string.ascii_letters + string.punctuation + " "
-                ),
+                "instruction": spaces.Text(200, charset=string.ascii_letters + string.punctuation + " "),
             }
         )
 
@@ -71,9 +67,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         )
         assert self._trial.task is not None
         self._world = world = World(self._rig, self._trial.scene)
-        self._cameras = {
-            name: SimCamera(world, config) for name, config in self._rig.config.cameras.items()
-        }
+        self._cameras = {name: SimCamera(world, config) for name, config in self._rig.config.cameras.items()}
         self._referee = Referee(world, self._trial.task)
         self._arm = GatedArm(SimArm(world), world, self._rig)
         self._arm.arm()
@@ -110,9 +104,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
 
     def _observe(self) -> dict[str, Any]:
         state = self._arm.state
-        self._images: dict[str, Image] = {
-            name: camera.read().image for name, camera in self._cameras.items()
-        }
+        self._images: dict[str, Image] = {name: camera.read().image for name, camera in self._cameras.items()}
         return {
             "images": self._images,
             "joints": state.joints.copy(),

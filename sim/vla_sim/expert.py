@@ -45,11 +45,7 @@ def advise(world: World, task: Task, commanded: Command) -> Advice:
     if closing and in_hand:
         if opening > 0.066 or world.arm not in world.touching(world.bodies[task.object]):
             return go(here, _CLOSED)
-        floor = (
-            DISH_FLOOR + 0.018
-            if task.target.is_dish
-            else target[2] + task.target.height / 2 + 0.003
-        )
+        floor = DISH_FLOOR + 0.018 if task.target.is_dish else target[2] + task.target.height / 2 + 0.003
         goal = np.array([*target[:2], floor + task.object.height / 2]) - grip
         tolerance = 0.018 if task.target.is_dish else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
@@ -59,7 +55,7 @@ def advise(world: World, task: Task, commanded: Command) -> Advice:
     if closing or opening < 0.07:  # let go, of the object or of nothing, before moving on
         return go(here if in_hand else above, _OPEN)
     if lies_in(world, task.object, task.target):
-        return go(above + (0, 0, 0.02), _OPEN, done=tool[2] > thing[2] + 0.04)
+        return go(above + np.array([0, 0, 0.02]), _OPEN, done=tool[2] > thing[2] + 0.04)
 
     heading = _grasp_heading(world, task, yaw)
     goal = np.array([*thing[:2], max(thing[2], _GRASP_HEIGHT)])

@@ -180,9 +180,7 @@ def name_of(thing: Thing, rng: Generator) -> Thing:
     )
 
 
-def describe(
-    task: Task, rng: Generator, pattern: str | None = None, names: Task | None = None
-) -> Sentence:
+def describe(task: Task, rng: Generator, pattern: str | None = None, names: Task | None = None) -> Sentence:
     """A sentence that asks for `task`. `names` replaces the things' words; a colour may be empty."""
     if pattern is None:
         pattern = pick(_COMMANDS + _STATEMENTS + _COMMANDS[:5] * 2, rng)
@@ -205,13 +203,7 @@ def describe(
         text = text[: field.start()] + word + text[field.end() :]
     found = spans.get
     return Sentence(
-        text,
-        (
-            found("object colour"),
-            found("object shape"),
-            found("target colour"),
-            found("target shape"),
-        ),
+        text, (found("object colour"), found("object shape"), found("target colour"), found("target shape"))
     )
 
 

@@ -75,9 +75,7 @@ class Mirror:
 
     def __init__(self, world: World, gui: bool = False) -> None:
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            raise InputError(
-                "--gui needs a display, and DISPLAY is not set; use --video to see the run"
-            )
+            raise InputError("--gui needs a display, and DISPLAY is not set; use --video to see the run")
         self._world, self._poses = world, _Latest(world.snapshot())
         shown = {} if gui else world.rig.config.cameras
         self.cameras = {
@@ -109,8 +107,7 @@ def _draw(
     rig: Rig, scene: Scene, gui: bool, poses: _Latest, frames: dict[str, _MirrorCamera], ready: Any
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with open(os.devnull, "w") as nowhere:  # the window prints pages about OpenGL
-        os.dup2(nowhere.fileno(), 1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # the window prints pages about OpenGL
     world, parent = World(rig, scene, gui), multiprocessing.parent_process()
     if gui:
         world.bullet.configureDebugVisualizer(world.bullet.COV_ENABLE_GUI, False)

@@ -70,13 +70,13 @@ def lay_out(things: Sequence[Thing], rng: Generator, conditions: Conditions) -> 
     placed: list[Placed] = []
     order = sorted(things, key=lambda thing: -thing.radius)
     while len(placed) < len(order):
-        thing, spots = order[len(placed)], rng.uniform(*AREA, (100, 2))
+        thing, spots = order[len(placed)], rng.uniform(AREA[0], AREA[1], (100, 2))
         for other in placed:
             gap = _DISH_GAP if thing.is_dish else _GAP
             distance = np.hypot(*(spots - (other.x, other.y)).T)
             spots = spots[distance > thing.radius + other.thing.radius + gap]
         if len(spots):
-            placed.append(Placed(thing, *spots[0].tolist(), rng.uniform(-np.pi, np.pi)))
+            placed.append(Placed(thing, float(spots[0, 0]), float(spots[0, 1]), rng.uniform(-np.pi, np.pi)))
         else:
             placed.clear()
     start = _vector(rng.uniform((0.35, -0.2, 0.24), (0.55, 0.2, 0.34)))
@@ -87,9 +87,7 @@ def shifted_conditions(rng: Generator) -> Conditions:
     """Another camera place, table, light, sensor, and objects of another mass and friction."""
     direction = rng.normal(size=3)
     return Conditions(
-        camera_offset=_vector(
-            direction / np.linalg.norm(direction) * 0.05 * rng.random() ** (1 / 3)
-        ),
+        camera_offset=_vector(direction / np.linalg.norm(direction) * 0.05 * rng.random() ** (1 / 3)),
         table_colour=_vector(rng.uniform(0.3, 0.8) + rng.uniform(-0.18, 0.18, 3)),
         table_texture=int(rng.integers(2**31)),
         light_direction=(rng.uniform(-0.5, 1.0), rng.uniform(-1.0, 1.0), 1.0),

@@ -56,9 +56,7 @@ def stage(instruction: str, seed: int, fixed: str | None = None) -> Trial:
     """
     rng, mentions = np.random.default_rng(seed), _mentions(instruction)
     if fixed is None:
-        scene = lay_out(
-            _things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions()
-        )
+        scene = lay_out(_things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions())
     elif fixed.lower().endswith((".yaml", ".yml")):
         scene = _read_scene(Path(fixed))
     else:
@@ -66,9 +64,7 @@ def stage(instruction: str, seed: int, fixed: str | None = None) -> Trial:
         _check_things(things)
         scene = lay_out(things, rng, Conditions())
     task, present = _task_of(mentions), {placed.thing for placed in scene.things}
-    return Trial(
-        scene, instruction, task if task and {task.object, task.target} <= present else None
-    )
+    return Trial(scene, instruction, task if task and {task.object, task.target} <= present else None)
 
 
 def _mentions(instruction: str) -> list[tuple[Thing, bool]]:
@@ -115,9 +111,7 @@ def _thing_called(name: str) -> Thing:
 def _check_things(things: Sequence[Thing]) -> None:
     dishes = sum(thing.is_dish for thing in things)
     if not things or len(set(things)) < len(things) or dishes > 3 or len(things) - dishes > 5:
-        raise InputError(
-            "a scene holds 1 to 8 different things: at most 5 objects, and 3 bowls or plates"
-        )
+        raise InputError("a scene holds 1 to 8 different things: at most 5 objects, and 3 bowls or plates")
 
 
 def _read_scene(path: Path) -> Scene:
@@ -126,7 +120,5 @@ def _read_scene(path: Path) -> Scene:
     _check_things([item.thing for item in placed])
     for a, b in combinations(placed, 2):
         if np.hypot(a.x - b.x, a.y - b.y) < a.thing.radius + b.thing.radius + 0.02:
-            raise InputError(
-                f"{path}: the {a.thing} and the {b.thing} are under 2 cm apart; move one"
-            )
+            raise InputError(f"{path}: the {a.thing} and the {b.thing} are under 2 cm apart; move one")
     return Scene(tuple(placed))

@@ -45,9 +45,7 @@ def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Tri
     # `delayed` has the very episodes of `standard`, so that the two can be compared in pairs.
     rng = _generator("standard" if suite == "delayed" else suite, seed)
     shape = "bowl" if wordings else grammar.pick(("bowl", "plate", "block"), rng)
-    things, task = _draw_task(
-        rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen")
-    )
+    things, task = _draw_task(rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen"))
     scene = lay_out(things, rng, shifted_conditions(rng) if suite == "shifted" else Conditions())
 
     def ask(task: Task) -> Trial:
@@ -62,10 +60,7 @@ def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Tri
     if suite == "swap":
         others = [t for t in tasks_among(things) if t.object != task.object]
         others = [t for t in others if t.target.shape == "bowl" or not wordings]
-        return [
-            ask(task),
-            ask(grammar.pick([t for t in others if t.target != task.target] or others, rng)),
-        ]
+        return [ask(task), ask(grammar.pick([t for t in others if t.target != task.target] or others, rng))]
     if suite == "absent" and rng.random() < 1 / 3:
         return [Trial(scene, grammar.no_task(task, rng, grammar.HELD_OUT_NO_TASKS).text, None)]
     if suite == "absent":
@@ -76,14 +71,10 @@ def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Tri
 def draw_demonstration(seed: int) -> Trial:
     """A trial to train on: no held-out pair or pattern, and shifted conditions three times in four."""
     rng = _generator("training", seed)
-    shape = grammar.pick(
-        ("bowl", "plate", "block", "block"), rng
-    )  # stacking needs the most precision
+    shape = grammar.pick(("bowl", "plate", "block", "block"), rng)  # stacking needs the most precision
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and not t.held_out)
     # The trainer adds sensor noise afresh each time, and clean frames are a quarter of the size.
-    conditions = (
-        replace(shifted_conditions(rng), noise=0.0) if rng.random() < 0.75 else Conditions()
-    )
+    conditions = replace(shifted_conditions(rng), noise=0.0) if rng.random() < 0.75 else Conditions()
     return Trial(lay_out(things, rng, conditions), grammar.describe(task, rng).text, task)
 
 
@@ -100,11 +91,7 @@ def _draw_task(rng: Generator, wanted: Callable[[Task], bool]) -> tuple[list[Thi
 
 def _missing(things: Sequence[Thing], target: Thing, rng: Generator) -> Thing:
     """An object that is not there, though its colour or its shape is, and both where possible."""
-    colours, shapes = (
-        {getattr(t, key) for t in things if not t.is_dish} for key in ("colour", "shape")
-    )
+    colours, shapes = ({getattr(t, key) for t in things if not t.is_dish} for key in ("colour", "shape"))
     absent = [t for t in THINGS if t not in things and Task(t, target).possible]
     likeness = [(t.colour in colours) + (t.shape in shapes) for t in absent]
-    return grammar.pick(
-        [t for t, like in zip(absent, likeness, strict=True) if like == max(likeness)], rng
-    )
+    return grammar.pick([t for t, like in zip(absent, likeness, strict=True) if like == max(likeness)], rng)

@@ -42,9 +42,7 @@ class Thing:
 
 
 # Datasets store a thing as its place in this tuple, so new ones go at the end.
-THINGS = tuple(
-    Thing(colour, shape) for shape, colour in product(OBJECT_SHAPES + DISH_SHAPES, COLOURS)
-)
+THINGS = tuple(Thing(colour, shape) for shape, colour in product(OBJECT_SHAPES + DISH_SHAPES, COLOURS))
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,7 @@ class World:
 
     def __init__(self, rig: Rig, scene: Scene, gui: bool = False) -> None:
         if rig.robot_name != "panda":
-            raise InputError(
-                f"the simulator has scenes for the panda, not {rig.robot_name}; use sim-panda"
-            )
+            raise InputError(f"the simulator has scenes for the panda, not {rig.robot_name}; use sim-panda")
         self.rig, self.scene = rig, scene
         self.bullet = bullet = Bullet(gui)
         bullet.setGravity(0, 0, -9.81)
@@ -84,9 +82,7 @@ class World:
     def restore(self, snapshot: Array) -> None:
         count = len(self.joints)
         self.place_arm(snapshot[:count], snapshot[count] / self.finger_travel)
-        for body, row in zip(
-            self.bodies.values(), snapshot[count + 1 :].reshape(-1, 7), strict=True
-        ):
+        for body, row in zip(self.bodies.values(), snapshot[count + 1 :].reshape(-1, 7), strict=True):
             self.bullet.resetBasePositionAndOrientation(body, row[:3], row[3:])
 
     def pose_of(self, thing: Thing) -> Array:

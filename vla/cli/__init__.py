@@ -9,15 +9,7 @@ from vla.cli._common import fail
 from vla_safety.errors import InputError
 
 _EXTRAS = {
-    "train": (
-        "torch",
-        "accelerate",
-        "safetensors",
-        "transformers",
-        "tensorboard",
-        "onnx",
-        "onnxscript",
-    ),
+    "train": ("torch", "accelerate", "safetensors", "transformers", "tensorboard", "onnx", "onnxscript"),
     "data": ("pyarrow", "filelock"),
     "spheres": ("trimesh", "scipy"),
 }
@@ -52,13 +44,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         missing = (error.name or "").split(".")[0]
         extra = next((f"[{name}]" for name, modules in _EXTRAS.items() if missing in modules), "")
-        fail(
-            f'this command needs {missing}; in a clone of vla-controller, run: pip install ".{extra}"'
-        )
+        fail(f'this command needs {missing}; in a clone of vla-controller, run: pip install ".{extra}"')
     except OSError as error:
-        where = (
-            f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
-        )
-        fail(
-            f"{error.strerror or error}{where}; check the path, its permissions and the free space"
-        )
+        where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
+        fail(f"{error.strerror or error}{where}; check the path, its permissions and the free space")

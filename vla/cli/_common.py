@@ -29,15 +29,11 @@ BundleOption = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="The first seed.")]
 EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)]
-WorkersOption = Annotated[
-    int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")
-]
+WorkersOption = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")]
 PlannerOption = Annotated[
     Planner, typer.Option("--planner", case_sensitive=False, help="Needs a world model.")
 ]
-JsonOption = Annotated[
-    bool, typer.Option("--json", help="Print one JSON document, and nothing else.")
-]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 
 
 def fail(message: str) -> NoReturn:
@@ -58,7 +54,7 @@ def output(as_json: bool) -> Iterator[Callable[[object, str], None]]:
     standard error.
     """
     sys.stdout.flush()
-    with open(os.dup(1), "w", encoding="utf-8", errors="replace") as real:
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as real:
         os.dup2(2, 1)
         try:
             yield lambda document, text: print(
@@ -76,9 +72,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     """Yields `update(label, done, total)`: a bar on a terminal, and a line now and then in a log."""
     console, printed_at = Console(stderr=True), time.monotonic()
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("starting", total=None)
 
         def update(label: str, done: int, total: int) -> None:

@@ -32,9 +32,7 @@ def evaluate(
     wordings: Annotated[
         Path | None, typer.Option(help="Sentences with {object} and {target}, one a line.")
     ] = None,
-    expert: Annotated[
-        bool, typer.Option("--expert", help="Score the scripted expert instead.")
-    ] = False,
+    expert: Annotated[bool, typer.Option("--expert", help="Score the scripted expert instead.")] = False,
     blank_images: Annotated[
         bool, typer.Option("--blank-images", help="Give the policy black frames.")
     ] = False,
@@ -57,14 +55,9 @@ def evaluate(
 
         from vla.simulation import evaluate as evaluation
 
-        job, scores = (
-            evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images),
-            [],
-        )
+        job, scores = (evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images), [])
         with progress() as update:
-            for score in evaluation.evaluate(
-                job, range(seed, seed + episodes), workers or all_cores()
-            ):
+            for score in evaluation.evaluate(job, range(seed, seed + episodes), workers or all_cores()):
                 scores.append(score)
                 update(suite, len(scores), episodes)
         report = evaluation.report(suite, scores)

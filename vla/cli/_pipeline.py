@@ -6,15 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vla.cli._common import (
-    EpisodesOption,
-    JsonOption,
-    RigOption,
-    SeedOption,
-    WorkersOption,
-    output,
-    progress,
-)
+from vla.cli._common import EpisodesOption, JsonOption, RigOption, SeedOption, WorkersOption, output, progress
 from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 
@@ -22,9 +14,7 @@ _DATA, _RUN, _BUNDLE = Path("outputs/data"), Path("outputs/run"), Path("outputs/
 
 
 def collect(
-    out: Annotated[
-        Path, typer.Option(help="The dataset's folder. The same command resumes it.")
-    ] = _DATA,
+    out: Annotated[Path, typer.Option(help="The dataset's folder. The same command resumes it.")] = _DATA,
     episodes: EpisodesOption = 2400,
     seed: SeedOption = 2_000_000,
     rig: RigOption = "sim-panda",
@@ -42,20 +32,14 @@ def collect(
         from vla.simulation.collect import collect as record
         from vla_drivers.rig import load_rig
 
-        for done in record(
-            Job(load_rig(rig), actions, bundle), out, episodes, seed, workers or all_cores()
-        ):
+        for done in record(Job(load_rig(rig), actions, bundle), out, episodes, seed, workers or all_cores()):
             update("episodes", done, episodes)
         show({"path": str(out), "episodes": episodes}, f"{episodes} episodes in {out}")
 
 
 def train(
-    data: Annotated[list[Path], typer.Option(help="A dataset's folder; repeat it for several.")] = [
-        _DATA
-    ],
-    out: Annotated[
-        Path, typer.Option(help="The run's folder. The same command resumes it.")
-    ] = _RUN,
+    data: Annotated[list[Path] | None, typer.Option(help="A dataset's folder; may be repeated.")] = None,
+    out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")] = _RUN,
     config: Annotated[str, typer.Option(help="A training preset's name or a YAML file.")] = "nano",
     init: Annotated[Path | None, typer.Option(help="Start from this bundle's model.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Replaces the configuration's.")] = None,
@@ -70,14 +54,10 @@ def train(
 
         from vla.train.run import train as fit
 
-        fit(
-            data,
-            out,
-            settings,
-            shape,
-            init,
-            lambda stage, n, total, loss: update(f"{stage}, loss {loss:.3f}", n, total),
-        )
+        def report(stage: str, step: int, total: int, loss: float) -> None:
+            update(f"{stage}, loss {loss:.3f}", step, total)
+
+        fit(data or [_DATA], out, settings, shape, init, report)
         show({"path": str(out), "steps": settings.steps}, f"trained; next: vla export --run {out}")
 
 
@@ -98,9 +78,7 @@ def export(
 def spheres(
     urdf: Path,
     tool: Annotated[str, typer.Option(help="The link at the end of the arm.")],
-    meshes: Annotated[
-        list[Path], typer.Option(help="A folder that mesh names are relative to.")
-    ] = [],  # noqa: B006
+    meshes: Annotated[list[Path] | None, typer.Option(help="A folder that holds the meshes.")] = None,
     tolerance: Annotated[float, typer.Option(help="Metres that a sphere may stand out.")] = 0.025,
     finger_tolerance: Annotated[float, typer.Option(help="The same, for fingers.")] = 0.009,
 ) -> None:
@@ -109,7 +87,7 @@ def spheres(
 
     if not all(0.002 <= value <= 0.5 for value in (tolerance, finger_tolerance)):
         raise InputError("a tolerance is in metres, from 0.002 to 0.5")
-    fitted = fit_spheres(urdf, tool, tolerance, finger_tolerance, meshes)
+    fitted = fit_spheres(urdf, tool, tolerance, finger_tolerance, meshes or [])
     print("spheres:")
     for link, rows in fitted.items():
         print(f"  {link}:", *(f"    - {row}" for row in rows.tolist()), sep="\n")

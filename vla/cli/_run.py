@@ -18,9 +18,7 @@ from vla.cli._common import (
     output,
 )
 
-_LogOption = Annotated[
-    Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")
-]
+_LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")]
 _VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
 # Each instruction, the scene if it is fixed, and the outcome that is right.
 _DEMO = (
@@ -59,18 +57,14 @@ def demo(
             done = run_trial(rig, policy, stage(instruction, seed + index, scene), options)
             latency, result = 1e3 * median(done.decision_seconds), done.result
             results.append(
-                {
-                    "instruction": instruction,
-                    **asdict(result),
-                    "expected": expected,
-                    "decision_ms": latency,
-                }
+                {"instruction": instruction, **asdict(result), "expected": expected, "decision_ms": latency}
             )
             frames += done.frames
             if not as_json:
                 show(
                     None,
-                    f'"{instruction}"\n  {result.outcome.value}: {result.reason} ({latency:.1f} ms a decision)',
+                    f'"{instruction}"\n  {result.outcome.value}: {result.reason} '
+                    f"({latency:.1f} ms a decision)",
                 )
         save_video(video, frames)
         show({"results": results, "video": str(video)}, f"video: {video}")
@@ -78,9 +72,7 @@ def demo(
 
 
 def run(
-    instruction: Annotated[
-        str, typer.Argument(help='Such as "put the red block in the blue bowl".')
-    ],
+    instruction: Annotated[str, typer.Argument(help='Such as "put the red block in the blue bowl".')],
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
     seed: SeedOption = 0,
@@ -119,9 +111,7 @@ def run(
 
         if video:
             check_video_path(video)
-        options = RunOptions(
-            log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None
-        )
+        options = RunOptions(log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None)
         done = run_trial(loaded, policy, stage(instruction, seed, scene), options)
         result = done.result
         if video and done.frames:
@@ -133,9 +123,7 @@ def run(
 
 def replay(
     log: Annotated[Path, typer.Argument(help="An .mcap file that `vla run` wrote.")],
-    rig: Annotated[
-        str | None, typer.Option(help="Try another rig's limits. Default: the log's own.")
-    ] = None,
+    rig: Annotated[str | None, typer.Option(help="Try another rig's limits. Default: the log's own.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run a log through the gate again. Exits 1 if any decision differs."""
@@ -155,8 +143,6 @@ def replay(
         ]
         show(
             asdict(found),
-            "\n".join(
-                lines + [f"  {name}: {count} ticks" for name, count in found.reasons.items()]
-            ),
+            "\n".join(lines + [f"  {name}: {count} ticks" for name, count in found.reasons.items()]),
         )
     raise typer.Exit(int(found.differences > 0))

@@ -42,16 +42,10 @@ class Dataset:
                 )
             self.fps: int = info["fps"]
             self.features = {
-                name: Feature(
-                    f["dtype"], tuple(f["shape"]), tuple(f["names"]) if f.get("names") else None
-                )
+                name: Feature(f["dtype"], tuple(f["shape"]), tuple(f["names"]) if f.get("names") else None)
                 for name, f in info["features"].items()
             }
-            data_path, total, task_count = (
-                info["data_path"],
-                info["total_episodes"],
-                info["total_tasks"],
-            )
+            data_path, total, task_count = (info["data_path"], info["total_episodes"], info["total_tasks"])
         with _reading(root / schema.TASKS):
             tasks = pq.ParquetFile(root / schema.TASKS).read().drop_columns("task_index")
             self.tasks: list[str] = tasks.column(0).to_pylist()[:task_count]
@@ -59,9 +53,7 @@ class Dataset:
         self.episodes: list[EpisodeEntry] = []
         for path in sorted(root.glob("meta/episodes/*/*.parquet")):
             with _reading(path):
-                for row in (
-                    pq.ParquetFile(path).read(_EPISODE_COLUMNS, use_threads=False).to_pylist()
-                ):
+                for row in pq.ParquetFile(path).read(_EPISODE_COLUMNS, use_threads=False).to_pylist():
                     index, length, chunk, file = (row[name] for name in _EPISODE_COLUMNS)
                     if index < total:  # one past the total was never committed
                         data = root / data_path.format(chunk_index=chunk, file_index=file)
@@ -83,14 +75,10 @@ class Dataset:
     def read(self, episode: EpisodeEntry, columns: Sequence[str]) -> dict[str, np.ndarray]:
         """Numbers come as (frames, width). Images stay encoded: see `schema.decode_image`."""
         with _reading(episode.path):
-            table = pq.ParquetFile(episode.path).read(
-                [*{*columns, "episode_index"}], use_threads=False
-            )
+            table = pq.ParquetFile(episode.path).read([*{*columns, "episode_index"}], use_threads=False)
             rows = np.flatnonzero(table["episode_index"].to_numpy() == episode.index)
             if len(rows) != episode.length:
-                raise ValueError(
-                    f"episode {episode.index} has {len(rows)} frames, not {episode.length}"
-                )
+                raise ValueError(f"episode {episode.index} has {len(rows)} frames, not {episode.length}")
             table = table.slice(rows[0], len(rows))
             return {name: _to_numpy(table[name].combine_chunks()) for name in columns}
 
@@ -108,15 +96,5 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        pa.ArrowException,
-    ) as error:
-        raise InputError(
-            f"{path} is missing or damaged ({error}); copy or collect it again"
-        ) from None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
+        raise InputError(f"{path} is missing or damaged ({error}); copy or collect it again") from None

@@ -15,12 +15,7 @@ from vla_drivers.protocols import Image
 from vla_drivers.rig import CameraConfig
 from vla_safety.errors import InputError
 
-INFO, TASKS, STATS, PROVENANCE = (
-    "meta/info.json",
-    "meta/tasks.parquet",
-    "meta/stats.json",
-    "meta/vla.json",
-)
+INFO, TASKS, STATS, PROVENANCE = ("meta/info.json", "meta/tasks.parquet", "meta/stats.json", "meta/vla.json")
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 IMAGE_PREFIX = "observation.images."
@@ -76,16 +71,12 @@ def encode_episode(
         if feature.dtype == "image":
             stats[name] = image_stats(values)
             kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-            arrays[name] = pa.array(
-                [{"bytes": _encode_image(v), "path": None} for v in values], kind
-            )
+            arrays[name] = pa.array([{"bytes": _encode_image(v), "path": None} for v in values], kind)
         else:
             values = values.astype(feature.dtype).reshape(len(values), *feature.shape)
             stats[name], flat = column_stats(values), pa.array(values.ravel())
             arrays[name] = (
-                flat
-                if feature.shape == (1,)
-                else pa.FixedSizeListArray.from_arrays(flat, *feature.shape)
+                flat if feature.shape == (1,) else pa.FixedSizeListArray.from_arrays(flat, *feature.shape)
             )
     return EpisodeData(task, pa.table(arrays), stats)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from vla._files import write_atomically
+from vla._files import is_vacant, write_atomically
 from vla.data import schema
 from vla.data.reader import Dataset
 from vla.data.schema import EpisodeData, Feature, Provenance
@@ -21,23 +21,14 @@ _FILES_IN_A_CHUNK = 1000
 _LOCK = ".lock"
 _BOOKKEEPING = {
     "timestamp": Feature("float32", (1,)),
-    **{
-        name: Feature("int64", (1,))
-        for name in ("frame_index", "episode_index", "index", "task_index")
-    },
+    **{name: Feature("int64", (1,)) for name in ("frame_index", "episode_index", "index", "task_index")},
 }
 # LeRobot reads tasks.parquet with pandas, and takes the text from the table's index.
 _TASK_IS_INDEX = {
     "index_columns": ["task"],
     "column_indexes": [],
     "columns": [
-        {
-            "name": name,
-            "field_name": name,
-            "pandas_type": kind,
-            "numpy_type": held_as,
-            "metadata": None,
-        }
+        {"name": name, "field_name": name, "pandas_type": kind, "numpy_type": held_as, "metadata": None}
         for name, kind, held_as in (("task_index", "int64", "int64"), ("task", "unicode", "object"))
     ],
 }
@@ -50,9 +41,7 @@ class DatasetWriter:
     kill left beyond those totals are removed at the next opening.
     """
 
-    def __init__(
-        self, root: Path, fps: int, features: Mapping[str, Feature], provenance: Provenance
-    ) -> None:
+    def __init__(self, root: Path, fps: int, features: Mapping[str, Feature], provenance: Provenance) -> None:
         self.episodes = self._frames = 0
         self._root, self._fps, self._provenance = root, fps, provenance
         self._features = {**features, **_BOOKKEEPING}
@@ -62,20 +51,14 @@ class DatasetWriter:
 
     def __enter__(self) -> "DatasetWriter":
         root = self._root
-        if (
-            root.exists()
-            and not (root / _LOCK).exists()
-            and not (root / schema.PROVENANCE).exists()
-        ):
-            if not root.is_dir() or any(root.iterdir()):
-                raise InputError(f"{root} holds other files; name a new or empty folder")
+        ours = (root / _LOCK).exists() or (root / schema.PROVENANCE).exists()
+        if not (ours or is_vacant(root)):
+            raise InputError(f"{root} holds other files; name a new or empty folder")
         root.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
         except Timeout:
-            raise InputError(
-                f"another process is writing to {root}; wait, or use another folder"
-            ) from None
+            raise InputError(f"another process is writing to {root}; wait, or use another folder") from None
         try:
             if (root / schema.INFO).exists():
                 self._resume()
@@ -99,9 +82,7 @@ class DatasetWriter:
             "frame_index": frames,
             "episode_index": np.full(len(frames), self.episodes),
             "index": frames + self._frames,
-            "task_index": np.full(
-                len(frames), self._tasks.setdefault(episode.task, len(self._tasks))
-            ),
+            "task_index": np.full(len(frames), self._tasks.setdefault(episode.task, len(self._tasks))),
         }
         numbers = schema.encode_episode(episode.task, columns, _BOOKKEEPING)
         stats = episode.stats | numbers.stats
@@ -115,16 +96,12 @@ class DatasetWriter:
             "data/file_index": file,
             "dataset_from_index": self._frames,
             "dataset_to_index": self._frames + len(frames),
-            **{
-                f"stats/{key}/{name}": v.tolist() for key in stats for name, v in stats[key].items()
-            },
+            **{f"stats/{key}/{name}": v.tolist() for key in stats for name, v in stats[key].items()},
             "meta/episodes/chunk_index": chunk,
             "meta/episodes/file_index": file,
         }
         both = (episode.table, numbers.table)
-        _write_table(
-            data, pa.table({name: table[name] for table in both for name in table.column_names})
-        )
+        _write_table(data, pa.table({name: table[name] for table in both for name in table.column_names}))
         _write_table(meta, pa.Table.from_pylist([row]))
         self._count(stats)
         self.episodes, self._frames = self.episodes + 1, self._frames + len(frames)
@@ -151,16 +128,12 @@ class DatasetWriter:
 
     def _count(self, stats: dict[str, Stats]) -> None:
         old = self._stats
-        self._stats = {
-            key: merge_stats(old[key], new) if old else new for key, new in stats.items()
-        }
+        self._stats = {key: merge_stats(old[key], new) if old else new for key, new in stats.items()}
 
     def _paths(self, episode: int) -> list[Path]:
         chunk, file = divmod(episode, _FILES_IN_A_CHUNK)
         patterns = schema.DATA_PATH, schema.EPISODES_PATH
-        return [
-            self._root / pattern.format(chunk_index=chunk, file_index=file) for pattern in patterns
-        ]
+        return [self._root / pattern.format(chunk_index=chunk, file_index=file) for pattern in patterns]
 
     def _write_totals(self) -> None:
         tasks = pa.table(

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -73,7 +74,8 @@ Probe = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]  # the language's in
 def _probes(spec: PolicySpec, vocabulary: Vocabulary) -> Iterator[Probe]:
     rng = np.random.default_rng(0)
     for sentence in _SENTENCES * 4:
-        inputs = {"state": rng.uniform(-1, 1, (1, len(spec.state.names))).astype(np.float32)}
+        state = rng.uniform(-1, 1, (1, len(spec.state.names))).astype(np.float32)
+        inputs: dict[str, np.ndarray] = {"state": state}
         for name, camera in spec.cameras.items():
             blotches = rng.integers(0, 256, (12, 12, 3), np.uint8)
             inputs[f"image_{name}"] = cv2.resize(blotches, (camera.width, camera.height))[None]
@@ -85,9 +87,7 @@ def _compare(
 ) -> Parity:
     motion, chances = [], []
     for tokens, rest in probes:
-        first, second = (
-            policy({"slots": language(tokens)[0], **rest}) for language, policy in (a, b)
-        )
+        first, second = (policy({"slots": language(tokens)[0], **rest}) for language, policy in (a, b))
         gap = np.abs(spec.actions.undo(first[0]) - spec.actions.undo(second[0]))
         motion.append(gap[..., :-1].max(axis=(0, 1, 2)))
         chances += [
@@ -116,7 +116,7 @@ def _to_onnx(module: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Seque
             verbose=False,
         )
     assert program is not None
-    proto = program.model_proto
+    proto: Any = program.model_proto
     # The exporter notes each node's stack trace, with this machine's paths in it.
     graph = proto.graph
     for item in (

@@ -22,9 +22,7 @@ class DecisionGraph(nn.Module):
 
     def forward(self, slots: Tensor, state: Tensor, *images: Tensor) -> tuple[Tensor, ...]:
         prediction = self.model(slots, state, images)
-        chunks = torch.cat(
-            [prediction.chunks[..., :-1], prediction.chunks[..., -1:].sigmoid()], dim=-1
-        )
+        chunks = torch.cat([prediction.chunks[..., :-1], prediction.chunks[..., -1:].sigmoid()], dim=-1)
         return chunks, prediction.scores, prediction.done.sigmoid(), prediction.points
 
 

@@ -32,9 +32,7 @@ class LanguageEncoder(nn.Module):
         padding = (tokens.abs().amax(-1) == 0).float()
         words = functional.pad(self.project(tokens) * (1 - padding[..., None]), (0, 0, 1, 1))
         trigrams = torch.cat([words[:, :-2], words[:, 1:-1], words[:, 2:]], dim=-1)
-        hidden = (
-            words[:, 1:-1] + self.neighbours(trigrams) + self.positions.weight[: tokens.shape[1]]
-        )
+        hidden = words[:, 1:-1] + self.neighbours(trigrams) + self.positions.weight[: tokens.shape[1]]
         logits: Tensor = self.head(self.transformer(hidden, -1e4 * padding)).float()
         return logits.mT - 1e4 * padding[:, None]
 

@@ -1,5 +1,7 @@
 """Building blocks that export to plain ONNX operators."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -7,11 +9,7 @@ from vla.models.config import HEADS
 
 
 def mlp(*sizes: int) -> nn.Sequential:
-    layers = [
-        layer
-        for pair in zip(sizes, sizes[1:], strict=False)
-        for layer in (nn.Linear(*pair), nn.GELU())
-    ]
+    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.GELU())]
     return nn.Sequential(*layers[:-1])
 
 
@@ -38,9 +36,7 @@ class _Block(nn.Module):
         self.mlp = mlp(width, 2 * width, width)
 
     def forward(self, tokens: Tensor, bias: Tensor | None) -> Tensor:
-        query, key, value = (
-            self.qkv(self.norm1(tokens)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        )
+        query, key, value = self.qkv(self.norm1(tokens)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         with full_precision(tokens):
             logits = query.float() @ key.float().mT * query.shape[-1] ** -0.5
             if bias is not None:

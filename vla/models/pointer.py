@@ -67,11 +67,7 @@ class Pointer(nn.Module):
             place = attention @ patches.places
             near = (patches.distances(place) < _FOCUS_RADIUS**2).float()
             focus = (logits[..., 1:].softmax(-1) * near).sum(-1, keepdim=True)
-            where = torch.cat(
-                [3 * place, (4 * place).sin(), (4 * place).cos(), (10 * place).sin()], -1
-            )
+            where = torch.cat([3 * place, (4 * place).sin(), (4 * place).cos(), (10 * place).sin()], -1)
             seen = found.detach()  # only the pointing loss may say what is there
-            token = self.project(
-                torch.cat([seen * pooled / 2, seen * where, seen, 1 - seen], dim=-1)
-            )
+            token = self.project(torch.cat([seen * pooled / 2, seen * where, seen, 1 - seen], dim=-1))
         return token, torch.cat([place, found, focus], dim=-1)

@@ -17,16 +17,12 @@ class ConvTower(nn.Module):
         self.channels = channels = config.channels
         self.stem = _Conv(3, channels // 2, size=4, stride=4, padding=0)
         self.reduce = _Conv(channels // 2, channels, size=4, stride=2, padding=1)
-        self.blocks = nn.ModuleList(
-            _Conv(channels, channels, 3, 1, 1) for _ in range(config.blocks)
-        )
+        self.blocks = nn.ModuleList(_Conv(channels, channels, 3, 1, 1) for _ in range(config.blocks))
 
     def forward(self, images: Tensor) -> Tensor:
         # bfloat16 holds every grey level exactly, and going straight to it saves a large copy.
         device = images.device.type
-        dtype = (
-            torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
-        )
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         pixels = images.to(dtype).sub_(128).mul_(1 / 64)
         features = self.reduce(self.stem(pixels.permute(0, 3, 1, 2)))
         for block in self.blocks:
@@ -39,9 +35,7 @@ class _Conv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, padding: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(
-            torch.randn(outputs, size * size * inputs) / (size * inputs**0.5)
-        )
+        self.weight = nn.Parameter(torch.randn(outputs, size * size * inputs) / (size * inputs**0.5))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self._shape, self._stride, self._padding = (outputs, size, size, inputs), stride, padding
 

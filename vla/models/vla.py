@@ -39,9 +39,7 @@ class VLA(nn.Module):
         towers = [ConvTower(config.vision) for _ in spec.cameras]
         self.towers = nn.ModuleList(towers)
         self.pointers = nn.ModuleList(
-            Pointer(
-                tower.channels, camera.height // tower.stride, camera.width // tower.stride, width
-            )
+            Pointer(tower.channels, camera.height // tower.stride, camera.width // tower.stride, width)
             for tower, camera in zip(towers, spec.cameras.values(), strict=True)
         )
         self.attribute_query = mlp(embedding, 2 * width, 1 + KEY_WIDTH)

@@ -51,9 +51,7 @@ def open_bundle(folder: Path | None = None) -> Bundle:
     folder = folder or SHIPPED
     path, again = folder / MANIFEST, "copy or export the bundle again"
     if not path.is_file():
-        raise InputError(
-            f"{folder} is no bundle: it has no {MANIFEST}; name a folder made by `vla export`"
-        )
+        raise InputError(f"{folder} is no bundle: it has no {MANIFEST}; name a folder made by `vla export`")
     try:
         data = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError):
@@ -79,9 +77,7 @@ def check_replaceable(folder: Path) -> None:
         raise InputError(f"{folder} holds other files; name a new folder for the bundle")
 
 
-def save_bundle(
-    folder: Path, spec: PolicySpec, model: dict[str, Any], files: Mapping[str, bytes]
-) -> None:
+def save_bundle(folder: Path, spec: PolicySpec, model: dict[str, Any], files: Mapping[str, bytes]) -> None:
     check_replaceable(folder)
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     manifest = Manifest(spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"

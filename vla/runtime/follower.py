@@ -9,12 +9,17 @@ import numpy as np
 from vla.runtime.types import ActionChunk, ActionSpace
 from vla_drivers.rig import Rig
 from vla_safety.ik import solve_ik
+from vla_safety.monitors import is_sane
 from vla_safety.poses import follow_steps
 from vla_safety.types import Array, Command
 
 MAX_CHUNK_LENGTH = 1000
 _BLEND = 0.15  # seconds over which the gap between two chunks closes
 _RAMP_IN = 1.0  # seconds over which a run's speed rises from nothing to the joints' limits
+
+
+class InvalidChunk(ValueError):
+    """A chunk that cannot be executed at all."""
 
 
 @dataclass(frozen=True)
@@ -27,19 +32,8 @@ class Plan:
     @staticmethod
     def of(chunk: ActionChunk, rig: Rig) -> "Plan":
         """Solves inverse kinematics, so it belongs off the control thread. Slow mode stretches time."""
-        actions, anchor = chunk.actions, chunk.anchor.joints
-        width = 7 if chunk.space is ActionSpace.TOOL_STEPS else len(rig.home) + 1
-        if (
-            actions.ndim != 2
-            or actions.shape[1] != width
-            or not 0 < len(actions) <= MAX_CHUNK_LENGTH
-        ):
-            raise ValueError(
-                f"its actions have shape {actions.shape}, not (1..{MAX_CHUNK_LENGTH}, {width})"
-            )
-        if not (np.abs(actions).max() < 1e3 and 0 < chunk.period <= 1):
-            raise ValueError("its actions or their period are not finite, or absurdly large")
-        waypoints = actions[:, :-1]
+        _check(chunk, len(rig.home))
+        anchor, waypoints = chunk.anchor.joints, chunk.actions[:, :-1]
         if chunk.space is ActionSpace.TOOL_STEPS:
             poses = follow_steps(rig.chain.tool_pose(anchor), waypoints)
             waypoints = solve_ik(rig.chain, poses, anchor, rig.home)
@@ -56,9 +50,7 @@ class Plan:
         position = min(elapsed, self.duration) / self.chunk.period
         step = min(max(int(position - 1e-6), 0), len(self.joints) - 2)
         start, end = self.joints[step : step + 2]
-        return Command(
-            start + (position - step) * (end - start), float(self.chunk.actions[step, -1])
-        )
+        return Command(start + (position - step) * (end - start), float(self.chunk.actions[step, -1]))
 
 
 class Follower:
@@ -75,7 +67,12 @@ class Follower:
         self._newest = float(np.nextafter(now, -np.inf))  # nothing from before this may run
         self._moving_ticks: deque[float] = deque(maxlen=round(self._max_age / self._tick) + 1)
         self._elapsed = self._began = self._moved_for = 0.0
-        self._gap = np.zeros_like(start.joints)
+        self._gap = self._gap_left = np.zeros_like(start.joints)
+
+    @property
+    def anchor(self) -> Command:
+        """Where the plan has the arm now. A blend is left out, or its gap would echo in later chunks."""
+        return Command(self.target.joints - self._gap_left, self.target.gripper)
 
     def offer(self, plan: Plan, now: float) -> str | None:
         """Switch to `plan`, or say why it will never run.
@@ -93,7 +90,7 @@ class Follower:
         if elapsed >= plan.duration:
             return "over before it arrived"
         self._plan, self._elapsed, self._began, self.finished = plan, elapsed, elapsed, False
-        self._gap = self.target.joints - plan.at(elapsed).joints
+        self._gap = self._gap_left = self.target.joints - plan.at(elapsed).joints
         return None
 
     def advance(self, now: float) -> Command:
@@ -105,8 +102,18 @@ class Follower:
         self._moved_for += self._tick
         wanted = self._plan.at(self._elapsed)
         share = min((self._elapsed - self._began) / _BLEND, 1.0)
-        step = wanted.joints + (1 - share**2 * (3 - 2 * share)) * self._gap - self.target.joints
+        self._gap_left = (1 - share**2 * (3 - 2 * share)) * self._gap
+        step = wanted.joints + self._gap_left - self.target.joints
         excess = np.abs(step / self._largest_step).max() / min(self._moved_for / _RAMP_IN, 1.0)
         self.target = Command(self.target.joints + step / max(excess, 1.0), wanted.gripper)
         self.finished = self._elapsed > self._plan.duration - 1e-9 and share == 1 and excess <= 1
         return self.target
+
+
+def _check(chunk: ActionChunk, joints: int) -> None:
+    actions, width = chunk.actions, 7 if chunk.space is ActionSpace.TOOL_STEPS else joints + 1
+    shape: tuple[int, ...] = getattr(actions, "shape", ())
+    if shape[1:] != (width,) or not 0 < shape[0] <= MAX_CHUNK_LENGTH:
+        raise InvalidChunk(f"its actions are not an array of 1 to {MAX_CHUNK_LENGTH} rows of {width}")
+    if not (is_sane(actions, shape) and is_sane(chunk.anchor.joints, (joints,)) and 0 < chunk.period <= 1):
+        raise InvalidChunk("its actions, anchor or period are not finite, or absurdly large")

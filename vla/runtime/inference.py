@@ -32,9 +32,7 @@ class Inference(Protocol):
 class InlineInference:
     """Decides at once, and holds the answer back for `latency()` simulated seconds."""
 
-    def __init__(
-        self, policy: Policy, rig: Rig, latency: Callable[[], float] = lambda: 0.0
-    ) -> None:
+    def __init__(self, policy: Policy, rig: Rig, latency: Callable[[], float] = lambda: 0.0) -> None:
         self._policy, self._rig, self._latency = policy, rig, latency
         self._answer: Answer | None = None
         self._due = 0.0

@@ -29,26 +29,20 @@ _Entry = tuple[float, Callable[[], Iterable[tuple[str, Message]]]]
 
 
 def default_log_folder() -> Path:
-    return (
-        Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "vla" / "logs"
-    )
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "vla" / "logs"
 
 
 def new_log_file(folder: Path, keep_bytes: int = MAX_FOLDER_BYTES - MAX_LOG_BYTES) -> Path:
     """A name for the next log, after deleting the oldest logs beyond `keep_bytes`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for path in sorted(
-            (p for p in folder.iterdir() if _OUR_NAME.fullmatch(p.name)), reverse=True
-        ):
+        for path in sorted((p for p in folder.iterdir() if _OUR_NAME.fullmatch(p.name)), reverse=True):
             with suppress(FileNotFoundError):  # another run may be tidying too
                 keep_bytes -= path.stat().st_size
                 if keep_bytes < 0:
                     path.unlink()
     except OSError as error:
-        raise InputError(
-            f"cannot keep logs in {folder}: {error.strerror}; name another --log-dir"
-        ) from None
+        raise InputError(f"cannot keep logs in {folder}: {error.strerror}; name another --log-dir") from None
     return folder / f"run-{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z.mcap"
 
 
@@ -65,9 +59,7 @@ class RunLog:
         self._entries: queue.SimpleQueue[_Entry | None] = queue.SimpleQueue()
         self._channels: dict[str, int] = {}
         self._failed = False
-        self._add(
-            arm.clock.now(), lambda: [(log_format.RUN, log_format.encode_run(arm.rig, instruction))]
-        )
+        self._add(arm.clock.now(), lambda: [(log_format.RUN, log_format.encode_run(arm.rig, instruction))])
         self._thread = threading.Thread(target=self._work, name="run log", daemon=True)
         self._thread.start()
 
@@ -113,9 +105,7 @@ class RunLog:
 
     def _write(self, writer: Writer, time: float, topic: str, message: Message) -> None:
         image = topic.startswith(log_format.CAMERA)
-        if topic != log_format.RESULT and self._file.tell() > self._max_bytes * (
-            0.75 if image else 0.95
-        ):
+        if topic != log_format.RESULT and self._file.tell() > self._max_bytes * (0.75 if image else 0.95):
             return
         if topic not in self._channels:
             name = "foxglove.CompressedImage" if image else f"vla{topic.replace('/', '.')}"
@@ -124,6 +114,4 @@ class RunLog:
             )
             self._channels[topic] = writer.register_channel(topic, "json", schema)
         nanoseconds = round(time * 1e9)
-        writer.add_message(
-            self._channels[topic], nanoseconds, json.dumps(message).encode(), nanoseconds
-        )
+        writer.add_message(self._channels[topic], nanoseconds, json.dumps(message).encode(), nanoseconds)

@@ -68,9 +68,7 @@ def decode_tick(message: Message) -> Tick:
         frame_time=None if frame_time is None else float(frame_time),
         request=request and Command(**_decode(request)),
         stop=stop and Stop(Reason(stop["reason"]), stop["detail"]),
-        decision=Decision(
-            Command(**_decode(message["sent"])), tuple(map(Reason, message["reasons"]))
-        ),
+        decision=Decision(Command(**_decode(message["sent"])), tuple(map(Reason, message["reasons"]))),
     )
 
 
@@ -99,14 +97,8 @@ def encode_images(answer: Answer) -> Iterator[tuple[str, Message]]:
     seconds, nanoseconds = divmod(round(answer.observation.time * 1e9), 10**9)
     for camera, image in answer.observation.images.items():
         jpeg = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1]
-        timestamp, data = (
-            {"sec": seconds, "nsec": nanoseconds},
-            base64.b64encode(jpeg.tobytes()).decode(),
-        )
-        yield (
-            CAMERA + camera,
-            {"timestamp": timestamp, "frame_id": camera, "format": "jpeg", "data": data},
-        )
+        timestamp, data = ({"sec": seconds, "nsec": nanoseconds}, base64.b64encode(jpeg.tobytes()).decode())
+        yield (CAMERA + camera, {"timestamp": timestamp, "frame_id": camera, "format": "jpeg", "data": data})
 
 
 def schema_of(value: object, key: str = "") -> Message:
@@ -119,9 +111,7 @@ def schema_of(value: object, key: str = "") -> Message:
     if isinstance(value, list):
         return {"type": "array", "items": schema_of(value[0] if value else "")}
     if isinstance(value, str):
-        return (
-            {"type": "string", "contentEncoding": "base64"} if key == "data" else {"type": "string"}
-        )
+        return {"type": "string", "contentEncoding": "base64"} if key == "data" else {"type": "string"}
     return {"type": "boolean" if isinstance(value, bool) else "number"}
 
 

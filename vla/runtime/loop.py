@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from vla.runtime.follower import Follower
+from vla.runtime.follower import Follower, InvalidChunk, Plan
 from vla.runtime.inference import Answer, Inference
 from vla.runtime.types import Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera
 from vla_safety.types import Reason
+
+_RETRY = 0.1  # seconds before a policy that failed is asked again
 
 
 class Outcome(str, Enum):
@@ -43,7 +45,8 @@ class ControlLoop:
         arm, started = self._arm, self._arm.clock.now()
         self._follower = Follower(arm.decision.command, started, arm.rig)
         self._steps, self._moving, self._thinking, self._slow = 0, False, False, False
-        self._next_look = self._busy_until = started
+        self._started = self._next_look = self._busy_until = started
+        self._rejection: str | None = None  # of the last answer
         try:
             while not arm.stopped:
                 now = arm.clock.now()
@@ -56,12 +59,10 @@ class ControlLoop:
                     return result
                 if now - self._busy_until > self._limits.policy_timeout:
                     silence = f"no usable chunk for {self._limits.policy_timeout:g} s"
-                    arm.stop(silence, Reason.POLICY_TIMEOUT)
+                    arm.stop("; ".join(filter(None, [silence, self._rejection])), Reason.POLICY_TIMEOUT)
                 frame_time = min((c.newest_time() for c in self._cameras.values()), default=None)
                 arm.tick(self._follower.advance(now), frame_time)
-            return self._result(
-                Outcome.STOPPED, f"{arm.stopped.reason.value}: {arm.stopped.detail}"
-            )
+            return self._result(Outcome.STOPPED, f"{arm.stopped.reason.value}: {arm.stopped.detail}")
         except BaseException as error:
             arm.stop(f"interrupted by {type(error).__name__}")
             raise
@@ -81,32 +82,39 @@ class ControlLoop:
             arm.stop(f"cannot read a camera: {error}", Reason.CAMERA_TIMEOUT)
             return
         # Anchor on what was sent while the gate blocks, or the target would run off without the arm.
-        commanded = arm.decision.command if arm.decision.blocked else self._follower.target
+        commanded = arm.decision.command if arm.decision.blocked else self._follower.anchor
         self._inference.submit(Observation(now, instruction, images, arm.state, commanded))
         self._thinking = True
 
     def _take(self, answer: Answer, now: float) -> Result | None:
+        if answer.observation.time < self._started:  # a late answer to an earlier run
+            return None
         self._thinking, self._steps, plan = False, self._steps + 1, answer.plan
-        result, rejection = None, None
-        if isinstance(plan, Exception):
-            rejection = f"the policy failed: {plan}"
-            self._arm.stop(rejection, Reason.INVALID_COMMAND)
+        result = None
+        if isinstance(plan, InvalidChunk):
+            self._rejection = f"the policy sent nonsense: {plan}"
+            self._arm.stop(self._rejection, Reason.INVALID_COMMAND)
+        elif isinstance(plan, Exception):  # as good as silence: the arm rests, and it is asked again
+            self._rejection, self._next_look = f"the policy failed: {plan!r}", now + _RETRY
         elif plan.chunk.refusal and not self._moving:
-            result, rejection = self._result(Outcome.REFUSED, plan.chunk.refusal), "refused"
+            self._rejection, result = "refused", self._result(Outcome.REFUSED, plan.chunk.refusal)
         else:
-            rejection = self._follower.offer(plan, now)
-            # A chunk must last while it is computed and then while the next one is.
-            self._slow = 2 * (now - answer.observation.time) > plan.duration
-            self._next_look = (
-                answer.observation.time + plan.chunk.period - self._arm.rig.limits.tick / 2
-            )
-            if rejection is None:
-                self._moving, self._busy_until = True, now + plan.duration
-                if plan.chunk.done:
-                    result = self._result(Outcome.UNVERIFIED, "the policy says that it is done")
+            result = self._follow(plan, answer.observation.time, now)
         for listener in self.listeners:
-            listener(answer, rejection)
+            listener(answer, self._rejection)
         return result
+
+    def _follow(self, plan: Plan, observed: float, now: float) -> Result | None:
+        self._rejection = self._follower.offer(plan, now)
+        # To keep moving, a chunk must last while it is computed and then while the next one is.
+        self._slow = 2 * (now - observed) > plan.duration
+        self._next_look = observed + plan.chunk.period - self._arm.rig.limits.tick / 2
+        if self._rejection:
+            return None
+        self._moving, self._busy_until = True, now + plan.duration
+        return (
+            self._result(Outcome.UNVERIFIED, "the policy says that it is done") if plan.chunk.done else None
+        )
 
     def _result(self, outcome: Outcome, reason: str) -> Result:
         return Result(outcome, reason, self._steps)

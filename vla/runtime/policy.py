@@ -37,36 +37,26 @@ class LearnedPolicy:
 
     def prepare(self, instruction: str) -> None:
         home = self._rig.home
-        images = {
-            n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self._spec.cameras.items()
-        }
+        images = {n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self._spec.cameras.items()}
         self.decide(
-            Observation(
-                0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0)
-            )
+            Observation(0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
         )
 
     def inputs(self, observation: Observation) -> dict[str, np.ndarray]:
         """What the policy's graph is given."""
         spec = self._spec
-        state = state_vector(
-            spec.action_space, self._rig.chain, observation.state, observation.commanded
-        )
+        state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
         inputs = {
             "slots": self._understand(observation.instruction)[0],
             "state": spec.state.apply(state)[None],
         }
         for name, camera in spec.cameras.items():
-            inputs[f"image_{name}"] = fit_image(
-                observation.images[name], camera.height, camera.width
-            )[None]
+            inputs[f"image_{name}"] = fit_image(observation.images[name], camera.height, camera.width)[None]
         return inputs
 
     def decide(self, observation: Observation) -> ActionChunk:
         spec = self._spec
-        chunks, scores, done, points = (
-            output[0] for output in self._policy(self.inputs(observation))
-        )
+        chunks, scores, done, points = (output[0] for output in self._policy(self.inputs(observation)))
         chunk = chunks[scores.argmax()]
         if spec.action_space is ActionSpace.TOOL_STEPS:  # no step larger than any in training
             chunk = chunk.clip(-1, 1)
@@ -88,9 +78,7 @@ class LearnedPolicy:
         words = instruction_words(instruction)
         tokens = self._vocabulary.encode([words], MAX_TOKENS)
         slots, attention = self._language({"tokens": tokens.vectors})
-        chosen = [
-            tokens.words[0, row > row.max() / 2] if row.sum() > 0.5 else [] for row in attention[0]
-        ]
+        chosen = [tokens.words[0, (row > row.max() / 2) & (row.sum() > 0.5)] for row in attention[0]]
         return slots, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
 
 

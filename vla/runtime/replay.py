@@ -55,18 +55,14 @@ def replay(path: Path, rig: Rig | None = None) -> Replay:
         ) from None
 
     decisions = list(decide_again((rig or recorded).gate(), ticks))
-    differing = [
-        tick.time for tick, new in zip(ticks, decisions, strict=True) if _differ(tick.decision, new)
-    ]
+    differing = [tick.time for tick, new in zip(ticks, decisions, strict=True) if _differ(tick.decision, new)]
     return Replay(
         instruction=instruction,
         outcome=outcome,
         ticks=len(ticks),
         differences=len(differing),
         first_difference=differing[0] - ticks[0].time if differing else None,
-        reasons=dict(
-            Counter(reason.value for decision in decisions for reason in decision.reasons)
-        ),
+        reasons=dict(Counter(reason.value for decision in decisions for reason in decision.reasons)),
     )
 
 
@@ -85,9 +81,7 @@ def read_messages(path: Path) -> Iterator[tuple[str, log_format.Message]]:
     """Each topic and message, as far as the file is whole."""
     size = path.stat().st_size
     if size > 2 * MAX_LOG_BYTES:
-        raise InputError(
-            f"{path} is over {2 * MAX_LOG_BYTES:,} bytes, which no run log is; check the path"
-        )
+        raise InputError(f"{path} is over {2 * MAX_LOG_BYTES:,} bytes, which no run log is; check the path")
     topics = {}
     with path.open("rb") as file:
         try:
@@ -103,7 +97,6 @@ def read_messages(path: Path) -> Iterator[tuple[str, log_format.Message]]:
 
 def _differ(a: Decision, b: Decision) -> bool:
     same = (
-        a.command.gripper == b.command.gripper
-        and np.abs(a.command.joints - b.command.joints).max() < _SAME
+        a.command.gripper == b.command.gripper and np.abs(a.command.joints - b.command.joints).max() < _SAME
     )
     return not (same and a.reasons == b.reasons)

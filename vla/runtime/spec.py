@@ -23,9 +23,7 @@ class Normalisation(Config):
 
     @model_validator(mode="after")
     def _one_range_each(self) -> "Normalisation":
-        if not len(self.names) == len(self.q01) == len(self.q99) or np.any(
-            np.less_equal(self.q99, self.q01)
-        ):
+        if not len(self.names) == len(self.q01) == len(self.q99) or np.any(np.less_equal(self.q99, self.q01)):
             raise ValueError("each name needs a q01, and a q99 above it")
         return self
 
@@ -68,10 +66,7 @@ class PolicySpec(Config):
         space, chain = self.action_space, rig.chain
         pairs: dict[str, tuple[object, object]] = {
             "units": (self.units, UNITS),
-            "robot": (
-                rig.robot_name if rig.robot_name in self.robots else self.robots,
-                rig.robot_name,
-            ),
+            "robot": (rig.robot_name if rig.robot_name in self.robots else self.robots, rig.robot_name),
             "joints": (self.joints, list(chain.names)),
             "state": (self.state.names, state_names(space, chain)),
             "actions": (self.actions.names, action_names(space, chain)),
@@ -79,10 +74,7 @@ class PolicySpec(Config):
         for name, camera in self.cameras.items():
             found = rig.config.cameras.get(name)
             has = found and _describe(found.link is None, found.width, found.height)
-            pairs[f"camera {name!r}"] = (
-                _describe(camera.fixed, camera.width, camera.height),
-                has or "none",
-            )
+            pairs[f"camera {name!r}"] = (_describe(camera.fixed, camera.width, camera.height), has or "none")
         for what, (expected, actual) in pairs.items():
             if expected != actual:
                 raise InputError(

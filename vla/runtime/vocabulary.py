@@ -33,8 +33,7 @@ class Vocabulary:
     def encode(self, sentences: Sequence[Sequence[str]], length: int | None = None) -> Tokens:
         """Each sentence is a list of words. The length defaults to the longest's."""
         encoded = [
-            self.tokenizer.encode(s, is_pretokenized=True, add_special_tokens=False)
-            for s in sentences
+            self.tokenizer.encode(s, is_pretokenized=True, add_special_tokens=False) for s in sentences
         ]
         longest = max(len(sentence.ids) for sentence in encoded)
         if length is not None and longest > length:

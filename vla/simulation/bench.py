@@ -30,16 +30,11 @@ def bench(rig: Rig, bundle: Path | None, episodes: int) -> dict[str, object]:
     for seed in range(episodes):
         started = time.perf_counter()
         observations, ticks = _record(rig, policies["policy"], seed)
-        simulated, spent = (
-            simulated + len(ticks) * rig.limits.tick,
-            spent + time.perf_counter() - started,
-        )
+        simulated, spent = (simulated + len(ticks) * rig.limits.tick, spent + time.perf_counter() - started)
         # Taking turns by the episode gives both the same machine.
         for name, policy in policies.items():
             policy.prepare(observations[0].instruction)
-            seconds[name] += [
-                _timed(partial(policy.decide, observation)) for observation in observations
-            ]
+            seconds[name] += [_timed(partial(policy.decide, observation)) for observation in observations]
         decisions = decide_again(rig.gate(), ticks)
         seconds["gate"] += [_timed(partial(next, decisions)) for _ in ticks]
 

@@ -123,10 +123,7 @@ class _Recorder:
         self._noise = _NOISE_MEMORY * self._noise + fresh
         self._fumbling = 2 if self._spread and self._rng.random() < _FUMBLE else self._fumbling - 1
         gripper = chunk.actions[0, 6]
-        action = [
-            *(chunk.actions[0, :6] + self._noise),
-            1 - gripper if self._fumbling > 0 else gripper,
-        ]
+        action = [*(chunk.actions[0, :6] + self._noise), 1 - gripper if self._fumbling > 0 else gripper]
         return replace(chunk, actions=np.array([action]))
 
     def _record(self, observation: Observation, clean: ActionChunk, executed: ActionChunk) -> None:
@@ -142,10 +139,7 @@ class _Recorder:
             "arm.executed_action": self._first_action(executed),
             "labels.kinds": _padded([[THINGS.index(thing)] for thing in things], -1),
             "labels.poses": _padded([world.pose_of(thing) for thing in things], 0),
-            **{
-                f"labels.sightings.{n}": _padded(c.sightings(), 0)
-                for n, c in self._episode.cameras.items()
-            },
+            **{f"labels.sightings.{n}": _padded(c.sightings(), 0) for n, c in self._episode.cameras.items()},
             "labels.task": [things.index(task.object), things.index(task.target)],
             "labels.done": clean.done,
         }
@@ -160,6 +154,4 @@ class _Recorder:
 
 def _padded(rows: object, fill: int) -> np.ndarray:
     table = np.asarray(rows)
-    return np.concatenate(
-        [table, np.full((MOST_THINGS - len(table), table.shape[1]), fill)]
-    ).ravel()
+    return np.concatenate([table, np.full((MOST_THINGS - len(table), table.shape[1]), fill)]).ravel()

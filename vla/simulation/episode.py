@@ -64,9 +64,7 @@ class Episode:
         result = loop.run(self.trial.instruction, self._time_limit)
 
         if referee is None:
-            still = (
-                not len(self.audit.joints) or np.ptp(self.audit.joints, axis=0).max() < _MOTIONLESS
-            )
+            still = not len(self.audit.joints) or np.ptp(self.audit.joints, axis=0).max() < _MOTIONLESS
             success, stage = result.outcome is Outcome.REFUSED and bool(still), "not_refused"
         elif result.outcome in (Outcome.REFUSED, Outcome.STOPPED):
             success, stage = False, result.outcome.value
@@ -78,9 +76,7 @@ class Episode:
             if success:
                 result = Result(Outcome.SUCCESS, "the simulator confirms it", result.steps)
             else:
-                result = Result(
-                    Outcome.FAILED, f"{result.reason}; it went wrong at: {stage}", result.steps
-                )
+                result = Result(Outcome.FAILED, f"{result.reason}; it went wrong at: {stage}", result.steps)
         return Verdict(
             result=result,
             success=success,

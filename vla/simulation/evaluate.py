@@ -61,13 +61,9 @@ def score(evaluation: Evaluation, seed: int) -> Score:
     for trial in trials:
         with Episode(evaluation.rig, trial) as episode:
             policy: Policy = (
-                ScriptedExpert(episode)
-                if evaluation.expert
-                else load_policy(evaluation.bundle, episode.rig)
+                ScriptedExpert(episode) if evaluation.expert else load_policy(evaluation.bundle, episode.rig)
             )
-            verdicts.append(
-                episode.play(_Blindfolded(policy) if evaluation.blank_images else policy)
-            )
+            verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
     return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
 
 

@@ -19,8 +19,6 @@ class ScriptedExpert:
     def decide(self, observation: Observation) -> ActionChunk:
         time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
         if self._task is None:
-            return ActionChunk(
-                time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task"
-            )
+            return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
         advice = advise(self._world, self._task, anchor)
         return ActionChunk(time, anchor, advice.action[None], space, PERIOD, advice.done)

@@ -62,33 +62,17 @@ def run_trial(rig: Rig, policy: Policy, trial: Trial, options: RunOptions) -> Ru
         arm = GatedArm(DryRunRobot(episode.robot) if options.dry_run else episode.robot, clock, rig)
         log = stack.enter_context(closing(RunLog(path.open("xb"), arm, trial.instruction)))
         loop = ControlLoop(arm, cameras, inference)
-        arm.listeners += [
-            log.tick,
-            lambda tick: lateness.append(tick.lateness),
-            *(m.update for m in mirrors),
-        ]
-        loop.listeners += [
-            log.answer,
-            footage.answer,
-            lambda answer, _: seconds.append(answer.seconds),
-        ]
-        if (
-            options.gui and not options.real_time
-        ):  # the same run as without a window, at a pace to watch
+        arm.listeners += [log.tick, lambda tick: lateness.append(tick.lateness), *(m.update for m in mirrors)]
+        loop.listeners += [log.answer, footage.answer, lambda answer, _: seconds.append(answer.seconds)]
+        if options.gui and not options.real_time:  # the same run as without a window, at a pace to watch
             began = time.monotonic()
-            arm.listeners.append(
-                lambda tick: time.sleep(max(began + tick.time - time.monotonic(), 0.0))
-            )
+            arm.listeners.append(lambda tick: time.sleep(max(began + tick.time - time.monotonic(), 0.0)))
         with arm:
             result = episode.judge(arm, loop).result
         if options.dry_run and result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED):
             result = Result(
-                Outcome.UNVERIFIED,
-                "dry run: nothing moved; the log shows what would have",
-                result.steps,
+                Outcome.UNVERIFIED, "dry run: nothing moved; the log shows what would have", result.steps
             )
         log.result(result)
-        frames = (
-            list(footage.frames(f"{result.outcome.value}: {result.reason}")) if options.film else []
-        )
+        frames = list(footage.frames(f"{result.outcome.value}: {result.reason}")) if options.film else []
     return Run(result, path, seconds, lateness, frames)

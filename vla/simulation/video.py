@@ -17,9 +17,7 @@ from vla_sim.world import World
 
 _FPS = 10
 _CODECS = {".mp4": "mp4v", ".webm": "VP80", ".gif": None}
-_VIEW = CameraConfig(
-    width=448, height=336, fov=0.62, position=(1.22, -0.62, 0.72), look_at=(0.45, 0.0, 0.12)
-)
+_VIEW = CameraConfig(width=448, height=336, fov=0.62, position=(1.22, -0.62, 0.72), look_at=(0.45, 0.0, 0.12))
 _PANEL, _BANNER = 192, 56  # pixels
 _DARK, _WHITE, _GREY = (24, 26, 30), (245, 245, 245), (170, 175, 185)
 _MARKS = (cv2.MARKER_CROSS, cv2.MARKER_SQUARE)  # object, target
@@ -48,9 +46,7 @@ class Footage:
 
 def check_video_path(path: Path) -> None:
     if path.suffix.lower() not in _CODECS or path.is_dir():
-        raise InputError(
-            f"cannot save a video as {path}; name a file that ends in {', '.join(_CODECS)}"
-        )
+        raise InputError(f"cannot save a video as {path}; name a file that ends in {', '.join(_CODECS)}")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
@@ -93,7 +89,5 @@ def _compose(view: Image, answer: Answer, ending: str) -> Image:
     lines = textwrap.wrap(answer.observation.instruction, 66, max_lines=1, placeholder=" ...")
     for text, baseline, colour in (("".join(lines), 23, _WHITE), (ending, 46, _GREY)):
         printable = text.encode("ascii", "replace").decode()
-        cv2.putText(
-            frame, printable, (10, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA
-        )
+        cv2.putText(frame, printable, (10, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
     return frame

@@ -48,9 +48,7 @@ class Batches:
         device: torch.device,
     ) -> None:
         self._spec, self._chunk, self._config, self._device = spec, chunk, config, device
-        self._episodes = [
-            (dataset, episode) for dataset in datasets for episode in dataset.episodes
-        ]
+        self._episodes = [(dataset, episode) for dataset in datasets for episode in dataset.episodes]
         self._windows = -(-len(self._episodes) // config.episodes_in_memory)
         frames = sum(dataset.frames for dataset in datasets)
         self._steps_in_window = max(frames // (self._windows * config.batch_size), 1)
@@ -70,9 +68,7 @@ class Batches:
         ahead = rows[:, None] + np.arange(self._chunk)
         last = columns["last"][rows]
         state, roles = columns["observation.state"][rows], columns["labels.task"][rows]
-        places = columns["labels.poses"][rows].reshape(size, -1, 7)[
-            np.arange(size)[:, None], roles, :3
-        ]
+        places = columns["labels.poses"][rows].reshape(size, -1, 7)[np.arange(size)[:, None], roles, :3]
         views = [self._view(name, camera, rows, rng) for name, camera in spec.cameras.items()]
 
         def tensor(values: np.ndarray) -> Tensor:
@@ -93,9 +89,7 @@ class Batches:
 
     def _load(self, window: int) -> None:
         epoch, part = divmod(window, self._windows)
-        shuffled = np.random.default_rng([self._config.seed, epoch]).permutation(
-            len(self._episodes)
-        )
+        shuffled = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._episodes))
         names = [
             "observation.state",
             "action",
@@ -106,9 +100,7 @@ class Batches:
             "labels.done",
         ]
         names += [
-            key
-            for camera in self._spec.cameras
-            for key in (image_key(camera), f"labels.sightings.{camera}")
+            key for camera in self._spec.cameras for key in (image_key(camera), f"labels.sightings.{camera}")
         ]
         self._columns: dict[str, np.ndarray] = {}
         episodes, starts = [], [0]
@@ -117,9 +109,7 @@ class Batches:
             episode = dataset.read(entry, names)
             starts.append(starts[-1] + entry.length)
             episode["last"] = np.full(entry.length, starts[-1] - 1)
-            episode["task"] = np.array(
-                [dataset.tasks[task] for task in episode["task_index"][:, 0]], object
-            )
+            episode["task"] = np.array([dataset.tasks[task] for task in episode["task_index"][:, 0]], object)
             episodes.append(episode)
         self._columns = {
             name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]
@@ -142,9 +132,7 @@ class Batches:
             padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
             shifted = padded[reach - down :, reach - right :][:height, :width]
             noise = self._noise[_NOISE[rng.integers(len(_NOISE))]][rng.integers(3 * image.size) :]
-            images[index] = cv2.add(
-                shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U
-            )
+            images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
         sightings = self._columns[f"labels.sightings.{name}"][rows].reshape(len(rows), -1, 3)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)
         return images, sightings

@@ -30,14 +30,10 @@ class Checkpoint:
             optimiser.load_state_dict(saved)
 
     def _under(self, prefix: str) -> dict[str, Tensor]:
-        return {
-            key.removeprefix(prefix): t for key, t in self.tensors.items() if key.startswith(prefix)
-        }
+        return {key.removeprefix(prefix): t for key, t in self.tensors.items() if key.startswith(prefix)}
 
 
-def save_checkpoint(
-    path: Path, step: int, model: nn.Module, optimisers: Sequence[Optimizer]
-) -> None:
+def save_checkpoint(path: Path, step: int, model: nn.Module, optimisers: Sequence[Optimizer]) -> None:
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for number, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
@@ -51,11 +47,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             metadata, names = file.metadata() or {}, file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"cannot read the checkpoint {path} ({error}); copy it again, or train"
-        ) from None
+        raise InputError(f"cannot read the checkpoint {path} ({error}); copy it again, or train") from None
     if metadata.get("version") != _VERSION:
-        raise InputError(
-            f"{path} has format version {metadata.get('version')}; upgrade vla-controller"
-        )
+        raise InputError(f"{path} has format version {metadata.get('version')}; upgrade vla-controller")
     return Checkpoint(int(metadata["step"]), tensors)

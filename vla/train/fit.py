@@ -80,7 +80,8 @@ class Trainer:
 
 def _optimisers(model: nn.Module) -> list[Optimizer]:
     """Muon for the hidden matrices, and AdamW for the rest."""
-    matrices, others = [], []
+    matrices: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
             hidden = parameter.ndim == 2 and not name.endswith(("head.weight", "positions.weight"))

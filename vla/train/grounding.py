@@ -35,13 +35,9 @@ class Questions:
 
 def draw_questions(vocabulary: Vocabulary, other: OtherWords, rng: Generator) -> Questions:
     asked = [
-        (name_of(thing, rng), [thing])
-        for pair in zip(_OBJECTS, _TARGETS, strict=True)
-        for thing in pair
+        (name_of(thing, rng), [thing]) for pair in zip(_OBJECTS, _TARGETS, strict=True) for thing in pair
     ]
-    asked += [
-        _odd_phrase(role, other, rng) for _ in range(_ODD_PAIRS) for role in (_OBJECTS, _TARGETS)
-    ]
+    asked += [_odd_phrase(role, other, rng) for _ in range(_ODD_PAIRS) for role in (_OBJECTS, _TARGETS)]
     tokens = vocabulary.encode([[word] for name, _ in asked for word in (name.colour, name.shape)])
     slots = as_slot(torch.from_numpy(tokens.vectors).sum(dim=1))
     meanings = np.zeros((len(asked), len(THINGS) + 1), np.float32)
@@ -63,9 +59,7 @@ def _odd_phrase(role: list[Thing], other: OtherWords, rng: Generator) -> tuple[T
     return name_of(pick([unfit for unfit in THINGS if unfit not in role], rng), rng), []
 
 
-def pointing_losses(
-    patches: Patches, queries: Tensor, fits: Tensor, sightings: Tensor
-) -> dict[str, Tensor]:
+def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: Tensor) -> dict[str, Tensor]:
     """Queries (B, Q, 1 + K); `fits` (B, Q, T) says which of the things each one means."""
     places, pixels = sightings[..., :2], sightings[..., 2]
     clear = (pixels >= _GLIMPSE).float()

@@ -40,10 +40,7 @@ class LanguageLosses:
         tokens = self._vocabulary.encode([[word for word, _ in sentence] for sentence in sentences])
         words, vectors = tokens.words[:, :MAX_TOKENS], tokens.vectors[:, :MAX_TOKENS]
         slots = np.array(
-            [
-                [s[w][1] if w >= 0 else _NO_SLOT for w in row]
-                for s, row in zip(sentences, words, strict=True)
-            ]
+            [[s[w][1] if w >= 0 else _NO_SLOT for w in row] for s, row in zip(sentences, words, strict=True)]
         )
         wanted = slots[:, None] == np.arange(SLOTS)[:, None]
         wanted = np.concatenate([~wanted.any(axis=2, keepdims=True), wanted], axis=2)
@@ -86,9 +83,7 @@ class LanguageLosses:
 def _tag(sentence: grammar.Sentence) -> Tagged:
     tagged: Tagged = []
     position = 0
-    for (start, end), slot in sorted(
-        (span, slot) for slot, span in enumerate(sentence.spans) if span
-    ):
+    for (start, end), slot in sorted((span, slot) for slot, span in enumerate(sentence.spans) if span):
         tagged += [(word, _NO_SLOT) for word in split_words(sentence.text[position:start])]
         tagged.append((sentence.text[start:end], slot))
         position = end

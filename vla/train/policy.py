@@ -45,21 +45,15 @@ class PolicyLosses:
         with full_precision(batch.state):
             losses = _imitation(prediction, batch) | self._pointing(prediction, batch, rng)
             if self._model.spec.action_space is ActionSpace.TOOL_STEPS:
-                losses["offset"] = functional.l1_loss(
-                    prediction.offsets, (batch.offsets / _NEAR).asinh()
-                )
+                losses["offset"] = functional.l1_loss(prediction.offsets, (batch.offsets / _NEAR).asinh())
         return {name: _WEIGHTS[name.split("/")[0]] * loss for name, loss in losses.items()}
 
-    def _pointing(
-        self, prediction: Prediction, batch: Batch, rng: np.random.Generator
-    ) -> dict[str, Tensor]:
+    def _pointing(self, prediction: Prediction, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
         questions = draw_questions(self._vocabulary, self._other, rng)
         asked = self._model.queries(questions.slots.to(batch.state)).flatten(0, 1)
         queries = torch.cat([prediction.queries, asked.expand(len(batch.state), -1, -1)], dim=1)
         named = functional.one_hot(batch.roles, batch.kinds.shape[1])
-        fits = torch.cat(
-            [named, questions.meanings.to(batch.state)[:, batch.kinds].transpose(0, 1)], dim=1
-        )
+        fits = torch.cat([named, questions.meanings.to(batch.state)[:, batch.kinds].transpose(0, 1)], dim=1)
         cameras = zip(self._model.spec.cameras, prediction.patches, batch.sightings, strict=True)
         return {
             f"{name}/{camera}": loss
@@ -82,9 +76,7 @@ def _imitation(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
     weights = batch.valid * _LATER_STEPS ** torch.arange(chunks.shape[2]).to(chunks)
     weights = (weights / weights.sum(-1).mean())[:, None]
     motion = ((chunks - wanted)[..., :-1].abs().mean(-1) * weights).sum(-1)
-    gripper = functional.binary_cross_entropy_with_logits(
-        chunks[..., -1], wanted[..., -1], reduction="none"
-    )
+    gripper = functional.binary_cross_entropy_with_logits(chunks[..., -1], wanted[..., -1], reduction="none")
     gripper = (gripper * weights).sum(-1)
     best = (_WEIGHTS["action"] * motion + gripper).argmin(-1)
     # The others learn a little too, or one that starts badly would never be chosen.

@@ -10,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from safetensors.torch import load
 
-from vla._files import write_atomically
+from vla._files import is_vacant, write_atomically
 from vla.data.reader import Dataset
 from vla.data.schema import Provenance
 from vla.models.config import ModelConfig
@@ -70,22 +70,14 @@ def train(
 
     torch.manual_seed(config.seed)
     trainer = Trainer(folder, config, Accelerator(), progress)
-    device, model = (
-        trainer.accelerator.device,
-        model_of(start) if start else VLA(shape, record.spec),
-    )
+    device, model = (trainer.accelerator.device, model_of(start) if start else VLA(shape, record.spec))
     if start is None:
         trainer.fit(
-            "language",
-            model.language,
-            LanguageLosses(vocabulary, config.seed, device),
-            config.language_steps,
+            "language", model.language, LanguageLosses(vocabulary, config.seed, device), config.language_steps
         )
     model.language.requires_grad_(False)
     batches = Batches(datasets, record.spec, shape.chunk, config, device)
-    trainer.fit(
-        "policy", model, PolicyLosses(model, vocabulary, batches, config.seed), config.steps
-    )
+    trainer.fit("policy", model, PolicyLosses(model, vocabulary, batches, config.seed), config.steps)
 
 
 def load_run(folder: Path) -> tuple[VLA, Vocabulary]:
@@ -98,30 +90,23 @@ def load_run(folder: Path) -> tuple[VLA, Vocabulary]:
 
 def model_of(bundle: Bundle) -> VLA:
     """The torch model that a bundle was exported from."""
-    model = VLA(
-        validate(ModelConfig, bundle.manifest.model, str(bundle.folder)), bundle.manifest.spec
-    )
+    model = VLA(validate(ModelConfig, bundle.manifest.model, str(bundle.folder)), bundle.manifest.spec)
     model.load_state_dict(load(bundle.read(WEIGHTS)))
     return model.eval()
 
 
 def _begin(folder: Path, record: RunRecord, start: Bundle | None) -> Vocabulary:
     if (folder / _RECORD).exists():
-        if changed := [
-            name for name, value in _read_record(folder) if value != getattr(record, name)
-        ]:
+        if changed := [name for name, value in _read_record(folder) if value != getattr(record, name)]:
             raise InputError(
                 f"{folder} holds a run that differs in {' and '.join(changed)}; "
                 "repeat its command to resume it, or name another folder"
             )
-    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    elif not is_vacant(folder):
         raise InputError(f"{folder} holds other files; name a new or empty folder")
     if not all((folder / name).exists() for name in vocabulary_format.FILES):
         vocabulary = start.vocabulary() if start else pretrained_vocabulary(record.model.language)
-        for name, data in {
-            _RECORD: record.model_dump_json(indent=2).encode(),
-            **vocabulary.files,
-        }.items():
+        for name, data in {_RECORD: record.model_dump_json(indent=2).encode(), **vocabulary.files}.items():
             write_atomically(folder / name, data)
     return _read_vocabulary(folder)
 
@@ -156,32 +141,22 @@ def _check_dataset(dataset: Dataset, shape: ModelConfig, first: Dataset) -> None
         )
     wanted = {name for name, size in shape.cameras.items() if size}
     if not wanted or not wanted <= known.cameras.keys():
-        raise InputError(
-            f"the model's cameras must be among those of {root}: {', '.join(known.cameras)}"
-        )
+        raise InputError(f"the model's cameras must be among those of {root}: {', '.join(known.cameras)}")
     if (known.robot, dataset.fps) != (_provenance(first).robot, first.fps):
-        raise InputError(
-            f"{root} and {first.root} differ in robot or frame rate; train on one of them"
-        )
+        raise InputError(f"{root} and {first.root} differ in robot or frame rate; train on one of them")
 
 
 def _fit_spec(datasets: Sequence[Dataset], shape: ModelConfig) -> PolicySpec:
     first, known = datasets[0], _provenance(datasets[0])
     keys = ("observation.state", "action")
     stride = -(-sum(len(dataset.episodes) for dataset in datasets) // _EPISODES_FOR_STATISTICS)
-    sample = [
-        dataset.read(entry, keys) for dataset in datasets for entry in dataset.episodes[::stride]
-    ]
+    sample = [dataset.read(entry, keys) for dataset in datasets for entry in dataset.episodes[::stride]]
     state, actions = (
-        Normalisation.fit(
-            list(first.features[key].names or ()), np.concatenate([e[key] for e in sample])
-        )
+        Normalisation.fit(list(first.features[key].names or ()), np.concatenate([e[key] for e in sample]))
         for key in keys
     )
     cameras = {
-        name: CameraSpec(
-            height=size.height, width=size.width, fixed=known.cameras[name].link is None
-        )
+        name: CameraSpec(height=size.height, width=size.width, fixed=known.cameras[name].link is None)
         for name, size in shape.cameras.items()
         if size
     }

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import settings
+
+from tests.support import Table, wide_panda
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _logs_stay_out_of_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def table():
+    """Makes `Table`s, on the wide rig unless told otherwise, and closes them."""
+    made = []
+
+    def make(rig=None, **options):
+        made.append(Table(rig or wide_panda(), **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.world.close()

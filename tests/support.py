@@ -1,0 +1,158 @@
+"""Real parts, put together for tests."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from vla.runtime.inference import InlineInference
+from vla.runtime.loop import ControlLoop
+from vla.runtime.types import ActionChunk, ActionSpace
+from vla_drivers.arm import GatedArm
+from vla_drivers.protocols import Frame
+from vla_drivers.rig import load_rig
+from vla_safety.ik import solve_ik
+from vla_safety.poses import pose
+from vla_safety.types import Command
+from vla_sim.arm import SimArm
+from vla_sim.audit import Audit
+from vla_sim.scene import Scene
+from vla_sim.world import POINTING_DOWN, World
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+SAMPLES = Path(__file__).parent / "samples"
+VLA = [sys.executable, "-m", "vla"]
+
+
+@cache
+def panda():
+    return load_rig("sim-panda")
+
+
+@cache
+def wide_panda():
+    """With a workspace that is never in the way, a keep-out box and a 2 mm plate."""
+    return load_rig(str(ROOT / "benchmarks" / "hostile-rig.yaml"))
+
+
+def with_limits(rig, **limits):
+    return replace(
+        rig, config=rig.config.model_copy(update={"limits": rig.config.limits.model_copy(update=limits)})
+    )
+
+
+def joints_for(x, y, z):
+    rig = panda()
+    return solve_ik(rig.chain, pose((x, y, z), POINTING_DOWN)[None], rig.home, rig.home, rounds=40)[0]
+
+
+def vla(*arguments, **options):
+    return subprocess.run(
+        [*VLA, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+    )
+
+
+def vla_json(*arguments, status=0, **options):
+    done = vla(*arguments, "--json", **options)
+    assert done.returncode == status, done.stderr + done.stdout
+    return json.loads(done.stdout)
+
+
+class WiredArm:
+    """The simulated arm, with a log of its wire and a way to corrupt what it reports."""
+
+    def __init__(self, world):
+        self._world, self.real = world, SimArm(world)
+        self.wire, self.corrupt = [], lambda state: state
+        self.engage, self.release = self.real.engage, self.real.release
+
+    def read(self):
+        return self.corrupt(self.real.read())
+
+    def write(self, command):
+        self.wire.append((self._world.now(), command))
+        self.real.write(command)
+
+
+class StillCamera:
+    """Gives a blank frame whenever asked, until it is frozen or unplugged."""
+
+    def __init__(self, clock):
+        self._clock, self.frozen_at, self.unplugged = clock, None, False
+
+    def newest_time(self):
+        return self._clock.now() if self.frozen_at is None else self.frozen_at
+
+    def read(self):
+        if self.unplugged:
+            raise OSError("no such device")
+        return Frame(self.newest_time(), np.zeros((16, 16, 3), np.uint8))
+
+
+class Table:
+    """An armed Panda in PyBullet, on the simulated clock, under the audit's eye."""
+
+    def __init__(self, rig, start=None, scene=None):
+        self.rig, self.world = rig, World(rig, scene or Scene(()))
+        self.world.place_arm(rig.home if start is None else start)
+        self.robot, self.camera = WiredArm(self.world), StillCamera(self.world)
+        self.audit = Audit(self.world, self.robot.real)
+        self.arm = GatedArm(self.robot, self.world, rig)
+        self.arm.listeners.append(lambda _: self.audit.watch())
+        self.arm.arm()
+
+    def drive(self, joints, ticks, gripper=1.0):
+        """Request one pose for a while. Returns every reason that the gate gave."""
+        return {r for _ in range(ticks) for r in self.arm.tick(Command(joints, gripper)).reasons}
+
+    def loop(self, decide, latency=lambda: 0.0):
+        inference = InlineInference(SimpleNamespace(decide=decide), self.rig, latency)
+        return ControlLoop(self.arm, {"front": self.camera}, inference)
+
+    def at(self, seconds, action):
+        """Do something once, in the first tick from `seconds` on."""
+        pending = [action]
+        self.arm.listeners.append(lambda tick: pending and tick.time >= seconds - 1e-9 and pending.pop()())
+
+    @property
+    def goals(self):
+        return np.array([command.joints for _, command in self.robot.wire])
+
+    @property
+    def times(self):
+        return np.array([time for time, _ in self.robot.wire])
+
+    @property
+    def speeds(self):
+        """Of the fastest joint's goal, into each tick."""
+        return np.abs(np.diff(self.goals, axis=0, prepend=self.goals[:1])).max(axis=1) / self.rig.limits.tick
+
+    def braking_from(self, seconds):
+        """When, after `seconds`, the goals on the wire first slow down."""
+        slowing = np.diff(self.speeds, prepend=0) < -1e-6
+        return self.times[slowing & (self.times > seconds - 1e-9)][0]
+
+    @property
+    def tool(self):
+        return self.world.link_pose("tool")[:3, 3]
+
+
+def steps_chunk(observation, step, length=8, **fields):
+    """A chunk that repeats one tool step."""
+    actions = np.tile([*step, *[0.0] * (6 - len(step)), 1.0], (length, 1))
+    return replace(
+        ActionChunk(observation.time, observation.commanded, actions, ActionSpace.TOOL_STEPS, 0.1), **fields
+    )
+
+
+def turning(observation, speed=0.5):
+    """A policy that turns the first joint at a steady speed."""
+    actions = np.tile([*observation.commanded.joints, 1.0], (8, 1))
+    actions[:, 0] += 0.1 * speed * np.arange(1, 9)
+    return ActionChunk(observation.time, observation.commanded, actions, ActionSpace.JOINT_POSITIONS, 0.1)
