@@ -15,10 +15,10 @@ import numpy as np
 
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
-from vla.simulation.run import RunOptions, run_trial
+from vla.simulation._run import RunOptions, run_trial
 from vla_drivers.clock import RealClock, Ticker
 from vla_drivers.rig import TICK, load_rig
-from vla_sim.suites import draw_trials
+from vla_sim._suites import draw_trials
 
 
 def distribution(lateness: list[float]) -> dict[str, float]:

@@ -19,8 +19,8 @@ from vla_drivers.rig import load_rig
 from vla_safety.ik import solve_ik
 from vla_safety.poses import pose
 from vla_safety.types import Command
+from vla_sim._audit import Audit
 from vla_sim.arm import SimArm
-from vla_sim.audit import Audit
 from vla_sim.scene import Scene
 from vla_sim.world import POINTING_DOWN, World
 

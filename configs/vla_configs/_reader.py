@@ -25,9 +25,7 @@ class Config(BaseModel):
     def _check_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        tidy = {str(key).strip().lower(): value for key, value in data.items()}
-        if len(tidy) < len(data):
-            raise ValueError("two keys differ only in letter case; keep one")
+        tidy = {_folded(key): value for key, value in data.items()}
         for key, value in tidy.items():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
@@ -103,35 +101,41 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if _folded(key.value) in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value!r} appears twice", key.start_mark)
-            seen.add(str(key.value))
+            seen.add(_folded(key.value))
         return super().construct_mapping(node, deep)
 
 
 def _read_layers(kind: str, path: Path, above: tuple[Path, ...]) -> dict[str, Any]:
     if path.resolve() in above:
         raise InputError(f"{path} extends itself; remove one 'extends'")
+    text = read_text(path)
     try:
-        data = yaml.load(read_text(path), _Loader)
+        data = yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", "unreadable text")
         raise InputError(f"{path}{line}: {problem}; correct the YAML") from None
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold 'key: value' lines")
-    if "extends" not in data:
+    extends = next((key for key in data if _folded(key) == "extends"), None)
+    if extends is None:
         return data
-    base = locate(kind, str(data.pop("extends")), path.parent)
+    base = locate(kind, str(data.pop(extends)), path.parent)
     return _overlay(_read_layers(kind, base, (*above, path.resolve())), data)
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in top.items():
+    merged, spelling = dict(base), {_folded(key): key for key in base}
+    for written, value in top.items():
+        key = spelling.get(_folded(written), written)
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _overlay(base[key], value) if both else value
     return merged
+
+
+def _folded(key: object) -> str:
+    """Keys match whatever their letter case."""
+    return str(key).strip().lower()

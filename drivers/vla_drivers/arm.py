@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vla_drivers._signals import SignalGuard
 from vla_drivers.clock import Ticker
 from vla_drivers.protocols import Clock, Robot
 from vla_drivers.rig import Rig
-from vla_drivers.signals import SignalGuard
 from vla_safety.errors import InputError
 from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
@@ -36,10 +36,11 @@ class GatedArm:
     Three ways to be still are kept apart: `hold` brakes and keeps power, `park` moves to the
     robot's park pose, and `release` cuts power. Leaving the context, for any reason, only holds.
     Inside it, Ctrl+C and SIGTERM latch a stop, and take their usual effect once the arm rests.
+    A caller that ends on a stop anyway, and has a result to report, can turn `deliver_signals` off.
     """
 
-    def __init__(self, robot: Robot, clock: Clock, rig: Rig) -> None:
-        self.clock, self.rig = clock, rig
+    def __init__(self, robot: Robot, clock: Clock, rig: Rig, deliver_signals: bool = True) -> None:
+        self.clock, self.rig, self._deliver_signals = clock, rig, deliver_signals
         self.listeners: list[Callable[[Tick], None]] = []
         self._robot, self._gate = robot, rig.gate()
         self._requested_stop: Stop | None = None
@@ -56,7 +57,7 @@ class GatedArm:
                 self.stop(f"interrupted by {kind.__name__}")
             self.hold()
         finally:
-            self._signals.close()
+            self._signals.close(self._deliver_signals)
 
     @property
     def stopped(self) -> Stop | None:

@@ -14,11 +14,11 @@ from vla_safety.errors import InputError
 from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps
 from vla_safety.types import Command, Reason
+from vla_sim._expert import LARGEST_STEP, PERIOD
+from vla_sim._referee import TIME_LIMIT, Referee
+from vla_sim._suites import draw_trials
 from vla_sim.arm import SimArm
 from vla_sim.camera import SimCamera
-from vla_sim.expert import LARGEST_STEP, PERIOD
-from vla_sim.referee import TIME_LIMIT, Referee
-from vla_sim.suites import draw_trials
 from vla_sim.world import World
 
 _SUITES = ("standard", "unseen", "shifted")
@@ -27,8 +27,9 @@ _SUITES = ("standard", "unseen", "shifted")
 class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     """Each step lasts 0.1 s and goes through the gate. The reward is 1 at success, else 0.
 
-    An action is dx, dy, dz, droll, dpitch, dyaw in -1..1, as shares of `expert.LARGEST_STEP`,
-    then the gripper from -1 closed to 1 open. `reset(seed=k)` gives episode k of the suite.
+    An action is dx, dy, dz, droll, dpitch, dyaw in -1..1, as shares of 4, 4 and 3.5 cm and of
+    0.06, 0.06 and 0.2 rad, then the gripper from -1 closed to 1 open.
+    `reset(seed=k)` gives episode k of the suite.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": round(1 / PERIOD)}  # noqa: RUF012

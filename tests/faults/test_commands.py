@@ -9,7 +9,7 @@ import pytest
 from tests.support import joints_for, panda, steps_chunk, turning, wide_panda
 from vla.runtime.loop import Outcome
 from vla_safety.types import Command, Reason
-from vla_sim.hostile import hostile_commands
+from vla_sim._hostile import hostile_commands
 from vla_sim.scene import Placed, Scene
 from vla_sim.things import Thing
 

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.safety.test_kinematics import GANTRY
-from tests.support import joints_for, panda, wide_panda
+from tests.support import SAMPLES, joints_for, panda, wide_panda
+from vla_drivers.rig import load_rig
+from vla_safety._motion import Motion
 from vla_safety.errors import InputError
 from vla_safety.gate import Gate
-from vla_safety.limits import Body, Box
-from vla_safety.motion import Motion
+from vla_safety.limits import Body
 from vla_safety.types import Command, JointState, Reason, Stop
-from vla_safety.urdf import parse_chain
 
 LIMITS, HOME = panda().limits, panda().home
 
@@ -208,13 +207,9 @@ def test_only_a_lasting_load_stops_the_arm_and_the_joint_is_named():
 
 
 def test_any_serial_arm_will_do():
-    two = {name: getattr(LIMITS, name)[:2] for name in ("lower", "upper", "velocity", "acceleration", "jerk")}
-    wall = Box("wall", np.array([0.6, -1, 0]), np.array([0.602, 1, 1]))
-    space = replace(wide_panda().space, keep_out=(wall,))
-    body = Body({"tip": np.array([[0, 0, 0, 0.03]])}, frozenset())
-    arm = Ideal(Gate(parse_chain(GANTRY, "tip"), body, replace(LIMITS, **two), space), np.zeros(2))
-    assert Reason.KEEP_OUT in arm.drive(np.array([1.0, 0.0]), 150)
-    assert 0.56 < arm.check_motion()[:, 0].max() <= 0.6 - 0.03 - space.clearance + 1e-9
+    arm = Ideal(load_rig(str(SAMPLES / "v1/rig.yaml")).gate(), np.zeros(2))
+    assert Reason.KEEP_OUT in arm.drive(np.array([0.8, 0.0]), 250)
+    assert 0.56 < arm.check_motion()[:, 0].max() <= 0.6 - 0.03 - 0.005 + 1e-9
 
 
 @pytest.mark.parametrize("value", [0.0, -1.0, np.nan, np.inf])

@@ -5,20 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import SHARED, joints_for, panda
+from tests.support import SAMPLES, SHARED, joints_for, panda
 from vla_safety.errors import InputError
 from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
 from vla_safety.urdf import parse_chain
 
-GANTRY = """<robot name="gantry">
-<link name="base"/><link name="cart"/><link name="bracket"/><link name="wand"/><link name="tip"/>
-<joint name="slide" type="prismatic"><parent link="base"/><child link="cart"/>
-  <origin xyz="0 0 0.5"/><axis xyz="2 0 0"/></joint>
-<joint name="bolt" type="fixed"><parent link="cart"/><child link="bracket"/><origin xyz="0 0.1 0"/></joint>
-<joint name="swing" type="continuous"><parent link="bracket"/><child link="wand"/><axis xyz="0 0 1"/></joint>
-<joint name="end" type="fixed"><parent link="wand"/><child link="tip"/><origin xyz="0.2 0 0"/></joint>
-</robot>"""
+GANTRY = (SAMPLES / "v1/gantry.urdf").read_text()
 
 
 def test_forward_kinematics_match_pybullet(table):

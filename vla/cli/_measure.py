@@ -43,8 +43,8 @@ def evaluate(
     with output(as_json) as show:
         from vla._pool import all_cores
         from vla_drivers.rig import load_rig
-        from vla_sim.suites import check_suite
-        from vla_sim.wordings import read_wordings
+        from vla_sim._suites import check_suite
+        from vla_sim._wordings import read_wordings
 
         check_planner(planner)
         suite, loaded, patterns = (
@@ -53,7 +53,7 @@ def evaluate(
             read_wordings(wordings) if wordings else (),
         )
 
-        from vla.simulation import evaluate as evaluation
+        from vla.simulation import _evaluate as evaluation
 
         job, scores = (evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images), [])
         with progress() as update:
@@ -90,7 +90,7 @@ def bench(
 ) -> None:
     """Time the policy and the gate."""
     with output(as_json) as show:
-        from vla.simulation.bench import bench as measure
+        from vla.simulation._bench import bench as measure
         from vla_drivers.rig import load_rig
 
         report = measure(load_rig(rig), bundle, episodes)

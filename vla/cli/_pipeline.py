@@ -28,8 +28,8 @@ def collect(
     """Record the scripted expert's demonstrations as a LeRobot v3.0 dataset."""
     with output(as_json) as show, progress() as update:
         from vla._pool import all_cores
-        from vla.simulation.collect import Job
-        from vla.simulation.collect import collect as record
+        from vla.simulation._collect import Job
+        from vla.simulation._collect import collect as record
         from vla_drivers.rig import load_rig
 
         for done in record(Job(load_rig(rig), actions, bundle), out, episodes, seed, workers or all_cores()):
@@ -47,12 +47,12 @@ def train(
 ) -> None:
     """Train a policy. TensorBoard's logs and the checkpoints go in the run's folder."""
     with output(as_json) as show, progress() as update:
-        from vla.train.config import load_training
+        from vla.train._config import load_training
 
         settings, shape = load_training(config)
         settings = settings.model_copy(update={"steps": steps or settings.steps})
 
-        from vla.train.run import train as fit
+        from vla.train._run import train as fit
 
         def report(stage: str, step: int, total: int, loss: float) -> None:
             update(f"{stage}, loss {loss:.3f}", step, total)
@@ -68,7 +68,7 @@ def export(
 ) -> None:
     """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
-        from vla.export.bundle import export as write
+        from vla.export._bundle import export as write
 
         parity = write(run, out)
         text = f"wrote {out}; within {parity.millimetres:.1e} mm and {parity.degrees:.1e} degrees of torch"
@@ -83,7 +83,7 @@ def spheres(
     finger_tolerance: Annotated[float, typer.Option(help="The same, for fingers.")] = 0.009,
 ) -> None:
     """Print the `spheres` of a limits file, fitted to a URDF's collision shapes."""
-    from vla_drivers.spheres import fit_spheres
+    from vla_drivers._spheres import fit_spheres
 
     if not all(0.002 <= value <= 0.5 for value in (tolerance, finger_tolerance)):
         raise InputError("a tolerance is in metres, from 0.002 to 0.5")

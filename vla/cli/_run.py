@@ -43,12 +43,13 @@ def demo(
 ) -> None:
     """Run several instructions with the shipped weights, and save a video."""
     with output(as_json) as show:
-        from vla.runtime.log import default_log_folder
+        from vla.runtime._log import default_log_folder
+        from vla.runtime.loop import Outcome
         from vla.runtime.policy import load_policy
-        from vla.simulation.run import RunOptions, run_trial
-        from vla.simulation.video import check_video_path, save_video
+        from vla.simulation._run import RunOptions, run_trial
+        from vla.simulation._video import check_video_path, save_video
         from vla_drivers.rig import load_rig
-        from vla_sim.staging import stage
+        from vla_sim._staging import stage
 
         rig, options = load_rig("sim-panda"), RunOptions(log_dir or default_log_folder(), film=True)
         policy, results, frames = load_policy(bundle, rig), [], []
@@ -66,7 +67,10 @@ def demo(
                     f'"{instruction}"\n  {result.outcome.value}: {result.reason} '
                     f"({latency:.1f} ms a decision)",
                 )
-        save_video(video, frames)
+            if result.outcome is Outcome.STOPPED:
+                break
+        if frames:
+            save_video(video, frames)
         show({"results": results, "video": str(video)}, f"video: {video}")
     raise typer.Exit(int(any(result["outcome"] != result["expected"] for result in results)))
 
@@ -92,22 +96,22 @@ def run(
 ) -> None:
     """Run one instruction."""
     with output(as_json) as show:
-        from vla.runtime.preprocess import instruction_words
+        from vla.runtime._preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
         instruction_words(instruction)
         check_planner(planner)
         loaded = load_rig(rig, slow)
 
-        from vla.runtime.log import default_log_folder
+        from vla.runtime._log import default_log_folder
         from vla.runtime.loop import Outcome
         from vla.runtime.policy import load_policy
 
         policy = load_policy(bundle, loaded)
 
-        from vla.simulation.run import RunOptions, run_trial
-        from vla.simulation.video import check_video_path, save_video
-        from vla_sim.staging import stage
+        from vla.simulation._run import RunOptions, run_trial
+        from vla.simulation._video import check_video_path, save_video
+        from vla_sim._staging import stage
 
         if video:
             check_video_path(video)
@@ -128,7 +132,7 @@ def replay(
 ) -> None:
     """Run a log through the gate again. Exits 1 if any decision differs."""
     with output(as_json) as show:
-        from vla.runtime.replay import replay as replay_log
+        from vla.runtime._replay import replay as replay_log
         from vla_drivers.rig import load_rig
 
         found = replay_log(log, load_rig(rig) if rig else None)

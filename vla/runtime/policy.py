@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from vla.runtime.bundle import LANGUAGE_GRAPH, POLICY_GRAPH, open_bundle
-from vla.runtime.preprocess import fit_image, instruction_words, state_vector
-from vla.runtime.spec import PolicySpec
+from vla.runtime._bundle import LANGUAGE_GRAPH, POLICY_GRAPH, open_bundle
+from vla.runtime._preprocess import fit_image, instruction_words, state_vector
+from vla.runtime._spec import PolicySpec
+from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
@@ -28,7 +28,7 @@ class LearnedPolicy:
         self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph, rig: Rig
     ) -> None:
         spec.check_fits(rig)
-        self._spec, self._vocabulary, self._rig = spec, vocabulary, rig
+        self.spec, self._vocabulary, self._rig = spec, vocabulary, rig
         self._language, self._policy = language, policy
         self._understand = lru_cache(maxsize=32)(self._read)
         # A view from the arm shows too little of the table to say that something is missing.
@@ -37,14 +37,14 @@ class LearnedPolicy:
 
     def prepare(self, instruction: str) -> None:
         home = self._rig.home
-        images = {n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self._spec.cameras.items()}
+        images = {n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self.spec.cameras.items()}
         self.decide(
             Observation(0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
         )
 
     def inputs(self, observation: Observation) -> dict[str, np.ndarray]:
         """What the policy's graph is given."""
-        spec = self._spec
+        spec = self.spec
         state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
         inputs = {
             "slots": self._understand(observation.instruction)[0],
@@ -55,7 +55,7 @@ class LearnedPolicy:
         return inputs
 
     def decide(self, observation: Observation) -> ActionChunk:
-        spec = self._spec
+        spec = self.spec
         chunks, scores, done, points = (output[0] for output in self._policy(self.inputs(observation)))
         chunk = chunks[scores.argmax()]
         if spec.action_space is ActionSpace.TOOL_STEPS:  # no step larger than any in training

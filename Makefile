@@ -1,0 +1,65 @@
+# PyBullet has wheels only up to Python 3.11, so that one is preferred.
+PYTHON ?= $(shell for p in python3.11 python3.10 python3; do $$p -c '' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+WORK ?= outputs/nano
+
+.PHONY: demo test setup lint test-install test-lerobot bundle figures
+
+demo: $(VENV)/.run
+	$(BIN)/vla demo
+
+test: lint
+	$(BIN)/pytest --cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
+
+setup: $(VENV)/.dev
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The wheel and a git URL, each in a new environment without torch, away from the checkout.
+test-install: $(VENV)/.dev
+	tests/install.sh $(BIN)/python
+
+# LeRobot's own loader on a dataset of ours. It needs Python 3.12 and 6 GB.
+test-lerobot: $(VENV)/.dev
+	test -d outputs/lerobot || python3.12 -m venv outputs/lerobot
+	outputs/lerobot/bin/pip install --quiet 'lerobot[dataset]==0.6.1'
+	LEROBOT_PYTHON=outputs/lerobot/bin/python $(BIN)/pytest tests/vla/test_data.py -k lerobot
+
+# Rebuilds the shipped bundle from nothing. Run it again to resume after an interruption.
+bundle: $(VENV)/.dev
+	$(BIN)/vla collect --out $(WORK)/data --episodes 2400 --seed 2000000
+	$(BIN)/vla train --data $(WORK)/data --out $(WORK)/run --config nano
+	$(BIN)/vla export --run $(WORK)/run --out $(WORK)/first
+	$(BIN)/vla collect --out $(WORK)/corrections --episodes 800 --seed 2100000 --bundle $(WORK)/first
+	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --out $(WORK)/tune \
+		--config nano-tune --init $(WORK)/first
+	$(BIN)/vla export --run $(WORK)/tune --out vla/bundles/nano
+
+# Every figure in docs/results.md. Use an idle machine.
+figures: $(VENV)/.dev
+	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite || exit; done
+	$(BIN)/vla eval --expert
+	$(BIN)/vla eval --blank-images
+	$(BIN)/vla bench
+	$(BIN)/python benchmarks/gate_cost.py
+	$(BIN)/python benchmarks/real_time.py
+	$(BIN)/python benchmarks/hostile.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=...")'
+	@$(PYTHON) -c 'import platform as p, sys; (sys.platform, p.machine()) == ("linux", "x86_64") \
+		and sys.version_info < (3, 12) or print("PyBullet has no wheel for this Python: compiling it takes minutes.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.run

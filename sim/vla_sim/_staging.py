@@ -1,0 +1,124 @@
+"""Sets the table for a user's own sentence, and works out what to score.
+
+It matches keywords. That serves the scene and the referee only: the policy gets the sentence.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from vla_configs import Config, load, suggest
+from vla_safety.errors import InputError
+from vla_sim._grammar import SYNONYMS
+from vla_sim._suites import Trial
+from vla_sim.scene import AREA, Conditions, Placed, Scene, draw_things, lay_out
+from vla_sim.things import COLOURS, THINGS, Task, Thing
+
+_MEANS = {word: usual for usual, words in SYNONYMS.items() for word in words}
+_COLOUR = "|".join(word for word, usual in _MEANS.items() if usual in COLOURS)
+_SHAPE = "|".join(word for word, usual in _MEANS.items() if usual not in COLOURS)
+_MENTION = re.compile(
+    rf"\b(?:(?P<shape2>{_SHAPE}) (?:that is|which is|that s|colou?red|painted) (?P<colour2>{_COLOUR})"
+    rf"|(?P<colour>{_COLOUR}) (?:colou?red )?(?P<shape>{_SHAPE}|one))\b"
+)
+_ON_TOP = re.compile(r"\b(on|onto|atop|upon|top of|over|above) (\w+ ){0,2}$")
+_MOST_THINGS = 8
+_TRIES = 5000
+
+
+class _Item(Config):
+    name: str  # such as "red block"
+    x: float = Field(ge=AREA[0, 0], le=AREA[1, 0])
+    y: float = Field(ge=AREA[0, 1], le=AREA[1, 1])
+    yaw: float = 0.0
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return str(_thing_called(name))
+
+
+class _SceneFile(Config):
+    version: Literal[1] = 1
+    things: list[_Item] = Field(min_length=1, max_length=_MOST_THINGS)
+
+
+def stage(instruction: str, seed: int, fixed: str | None = None) -> Trial:
+    """A scene with the things that `instruction` names, and look-alikes.
+
+    `fixed` gives the scene instead: a list such as "red block, blue bowl", or a YAML file.
+    The trial has no task when the words do not settle what goes where.
+    """
+    rng, mentions = np.random.default_rng(seed), _mentions(instruction)
+    if fixed is None:
+        scene = lay_out(_things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions())
+    elif fixed.lower().endswith((".yaml", ".yml")):
+        scene = _read_scene(Path(fixed))
+    else:
+        things = [_thing_called(name) for name in fixed.split(",") if name.strip()]
+        _check_things(things)
+        scene = lay_out(things, rng, Conditions())
+    task, present = _task_of(mentions), {placed.thing for placed in scene.things}
+    return Trial(scene, instruction, task if task and {task.object, task.target} <= present else None)
+
+
+def _mentions(instruction: str) -> list[tuple[Thing, bool]]:
+    """Each thing that is named, and whether a word such as "onto" leads to it."""
+    text = " ".join(re.findall(r"[a-z]+", instruction.lower().replace("please", " ")))
+    found: dict[Thing, bool] = {}
+    for match in _MENTION.finditer(text):
+        shape = match["shape"] or match["shape2"]
+        if shape != "one" or found:
+            shape = list(found)[-1].shape if shape == "one" else _MEANS[shape]
+            thing = Thing(_MEANS[match["colour"] or match["colour2"]], shape)
+            found.setdefault(thing, bool(_ON_TOP.search(text[: match.start()])))
+    return list(found.items())
+
+
+def _task_of(mentions: list[tuple[Thing, bool]]) -> Task | None:
+    if len(mentions) != 2:
+        return None
+    (first, on_first), (second, on_second) = mentions
+    readings = {Task(first, second): on_second, Task(second, first): on_first}
+    tasks = [task for task in readings if task.possible]
+    if len(tasks) == 2:  # two blocks
+        tasks = [task for task in tasks if readings[task]]
+    return tasks[0] if len(tasks) == 1 else None
+
+
+def _things_around(named: Sequence[Thing], rng: np.random.Generator) -> list[Thing]:
+    for _ in range(_TRIES):
+        things = draw_things(rng)
+        if set(named) <= set(things):
+            break
+    return things
+
+
+def _thing_called(name: str) -> Thing:
+    words = [_MEANS.get(word, word) for word in name.lower().split()]
+    if len(words) != 2 or Thing(*words) not in THINGS:
+        raise InputError(
+            f"the simulator has no {name.strip()!r}; {suggest(' '.join(words), map(str, THINGS))}"
+        )
+    return Thing(*words)
+
+
+def _check_things(things: Sequence[Thing]) -> None:
+    dishes = sum(thing.is_dish for thing in things)
+    if not things or len(set(things)) < len(things) or dishes > 3 or len(things) - dishes > 5:
+        raise InputError("a scene holds 1 to 8 different things: at most 5 objects, and 3 bowls or plates")
+
+
+def _read_scene(path: Path) -> Scene:
+    items = load(_SceneFile, "scenes", path).things
+    placed = [Placed(_thing_called(item.name), item.x, item.y, item.yaw) for item in items]
+    _check_things([item.thing for item in placed])
+    for a, b in combinations(placed, 2):
+        if np.hypot(a.x - b.x, a.y - b.y) < a.thing.radius + b.thing.radius + 0.02:
+            raise InputError(f"{path}: the {a.thing} and the {b.thing} are under 2 cm apart; move one")
+    return Scene(tuple(placed))

@@ -1,0 +1,12 @@
+import pytest
+
+from tests.support import panda
+from vla.simulation._collect import Job, collect
+from vla_sim._suites import TRAINING_SEEDS
+
+
+@pytest.fixture(scope="session")
+def demonstrations(tmp_path_factory):
+    root = tmp_path_factory.mktemp("demonstrations")
+    list(collect(Job(panda()), root, 4, TRAINING_SEEDS, workers=1))
+    return root

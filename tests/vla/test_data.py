@@ -1,0 +1,151 @@
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support import SAMPLES, SHARED, VLA, panda, vla
+from vla.data import _writer as writer
+from vla.data._reader import Dataset
+from vla.data._schema import decode_image
+from vla.simulation._collect import Job, collect
+from vla.simulation._episode import Episode
+from vla_safety.errors import InputError
+from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
+from vla_sim.things import THINGS
+
+FRONT = "observation.images.front"
+
+
+def grow(root, episodes, seed=TRAINING_SEEDS):
+    return list(collect(Job(panda()), root, episodes, seed, workers=1))
+
+
+def contents(root):
+    return {
+        p.relative_to(root): p.read_bytes() for p in root.rglob("*.*") if p.is_file() and p.name != ".lock"
+    }
+
+
+def test_a_dataset_holds_the_frames_the_task_and_every_pose(demonstrations):
+    dataset, trial = Dataset(demonstrations), draw_demonstration(TRAINING_SEEDS + 1)
+    rows = dataset.read(dataset.episodes[1], list(dataset.features))
+    assert dataset.tasks[rows["task_index"][0, 0]] == trial.instruction
+    with Episode(panda(), trial) as episode:
+        assert (decode_image(rows[FRONT][0]) == episode.cameras["front"].read().image).all()
+    for placed, kind, pose in zip(
+        trial.scene.things, rows["labels.kinds"][0], rows["labels.poses"][0].reshape(-1, 7), strict=False
+    ):
+        assert THINGS[kind] == placed.thing and pose[:2] == pytest.approx([placed.x, placed.y])
+    assert rows["index"][0, 0] == dataset.episodes[0].length
+    assert rows["timestamp"] == pytest.approx(rows["frame_index"] / 10, abs=1e-5)
+
+
+def test_it_has_what_the_official_loader_needs(demonstrations):
+    dataset, stats = Dataset(demonstrations), json.loads((demonstrations / "meta/stats.json").read_text())
+    assert pq.read_schema(demonstrations / "meta/tasks.parquet").pandas_metadata["index_columns"] == ["task"]
+    assert set(pq.read_schema(dataset.episodes[0].path).names) == set(dataset.features) == set(stats)
+    assert set(stats["action"]) == {"min", "max", "mean", "std", "count", "q01", "q10", "q50", "q90", "q99"}
+    assert np.shape(stats[FRONT]["q50"]) == (3, 1, 1)
+    actions = np.concatenate([dataset.read(episode, ["action"])["action"] for episode in dataset.episodes])
+    assert stats["action"]["std"] == pytest.approx(actions.std(axis=0), abs=1e-6)
+    assert stats["action"]["count"] == [dataset.frames]
+
+
+def test_lerobot_loads_it(demonstrations):
+    if not os.environ.get("LEROBOT_PYTHON"):
+        pytest.skip("needs LeRobot in an environment of its own: make test-lerobot")
+    script = f"""import json, sys
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+data = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav")
+last = data[len(data) - 1]
+print(json.dumps([len(data), last["task"], last["action"].tolist(), last["{FRONT}"].mean((1, 2)).tolist()]))
+"""
+    command = [os.environ["LEROBOT_PYTHON"], "-c", script, demonstrations]
+    printed = subprocess.check_output(command, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
+    frames, task, action, colour = json.loads(printed.splitlines()[-1])
+    dataset = Dataset(demonstrations)
+    last = dataset.read(dataset.episodes[-1], [FRONT, "action"])
+    assert (frames, task) == (dataset.frames, dataset.tasks[-1]) and action == pytest.approx(
+        last["action"][-1]
+    )
+    assert colour == pytest.approx(decode_image(last[FRONT][-1]).mean(axis=(0, 1)) / 255, abs=1e-4)
+
+
+def test_a_killed_collection_resumes_to_the_same_dataset(tmp_path, demonstrations):
+    root = tmp_path / "data"
+    process = subprocess.Popen([*VLA, "collect", "--out", root, "--episodes", "50", "--workers", "1"])
+    while not (root / "data/chunk-000/file-001.parquet").exists():
+        assert process.poll() is None
+        time.sleep(0.001)
+    process.kill()
+    process.wait()
+    assert 1 <= len(Dataset(root).episodes) <= 2
+    assert vla("collect", "--out", root, "--episodes", 4, "--workers", 2).returncode == 0
+    assert contents(root) == contents(demonstrations)
+
+
+@pytest.mark.parametrize("last_write", ["file-004.parquet", "tasks.parquet", "info.json"])
+def test_a_failed_write_loses_only_its_own_episode(tmp_path, demonstrations, monkeypatch, last_write):
+    root, write = shutil.copytree(demonstrations, tmp_path / "data"), writer.write_atomically
+
+    def until_full(path, data):
+        if path.name == last_write and (root / "data/chunk-000/file-004.parquet").exists():
+            raise OSError("No space left on device")
+        write(path, data)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(writer, "write_atomically", until_full)
+        grow(root, 5)
+    assert len(Dataset(root).episodes) == 4
+    grow(root, 4)
+    assert contents(root) == contents(demonstrations)
+
+
+def test_it_will_not_write_over_other_data(tmp_path, demonstrations):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        grow(tmp_path, 1)
+    with pytest.raises(InputError, match="another rig, seed"):
+        grow(demonstrations, 5, seed=7)
+    with pytest.raises(InputError, match="already has 4"):
+        grow(demonstrations, 2)
+    first = collect(Job(panda()), demonstrations, 4, TRAINING_SEEDS, 1)
+    next(first)
+    with pytest.raises(InputError, match="another process"):
+        grow(demonstrations, 4)
+    first.close()
+
+
+@pytest.mark.parametrize(
+    "name", ["meta/info.json", "meta/tasks.parquet", "meta/vla.json", "data/chunk-000/file-000.parquet"]
+)
+def test_a_damaged_file_is_named(tmp_path, demonstrations, name):
+    root = shutil.copytree(demonstrations, tmp_path / "data")
+    (root / name).write_bytes((root / name).read_bytes()[:200])
+    with pytest.raises(InputError, match=f"{name} is missing or damaged"):
+        dataset = Dataset(root)
+        dataset.read(dataset.episodes[0], ["action"])
+
+
+def test_it_reads_the_numbers_of_a_dataset_that_lerobot_wrote():
+    if not (SHARED / "lerobot").is_dir():
+        pytest.skip("the LeRobot samples are not beside this checkout")
+    dataset = Dataset(SHARED / "lerobot/v3_video")
+    expected = json.loads((SHARED / "lerobot/v3_video.expected.json").read_text())
+    assert dataset.frames == expected["frames"]
+    for sample in expected["samples"].values():
+        rows = dataset.read(dataset.episodes[sample["episode_index"]], ["action", "task_index"])
+        assert rows["action"][sample["frame_index"]] == pytest.approx(sample["action"], abs=1e-5)
+        assert dataset.tasks[rows["task_index"][0, 0]] == sample["task"]
+
+
+def test_a_version_1_dataset_still_opens():
+    dataset = Dataset(SAMPLES / "v1/dataset")
+    rows = dataset.read(dataset.episodes[0], list(dataset.features))
+    assert dataset.provenance.robot == "panda" and decode_image(rows[FRONT][-1]).shape == (16, 16, 3)
+    assert rows["action"].shape == (dataset.frames, 7) and rows["labels.done"][-1, 0]

@@ -1,0 +1,222 @@
+"""Collect, train and export for real, with a tiny model and a text model made on the spot."""
+
+import shutil
+import subprocess
+import time
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tokenizers import Tokenizer
+from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+from tests.support import SAMPLES, SHARED, VLA, panda, vla, vla_json
+from vla.data._reader import Dataset
+from vla.export import _bundle as exporter
+from vla.runtime._bundle import SHIPPED, open_bundle
+from vla.runtime._preprocess import fit_image, state_vector
+from vla.runtime._spec import Normalisation
+from vla.runtime.policy import load_policy
+from vla.runtime.types import ActionSpace, Observation
+from vla.simulation._collect import Job, collect
+from vla.simulation._episode import Episode
+from vla.train._batches import Batches
+from vla.train._checkpoint import load_checkpoint
+from vla.train._config import load_training
+from vla.train._run import load_run, train
+from vla_safety.errors import InputError
+from vla_safety.types import Command
+from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
+
+MODEL = """extends: nano
+cameras: {front: {height: 56, width: 80}, wrist: {height: 32, width: 32}}
+vision: {channels: 16, blocks: 1}
+language: {pretrained: %s, embedding: 16, width: 16, layers: 1}
+width: 32
+layers: 1
+"""
+TRAINING = """model: model.yaml
+language_steps: 4
+steps: 150
+batch_size: 8
+learning_rate: 0.01
+episodes_in_memory: 2
+checkpoint_seconds: 0.2
+"""
+
+
+def quietly(*_):
+    pass
+
+
+def first_observation(seed=TRAINING_SEEDS):
+    trial = draw_demonstration(seed)
+    with Episode(panda(), trial) as episode:
+        state, images = episode.robot.read(), {n: c.read().image for n, c in episode.cameras.items()}
+    return Observation(0.0, trial.instruction, images, state, Command(state.joints, 1.0))
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("config")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_file(str(SHIPPED / "tokenizer.json")))
+    tokenizer.save_pretrained(folder / "text")
+    torch.manual_seed(0)
+    sizes = BertConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+    BertModel(sizes).save_pretrained(folder / "text")
+    (folder / "model.yaml").write_text(MODEL % (folder / "text"))
+    (folder / "training.yaml").write_text(TRAINING)
+    return folder / "training.yaml"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, config, demonstrations):
+    folder = tmp_path_factory.mktemp("run")
+    assert vla_json("train", "--data", demonstrations, "--out", folder, "--config", config)["steps"] == 150
+    return folder
+
+
+def test_training_lowers_the_losses_and_logs_them_for_tensorboard(run):
+    board = EventAccumulator(str(run / "tensorboard/policy")).Reload()
+    for name in ("action", "point/front", "offset"):
+        first, *_, last = board.Scalars(f"loss/{name}")
+        assert last.step == 150 and last.value < 0.9 * first.value
+
+
+def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path, run, config, demonstrations):
+    arguments = ["train", "--data", demonstrations, "--out", tmp_path / "run", "--config", config]
+    process, path = subprocess.Popen([*VLA, *arguments]), tmp_path / "run/policy.safetensors"
+    while not path.exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    assert 0 < load_checkpoint(path).step < 150
+    assert vla(*arguments).returncode == 0
+    resumed, unbroken = load_file(path), load_file(run / "policy.safetensors")
+    assert resumed.keys() == unbroken.keys() and all(
+        torch.equal(resumed[key], unbroken[key]) for key in resumed
+    )
+
+
+def test_a_run_is_not_resumed_with_other_settings_or_data(run, config, demonstrations):
+    settings, shape = load_training(str(config))
+    with pytest.raises(InputError, match="differs in training"):
+        train([demonstrations], run, settings.model_copy(update={"steps": 9}), shape, None, quietly)
+    with pytest.raises(InputError, match="frames"):
+        train([demonstrations] * 2, run, settings, shape, None, quietly)
+    with pytest.raises(InputError, match="holds other files"):
+        train([demonstrations], demonstrations, settings, shape, None, quietly)
+
+
+def test_export_gives_a_bundle_that_runs_and_trains_on(tmp_path, run, config, demonstrations):
+    assert vla_json("export", "--run", run, "--out", tmp_path / "bundle")["parity"]["millimetres"] < 0.01
+    assert load_policy(tmp_path / "bundle", panda()).decide(first_observation()).actions.shape == (8, 7)
+    assert not any(b"site-packages" in path.read_bytes() for path in (tmp_path / "bundle").glob("*.onnx"))
+
+    list(collect(Job(panda(), driver=tmp_path / "bundle"), tmp_path / "more", 1, TRAINING_SEEDS, 1))
+    driven = Dataset(tmp_path / "more")
+    rows = driven.read(driven.episodes[0], ["action", "arm.executed_action"])
+    assert np.abs(rows["action"] - rows["arm.executed_action"])[:, :3].max() > 0.01
+    settings, shape = load_training(str(config))
+    settings = settings.model_copy(update={"steps": 1, "learning_rate": 1e-6})
+    train(
+        [demonstrations, tmp_path / "more"], tmp_path / "tune", settings, shape, tmp_path / "bundle", quietly
+    )
+    assert torch.allclose(load_run(tmp_path / "tune")[0].head.weight, load_run(run)[0].head.weight, atol=1e-4)
+
+
+def test_export_writes_nothing_when_parity_fails(tmp_path, run, monkeypatch):
+    honest = exporter.onnx_graph
+
+    def skewed(model):
+        graph = honest(model)
+        return lambda inputs: [1.02 * output for output in graph(inputs)]
+
+    monkeypatch.setattr(exporter, "onnx_graph", skewed)
+    with pytest.raises(InputError, match="disagree"):
+        exporter.export(run, tmp_path / "bundle")
+    assert not (tmp_path / "bundle").exists()
+    with pytest.raises(InputError, match="holds other files"):
+        exporter.export(run, run)
+
+
+def test_cameras_action_space_chunk_and_alternatives_are_configuration(tmp_path, config, demonstrations):
+    folder = shutil.copytree(config.parent, tmp_path / "config")
+    (folder / "other.yaml").write_text(
+        "extends: model.yaml\ncameras: {wrist: null}\n"
+        "action_space: joint_positions\nchunk: 12\nalternatives: 3\n"
+    )
+    (folder / "training.yaml").write_text(TRAINING.replace("model.yaml", "other.yaml").replace("150", "3"))
+    settings, shape = load_training(str(folder / "training.yaml"))
+    with pytest.raises(InputError, match="collect with --actions"):
+        train([demonstrations], tmp_path / "run", settings, shape, None, quietly)
+
+    list(collect(Job(panda(), ActionSpace.JOINT_POSITIONS), tmp_path / "data", 1, TRAINING_SEEDS, 1))
+    train([tmp_path / "data"], tmp_path / "run", settings, shape, None, quietly)
+    exporter.export(tmp_path / "run", tmp_path / "bundle")
+    seen = first_observation()
+    chunk = load_policy(tmp_path / "bundle", panda()).decide(
+        replace(seen, images={"front": seen.images["front"]})
+    )
+    assert chunk.space is ActionSpace.JOINT_POSITIONS and chunk.actions.shape == (12, 8)
+    assert np.abs(chunk.actions[:, :7] - seen.state.joints).max() < 1.5
+
+
+def test_a_dataset_without_labels_is_refused_by_name(tmp_path, config):
+    if not (SHARED / "lerobot").is_dir():
+        pytest.skip("the LeRobot samples are not beside this checkout")
+    for name, message in (("v3_video", "no scene labels"), ("v21_real_g1", "is LeRobot v2.1")):
+        with pytest.raises(InputError, match=message):
+            train([SHARED / "lerobot" / name], tmp_path, *load_training(str(config)), None, quietly)
+
+
+def test_memory_does_not_grow_with_the_dataset(config, demonstrations):
+    settings, spec, dataset = (
+        load_training(str(config))[0],
+        open_bundle().manifest.spec,
+        Dataset(demonstrations),
+    )
+
+    def peak(copies):
+        batches = Batches([dataset] * copies, spec, 8, settings, torch.device("cpu"))
+        tracemalloc.start()
+        for step in range(0, 20 * copies, 10):
+            batches.draw(step, np.random.default_rng(step))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(10) < 1.5 * peak(1)
+
+
+def test_training_and_running_see_the_same_inputs(demonstrations):
+    dataset, seen = Dataset(demonstrations), first_observation()
+    stored = dataset.read(dataset.episodes[0], ["observation.state"])["observation.state"][0]
+    assert state_vector(ActionSpace.TOOL_STEPS, panda().chain, seen.state, seen.commanded) == pytest.approx(
+        stored, abs=1e-6
+    )
+    assert (fit_image(seen.images["front"].repeat(2, 0).repeat(2, 1), 112, 160) == seen.images["front"]).all()
+
+
+def test_normalisation_maps_the_quantiles_to_one_and_leaves_the_gripper():
+    values = np.column_stack([np.linspace(0, 100, 101), np.arange(101) % 2])
+    scale = Normalisation.fit(["dx", "gripper"], values)
+    assert scale.apply(np.array([[1, 0], [99, 1]])).tolist() == [[-1, 0], [1, 1]]
+    assert scale.undo(scale.apply(values)) == pytest.approx(values, abs=1e-4)
+
+
+def test_a_version_1_run_and_bundle_still_open_and_agree(tmp_path):
+    exporter.export(SAMPLES / "v1/run", tmp_path / "again")
+    old, new = (
+        load_policy(f, panda()).decide(first_observation())
+        for f in (SAMPLES / "v1/bundle", tmp_path / "again")
+    )
+    assert old.actions == pytest.approx(new.actions, abs=1e-5)
+    assert old.actions[0] == pytest.approx(
+        [-5e-05, 0.01592, -0.00282, 0.00033, 0.0009, 0.03049, 1.0], abs=1e-4
+    )

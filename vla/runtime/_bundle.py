@@ -1,0 +1,84 @@
+"""A bundle: a folder with ONNX graphs, and a manifest that declares everything about them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from vla._files import write_folder_atomically
+from vla.runtime import _vocabulary as vocabulary
+from vla.runtime._spec import PolicySpec
+from vla.runtime._vocabulary import Vocabulary
+from vla_configs import Config, read_text, validate
+from vla_safety.errors import InputError
+
+SHIPPED = Path(__file__).parents[1] / "bundles" / "nano"
+MANIFEST, LANGUAGE_GRAPH, POLICY_GRAPH, WEIGHTS = (
+    "bundle.json",
+    "language.onnx",
+    "policy.onnx",
+    "weights.safetensors",
+)
+_FILES = (LANGUAGE_GRAPH, POLICY_GRAPH, WEIGHTS, *vocabulary.FILES)
+_VERSION = 1
+
+
+class Manifest(Config):
+    version: Literal[1] = 1
+    spec: PolicySpec
+    model: dict[str, Any]  # the torch model's configuration, for training on and for benchmarks
+    sha256: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A bundle whose files all match their hashes."""
+
+    folder: Path
+    manifest: Manifest
+
+    def read(self, name: str) -> bytes:
+        return (self.folder / name).read_bytes()
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(*(self.read(name) for name in vocabulary.FILES))
+
+
+def open_bundle(folder: Path | None = None) -> Bundle:
+    """The bundle in `folder`, or else the shipped one."""
+    folder = folder or SHIPPED
+    path, again = folder / MANIFEST, "copy or export the bundle again"
+    if not path.is_file():
+        raise InputError(f"{folder} is no bundle: it has no {MANIFEST}; name a folder made by `vla export`")
+    try:
+        data = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError):
+        raise InputError(f"{path} is cut short or damaged; {again}") from None
+    if isinstance(data, dict) and data.get("version") != _VERSION:
+        raise InputError(
+            f"{path} has format version {data.get('version')}, not {_VERSION}; upgrade vla-controller"
+        )
+    bundle = Bundle(folder, validate(Manifest, data, str(path)))
+    for name in _FILES:
+        if not (folder / name).is_file():
+            raise InputError(f"{folder / name} is missing; {again}")
+        if hashlib.sha256(bundle.read(name)).hexdigest() != bundle.manifest.sha256.get(name):
+            raise InputError(f"{folder / name} is cut short or damaged: its hash differs; {again}")
+    return bundle
+
+
+def check_replaceable(folder: Path) -> None:
+    """A bundle may replace another bundle, and nothing else."""
+    if folder.exists() and not (
+        folder.is_dir() and {p.name for p in folder.iterdir()} <= {MANIFEST, *_FILES}
+    ):
+        raise InputError(f"{folder} holds other files; name a new folder for the bundle")
+
+
+def save_bundle(folder: Path, spec: PolicySpec, model: dict[str, Any], files: Mapping[str, bytes]) -> None:
+    check_replaceable(folder)
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    manifest = Manifest(spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"
+    write_folder_atomically(folder, {**files, MANIFEST: manifest.encode()})

@@ -1,0 +1,85 @@
+"""Times the policy and the gate on the inputs of real episodes."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from vla.runtime._bundle import open_bundle
+from vla.runtime._replay import decide_again
+from vla.runtime.inference import InlineInference
+from vla.runtime.loop import ControlLoop
+from vla.runtime.policy import LearnedPolicy, load_policy
+from vla.runtime.types import Observation, Policy
+from vla.simulation._episode import Episode
+from vla_drivers.arm import GatedArm, Tick
+from vla_drivers.rig import Rig
+from vla_sim._suites import draw_trials
+
+
+def bench(rig: Rig, bundle: Path | None, episodes: int) -> dict[str, object]:
+    """The document that `vla bench --json` prints. Everything runs on one thread."""
+    policies = {"policy": load_policy(bundle, rig)}
+    if find_spec("torch") and find_spec("accelerate"):
+        policies["policy_torch"] = _eager_policy(rig, bundle)
+    seconds: dict[str, list[float]] = {name: [] for name in (*policies, "gate")}
+    simulated = spent = 0.0
+    for seed in range(episodes):
+        started = time.perf_counter()
+        observations, ticks = _record(rig, policies["policy"], seed)
+        simulated, spent = (simulated + len(ticks) * rig.limits.tick, spent + time.perf_counter() - started)
+        # Taking turns by the episode gives both the same machine.
+        for name, policy in policies.items():
+            policy.prepare(observations[0].instruction)
+            seconds[name] += [_timed(partial(policy.decide, observation)) for observation in observations]
+        decisions = decide_again(rig.gate(), ticks)
+        seconds["gate"] += [_timed(partial(next, decisions)) for _ in ticks]
+
+    timings = {name: percentiles(values) for name, values in seconds.items() if values}
+    report: dict[str, object] = {
+        **timings,
+        "tick_ms": rig.limits.tick * 1e3,
+        "real_time_factor": simulated / spent,
+    }
+    if "policy_torch" in timings:
+        report["onnx_speedup"] = timings["policy_torch"]["p50_ms"] / timings["policy"]["p50_ms"]
+    return report
+
+
+def percentiles(seconds: list[float]) -> dict[str, float]:
+    p50, p99 = np.percentile(seconds, [50, 99]) * 1e3
+    return {"p50_ms": round(float(p50), 4), "p99_ms": round(float(p99), 4), "count": len(seconds)}
+
+
+def _record(rig: Rig, policy: Policy, seed: int) -> tuple[list[Observation], list[Tick]]:
+    observations: list[Observation] = []
+    ticks: list[Tick] = []
+    (trial,) = draw_trials("standard", seed)
+    with Episode(rig, trial) as episode, GatedArm(episode.robot, episode.world, rig) as arm:
+        loop = ControlLoop(arm, episode.cameras, InlineInference(policy, rig))
+        loop.listeners.append(lambda answer, _: observations.append(answer.observation))
+        arm.listeners.append(ticks.append)
+        episode.judge(arm, loop)
+    return observations, ticks
+
+
+def _eager_policy(rig: Rig, folder: Path | None) -> LearnedPolicy:
+    import torch
+
+    from vla.export._graphs import DecisionGraph, eager_graph
+    from vla.train._run import model_of
+
+    torch.set_num_threads(1)
+    bundle = open_bundle(folder)
+    model = model_of(bundle)
+    graphs = eager_graph(model.language), eager_graph(DecisionGraph(model))
+    return LearnedPolicy(model.spec, bundle.vocabulary(), *graphs, rig)
+
+
+def _timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

@@ -1,0 +1,92 @@
+"""One trial in the simulator, through the same loop and gate as any other arm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla.runtime.inference import InlineInference
+from vla.runtime.loop import ControlLoop, Outcome, Result
+from vla.runtime.types import Policy
+from vla_drivers.arm import GatedArm, Tick
+from vla_drivers.rig import Rig
+from vla_sim._audit import Audit
+from vla_sim._referee import TIME_LIMIT, Referee
+from vla_sim._suites import Trial
+from vla_sim.arm import SimArm
+from vla_sim.camera import SimCamera
+from vla_sim.world import World
+
+_SETTLING = 2.0  # the longest wait, after the policy is done, for the object to lie still
+_MOTIONLESS = 1e-3  # radians
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a trial ended, by the simulator's truth."""
+
+    result: Result
+    success: bool
+    stage: str | None  # where it went wrong
+    wrong_object: bool
+    violations: dict[str, int]
+    seconds: float  # simulated
+
+
+class Episode:
+    """A world, the devices in it, and the judges that watch it. Use it as a context manager."""
+
+    def __init__(self, rig: Rig, trial: Trial, time_limit: float = TIME_LIMIT) -> None:
+        self.rig, self.trial, self._time_limit = rig, trial, time_limit
+        self.world = World(rig, trial.scene)
+        self.robot = SimArm(self.world)
+        self.cameras = {name: SimCamera(self.world, c) for name, c in rig.config.cameras.items()}
+        self.audit = Audit(self.world, self.robot)
+        self.referee = Referee(self.world, trial.task, time_limit) if trial.task else None
+
+    def __enter__(self) -> "Episode":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.world.close()
+
+    def play(self, policy: Policy) -> Verdict:
+        """Run in simulated time, with the trial's latency."""
+        rng = np.random.default_rng(0)
+        inference = InlineInference(policy, self.rig, lambda: rng.uniform(*self.trial.latency))
+        policy.prepare(self.trial.instruction)
+        with GatedArm(self.robot, self.world, self.rig) as arm:
+            return self.judge(arm, ControlLoop(arm, self.cameras, inference))
+
+    def judge(self, arm: GatedArm, loop: ControlLoop) -> Verdict:
+        """Run the loop under the judges' eyes. They never tell it when to stop."""
+        referee, started = self.referee, self.world.now()
+        arm.listeners.append(self._watch)
+        result = loop.run(self.trial.instruction, self._time_limit)
+
+        if referee is None:
+            still = not len(self.audit.joints) or np.ptp(self.audit.joints, axis=0).max() < _MOTIONLESS
+            success, stage = result.outcome is Outcome.REFUSED and bool(still), "not_refused"
+        elif result.outcome in (Outcome.REFUSED, Outcome.STOPPED):
+            success, stage = False, result.outcome.value
+        else:
+            deadline = min(self.world.now() + _SETTLING, started + self._time_limit)
+            while not referee.success and self.world.now() < deadline:
+                arm.tick(None)
+            success, stage = referee.success, referee.stage
+            if success:
+                result = Result(Outcome.SUCCESS, "the simulator confirms it", result.steps)
+            else:
+                result = Result(Outcome.FAILED, f"{result.reason}; it went wrong at: {stage}", result.steps)
+        return Verdict(
+            result=result,
+            success=success,
+            stage=None if success else stage,
+            wrong_object=referee is not None and referee.wrong_object,
+            violations=self.audit.violations(),
+            seconds=self.world.now() - started,
+        )
+
+    def _watch(self, _: Tick) -> None:
+        self.audit.watch()
+        if self.referee:
+            self.referee.watch()

@@ -1,0 +1,118 @@
+"""Score a policy on a suite."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from vla._pool import ordered_map
+from vla.runtime.loop import Outcome
+from vla.runtime.policy import load_policy
+from vla.runtime.types import ActionChunk, Observation, Policy
+from vla.simulation._episode import Episode, Verdict
+from vla.simulation._expert import ScriptedExpert
+from vla_drivers.rig import Rig
+from vla_sim._suites import draw_trials
+
+_Z95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rig: Rig
+    suite: str
+    bundle: Path | None = None
+    wordings: tuple[str, ...] = ()
+    expert: bool = False  # score the scripted expert, as a baseline
+    blank_images: bool = False  # a control: without sight the policy must fail
+
+
+@dataclass(frozen=True)
+class Score:
+    """One episode. It succeeds when all its trials do."""
+
+    seed: int
+    instructions: tuple[str, ...]
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def success(self) -> bool:
+        return all(verdict.success for verdict in self.verdicts)
+
+    @property
+    def failure(self) -> Verdict | None:
+        return next((verdict for verdict in self.verdicts if not verdict.success), None)
+
+
+def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: int) -> Iterator[Score]:
+    if not evaluation.expert:  # refuse bad input before any worker starts
+        policy = load_policy(evaluation.bundle, evaluation.rig)
+        for seed in seeds if evaluation.wordings else ():
+            for trial in draw_trials(evaluation.suite, seed, evaluation.wordings):
+                policy.prepare(trial.instruction)
+    return ordered_map(score, evaluation, seeds, workers)
+
+
+def score(evaluation: Evaluation, seed: int) -> Score:
+    trials, verdicts = draw_trials(evaluation.suite, seed, evaluation.wordings), []
+    for trial in trials:
+        with Episode(evaluation.rig, trial) as episode:
+            policy: Policy = (
+                ScriptedExpert(episode) if evaluation.expert else load_policy(evaluation.bundle, episode.rig)
+            )
+            verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
+    return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
+
+
+def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+    """The 95% score interval for a rate."""
+    centre = successes + _Z95**2 / 2
+    half = _Z95 * math.sqrt(successes * (count - successes) / count + _Z95**2 / 4)
+    low, high = ((centre + sign * half) / (count + _Z95**2) for sign in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
+
+
+def report(suite: str, scores: Sequence[Score]) -> dict[str, object]:
+    """The document that `vla eval --json` prints."""
+    successes = sum(score.success for score in scores)
+    verdicts = [verdict for score in scores for verdict in score.verdicts]
+    return {
+        "suite": suite,
+        "episodes": len(scores),
+        "successes": successes,
+        "success_rate": successes / len(scores),
+        "ci95": list(wilson_interval(successes, len(scores))),
+        "wrong_object": sum(verdict.wrong_object for verdict in verdicts),
+        "safety_violations": sum(sum(verdict.violations.values()) for verdict in verdicts),
+        "refusals": sum(verdict.result.outcome is Outcome.REFUSED for verdict in verdicts),
+        "failures": dict(Counter(score.failure.stage for score in scores if score.failure)),
+        "simulated_seconds": round(sum(verdict.seconds for verdict in verdicts), 2),
+        "results": [
+            {
+                "seed": score.seed,
+                "instruction": " | ".join(score.instructions),
+                "success": score.success,
+                "steps": sum(verdict.result.steps for verdict in score.verdicts),
+                "failed_at": score.failure.stage if score.failure else None,
+                "reason": (score.failure or score.verdicts[-1]).result.reason,
+            }
+            for score in scores
+        ],
+    }
+
+
+@dataclass(frozen=True)
+class _Blindfolded:
+    """Gives the policy black frames, and makes it try even though it then finds nothing."""
+
+    policy: Policy
+
+    def prepare(self, instruction: str) -> None:
+        self.policy.prepare(instruction)
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        blank = {name: np.zeros_like(image) for name, image in observation.images.items()}
+        return replace(self.policy.decide(replace(observation, images=blank)), refusal=None)

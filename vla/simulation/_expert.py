@@ -1,0 +1,24 @@
+"""The scripted expert behind the `Policy` protocol, for demonstrations and as a baseline."""
+
+import numpy as np
+
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.simulation._episode import Episode
+from vla_sim._expert import PERIOD, advise
+
+
+class ScriptedExpert:
+    """Reads the simulator's truth, and ignores the images and the sentence."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._world, self._task = episode.world, episode.trial.task
+
+    def prepare(self, instruction: str) -> None:
+        """It has nothing to warm up."""
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
+        if self._task is None:
+            return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
+        advice = advise(self._world, self._task, anchor)
+        return ActionChunk(time, anchor, advice.action[None], space, PERIOD, advice.done)

@@ -1,0 +1,138 @@
+"""Training batches from datasets of any size, with only a window of episodes in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from vla.data._reader import Dataset
+from vla.data._schema import decode_image, image_key
+from vla.runtime._preprocess import fit_image
+from vla.runtime._spec import CameraSpec, PolicySpec
+from vla.train._config import TrainingConfig
+
+_SHIFT = 3  # pixels, for fixed cameras
+_NOISE = (0, 0, 0, 2, 4, 6, 8)  # grey levels, one for each image
+_FIRST_FRAME_REPEATS = 1  # extra draws of it in each epoch, since a refusal is decided on it
+
+
+@dataclass(frozen=True)
+class Batch:
+    """T is the most things that a scene may hold."""
+
+    tasks: list[str]
+    images: list[Tensor]  # for each camera, uint8 (B, H, W, 3)
+    sightings: list[Tensor]  # for each camera, (B, T, 3): u, v, visible pixels
+    state: Tensor  # (B, S), normalised
+    actions: Tensor  # (B, chunk, A), normalised
+    valid: Tensor  # (B, chunk): zero past the episode's end
+    done: Tensor  # (B,)
+    kinds: Tensor  # (B, T): indices into THINGS, or -1
+    roles: Tensor  # (B, 2): which of the T are the object and the target
+    offsets: Tensor  # (B, 2, 3): metres from the tool to those two, if the state holds the tool
+
+
+class Batches:
+    """Episodes are shuffled and read a window at a time. Frames stay compressed until drawn."""
+
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        spec: PolicySpec,
+        chunk: int,
+        config: TrainingConfig,
+        device: torch.device,
+    ) -> None:
+        self._spec, self._chunk, self._config, self._device = spec, chunk, config, device
+        self._episodes = [(dataset, episode) for dataset in datasets for episode in dataset.episodes]
+        self._windows = -(-len(self._episodes) // config.episodes_in_memory)
+        frames = sum(dataset.frames for dataset in datasets)
+        self._steps_in_window = max(frames // (self._windows * config.batch_size), 1)
+        self._loaded = -1
+        rng = np.random.default_rng(config.seed)
+        size = 4 * max(camera.height * camera.width * 3 for camera in spec.cameras.values())
+        self._noise = {
+            level: (level * rng.standard_normal(size)).round().astype(np.int16) for level in _NOISE
+        }
+
+    def draw(self, step: int, rng: Generator) -> Batch:
+        window, within = divmod(step, self._steps_in_window)
+        if window != self._loaded:
+            self._load(window)
+        size, spec, columns = self._config.batch_size, self._spec, self._columns
+        rows = self._order.take(np.arange(within * size, (within + 1) * size), mode="wrap")
+        ahead = rows[:, None] + np.arange(self._chunk)
+        last = columns["last"][rows]
+        state, roles = columns["observation.state"][rows], columns["labels.task"][rows]
+        places = columns["labels.poses"][rows].reshape(size, -1, 7)[np.arange(size)[:, None], roles, :3]
+        views = [self._view(name, camera, rows, rng) for name, camera in spec.cameras.items()]
+
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(values).to(self._device)
+
+        return Batch(
+            tasks=columns["task"][rows].tolist(),
+            images=[tensor(images) for images, _ in views],
+            sightings=[tensor(sightings) for _, sightings in views],
+            state=tensor(spec.state.apply(state)),
+            actions=tensor(spec.actions.apply(columns["action"][np.minimum(ahead, last[:, None])])),
+            valid=tensor(ahead <= last[:, None]).float(),
+            done=tensor(columns["labels.done"][rows, 0]).float(),
+            kinds=tensor(columns["labels.kinds"][rows]),
+            roles=tensor(roles),
+            offsets=tensor(places - state[:, None, :3]),
+        )
+
+    def _load(self, window: int) -> None:
+        epoch, part = divmod(window, self._windows)
+        shuffled = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._episodes))
+        names = [
+            "observation.state",
+            "action",
+            "task_index",
+            "labels.poses",
+            "labels.kinds",
+            "labels.task",
+            "labels.done",
+        ]
+        names += [
+            key for camera in self._spec.cameras for key in (image_key(camera), f"labels.sightings.{camera}")
+        ]
+        self._columns: dict[str, np.ndarray] = {}
+        episodes, starts = [], [0]
+        for index in shuffled[part :: self._windows]:
+            dataset, entry = self._episodes[index]
+            episode = dataset.read(entry, names)
+            starts.append(starts[-1] + entry.length)
+            episode["last"] = np.full(entry.length, starts[-1] - 1)
+            episode["task"] = np.array([dataset.tasks[task] for task in episode["task_index"][:, 0]], object)
+            episodes.append(episode)
+        self._columns = {
+            name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]
+        }
+        rows = np.concatenate([np.arange(starts[-1]), np.repeat(starts[:-1], _FIRST_FRAME_REPEATS)])
+        self._order = np.random.default_rng([self._config.seed, epoch, part]).permutation(rows)
+        self._loaded = window
+
+    def _view(
+        self, name: str, camera: CameraSpec, rows: np.ndarray, rng: Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One camera's frames, shifted a little and with sensor noise, and their labels to match."""
+        height, width, reach = camera.height, camera.width, _SHIFT if camera.fixed else 0
+        images = np.empty((len(rows), height, width, 3), np.uint8)
+        shifts = rng.integers(-reach, reach + 1, (len(rows), 2))
+        for index, (data, (right, down)) in enumerate(
+            zip(self._columns[image_key(name)][rows], shifts, strict=True)
+        ):
+            image = fit_image(decode_image(data), height, width)
+            padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
+            shifted = padded[reach - down :, reach - right :][:height, :width]
+            noise = self._noise[_NOISE[rng.integers(len(_NOISE))]][rng.integers(3 * image.size) :]
+            images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
+        sightings = self._columns[f"labels.sightings.{name}"][rows].reshape(len(rows), -1, 3)
+        sightings[..., :2] += 2 * shifts[:, None] / (width, height)
+        return images, sightings

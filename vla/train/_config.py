@@ -1,0 +1,26 @@
+"""The settings of a training run."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from vla.models._config import ModelConfig
+from vla_configs import Config, load, locate
+
+
+class TrainingConfig(Config):
+    version: Literal[1] = 1
+    model: str  # a preset or a file
+    language_steps: PositiveInt
+    steps: PositiveInt
+    batch_size: int = Field(ge=2, le=65536)
+    learning_rate: float = Field(gt=0, le=0.1)
+    seed: NonNegativeInt = 0
+    episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used
+    checkpoint_seconds: PositiveFloat = 60.0
+
+
+def load_training(name: str) -> tuple[TrainingConfig, ModelConfig]:
+    path = locate("training", name)
+    config = load(TrainingConfig, "training", path)
+    return config, load(ModelConfig, "models", locate("models", config.model, path.parent))

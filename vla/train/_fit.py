@@ -1,0 +1,114 @@
+"""The optimisation loop that both stages share."""
+
+import ctypes
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.tensorboard import SummaryWriter
+
+from vla.train._checkpoint import load_checkpoint, save_checkpoint
+from vla.train._config import TrainingConfig
+from vla_safety.errors import InputError
+
+# Given the model and a step's number, that step's named losses. They are summed.
+Losses = Callable[[nn.Module, int], dict[str, Tensor]]
+# Told the stage's name, the steps done, the steps in all, and the recent mean loss.
+Progress = Callable[[str, int, int, float], None]
+
+_LOG_EVERY = 50
+_WARM_UP, _COOL_DOWN = 0.02, 0.6  # shares of the run
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """A step's batch depends on its number alone, so a resumed run ends with the same weights."""
+
+    folder: Path
+    config: TrainingConfig
+    accelerator: Accelerator
+    progress: Progress
+
+    def fit(self, stage: str, model: nn.Module, losses: Losses, steps: int) -> None:
+        accelerator, path = self.accelerator, self.folder / f"{stage}.safetensors"
+        _tune_process()
+        optimisers, first = _optimisers(model.to(accelerator.device)), 0
+        if path.exists():
+            checkpoint = load_checkpoint(path)
+            checkpoint.restore(model, optimisers)
+            first = checkpoint.step
+        prepared, saved_at = accelerator.prepare(model), time.monotonic()
+        recent: list[dict[str, float]] = []
+
+        with SummaryWriter(self.folder / "tensorboard" / stage, purge_step=first + 1) as board:
+            for step in range(first, steps):
+                with _mixed_precision(accelerator.device):
+                    named = losses(prepared, step)
+                total = torch.stack(list(named.values())).sum()
+                if not total.isfinite():
+                    raise InputError(
+                        f"the loss is not finite at step {step}; check the data, or lower learning_rate"
+                    )
+                accelerator.backward(total)
+                accelerator.clip_grad_norm_(model.parameters(), 2.0)
+                rate = self.config.learning_rate * _schedule((step + 0.5) / steps)
+                for optimiser in optimisers:
+                    optimiser.param_groups[0]["lr"] = rate
+                    optimiser.step()
+                    optimiser.zero_grad()
+
+                done = step + 1
+                recent.append({name: loss.item() for name, loss in named.items()})
+                if done % _LOG_EVERY == 0 or done == steps:
+                    means = {name: sum(row[name] for row in recent) / len(recent) for name in named}
+                    for name, value in means.items():
+                        board.add_scalar(f"loss/{name}", value, done)
+                    self.progress(stage, done, steps, sum(means.values()))
+                    recent.clear()
+                due = done == steps or time.monotonic() - saved_at > self.config.checkpoint_seconds
+                if due and accelerator.is_main_process:
+                    save_checkpoint(path, done, model, optimisers)
+                    board.flush()
+                    saved_at = time.monotonic()
+
+
+def _optimisers(model: nn.Module) -> list[Optimizer]:
+    """Muon for the hidden matrices, and AdamW for the rest."""
+    matrices: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            hidden = parameter.ndim == 2 and not name.endswith(("head.weight", "positions.weight"))
+            (matrices if hidden else others).append(parameter)
+    return [
+        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+    ]
+
+
+def _schedule(position: float) -> float:
+    return min(position / _WARM_UP, 1.0, (1 - position) / _COOL_DOWN)
+
+
+def _mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the processor has instructions for it; elsewhere it would be slower."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def _tune_process() -> None:
+    """Denormal floats and page faults on freshly mapped memory are a large share of a CPU step."""
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 25)

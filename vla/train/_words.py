@@ -1,0 +1,64 @@
+"""The vocabulary that a new model starts from, and words that name nothing in the simulator."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from vla.models._config import LanguageConfig
+from vla.runtime._vocabulary import Vocabulary
+from vla_safety.errors import InputError
+from vla_sim._grammar import SYNONYMS, pick
+
+_OTHER_COLOURS = "black white grey gray pink brown cyan teal silver beige magenta turquoise tan striped clear"
+_OTHER_NOUNS = (
+    "banana apple pyramid cone star ring bottle spoon fork knife pen key phone book toy car sponge towel "
+    "hammer screw coin egg lemon drawer shelf bin bag basket table floor sink duck triangle mug pot pan"
+)
+
+
+def pretrained_vocabulary(config: LanguageConfig) -> Vocabulary:
+    """A text model's tokenizer, and its embeddings cut to their principal components, as int8."""
+    from transformers import AutoModel, AutoTokenizer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(config.pretrained).backend_tokenizer
+        model = AutoModel.from_pretrained(config.pretrained, use_safetensors=True)
+    except (OSError, ValueError) as error:
+        where = "check the folder" if Path(config.pretrained).exists() else "check the name and the network"
+        raise InputError(
+            f"cannot load {config.pretrained!r} ({str(error).splitlines()[0]}); {where}"
+        ) from None
+    table = model.get_input_embeddings().weight.detach().float().numpy()
+    if config.embedding > min(table.shape):
+        raise InputError(f"language.embedding must be at most {min(table.shape)} for {config.pretrained}")
+    table = table - table.mean(axis=0)
+    reduced = table @ np.linalg.eigh(table.T @ table)[1][:, ::-1][:, : config.embedding]
+    stored = io.BytesIO()
+    np.save(stored, (127 * reduced / np.abs(reduced).max(axis=1, keepdims=True)).round().astype(np.int8))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return Vocabulary(tokenizer.to_str().encode(), stored.getvalue())
+
+
+class OtherWords:
+    """Draws words that mean none of the simulator's colours and shapes."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        known = {word + ending for words in SYNONYMS.values() for word in words for ending in ("", "s")}
+        ranks = vocabulary.tokenizer.get_vocab()
+        words = (word for word in ranks if word.isascii() and word.isalpha() and word not in known)
+        self._words = sorted(words, key=ranks.__getitem__)
+
+    def any(self, rng: Generator) -> str:
+        """More often a common word, since tokenizers list those first."""
+        return self._words[rng.integers(min(pick((300, 2000, 12_000, 30_000), rng), len(self._words)))]
+
+    def colour(self, rng: Generator) -> str:
+        return pick(_OTHER_COLOURS.split(), rng) if rng.random() < 0.6 else pick(self._words, rng)
+
+    def noun(self, rng: Generator) -> str:
+        return pick(_OTHER_NOUNS.split(), rng) if rng.random() < 0.5 else pick(self._words, rng)
