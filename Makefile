@@ -24,11 +24,13 @@ lint: $(VENV)/.dev
 test-install: $(VENV)/.dev
 	tests/install.sh $(BIN)/python
 
-# LeRobot's own loader on a dataset of ours. It needs Python 3.12 and 6 GB.
+# LeRobot's own loader on a dataset of ours, and `vla serve` on its checkpoints. It needs Python 3.12 and 6 GB.
 test-lerobot: $(VENV)/.dev
 	test -d outputs/lerobot || python3.12 -m venv outputs/lerobot
 	outputs/lerobot/bin/pip install --quiet 'lerobot[dataset]==0.6.1'
-	LEROBOT_PYTHON=outputs/lerobot/bin/python $(BIN)/pytest tests/vla/test_data.py -k lerobot
+	outputs/lerobot/bin/pip install --quiet --no-deps --editable .
+	outputs/lerobot/bin/pip install --quiet fastapi uvicorn websockets msgpack pydantic typer rich
+	LEROBOT_PYTHON=outputs/lerobot/bin/python $(BIN)/pytest -k with_lerobot
 
 # Rebuilds the shipped bundle from nothing. Run it again to resume after an interruption.
 bundle: $(VENV)/.dev
@@ -38,7 +40,7 @@ bundle: $(VENV)/.dev
 	$(BIN)/vla collect --out $(WORK)/corrections --episodes 800 --seed 2100000 --bundle $(WORK)/first
 	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --out $(WORK)/tune \
 		--config nano-tune --init $(WORK)/first
-	$(BIN)/vla export --run $(WORK)/tune --out vla/bundles/nano
+	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano
 
 # Every figure in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
@@ -62,4 +64,5 @@ $(VENV)/.run: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps openpi-client  # for tests; its own pins hold NumPy back
 	@touch $@ $(VENV)/.run

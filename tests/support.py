@@ -12,7 +12,8 @@ import numpy as np
 
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
-from vla.runtime.types import ActionChunk, ActionSpace
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.simulation._episode import Episode
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Frame
 from vla_drivers.rig import load_rig
@@ -20,6 +21,7 @@ from vla_safety.ik import solve_ik
 from vla_safety.poses import pose
 from vla_safety.types import Command
 from vla_sim._audit import Audit
+from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
 from vla_sim.arm import SimArm
 from vla_sim.scene import Scene
 from vla_sim.world import POINTING_DOWN, World
@@ -28,6 +30,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 SAMPLES = Path(__file__).parent / "samples"
 VLA = [sys.executable, "-m", "vla"]
+PATIENT = {"command_timeout": 5.0, "state_timeout": 5.0, "camera_timeout": 5.0}
 
 
 @cache
@@ -45,6 +48,20 @@ def with_limits(rig, **limits):
     return replace(
         rig, config=rig.config.model_copy(update={"limits": rig.config.limits.model_copy(update=limits)})
     )
+
+
+@cache
+def first_observation():
+    trial = draw_demonstration(TRAINING_SEEDS)
+    with Episode(panda(), trial) as episode:
+        state, images = episode.robot.read(), {n: c.read().image for n, c in episode.cameras.items()}
+    return Observation(0.0, trial.instruction, images, state, Command(state.joints, 1.0))
+
+
+def patient_rig(folder, **limits):
+    """A rig file whose watchdogs a busy test machine cannot trip."""
+    (folder / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", "limits": PATIENT | limits}))
+    return folder / "rig.yaml"
 
 
 def joints_for(x, y, z):

@@ -36,7 +36,7 @@ class Clearance:
             for a, b in combinations(range(len(links)), 2)
             if abs(frames[a] - frames[b]) > 1 and {links[a], links[b]} not in body.never_touch
         ]
-        self._first, self._second = np.array(pairs, int).reshape(-1, 2).T
+        self._first, self._second = (np.array([pair[end] for pair in pairs], np.intp) for end in (0, 1))
         self._apart = self._radii[self._first] + self._radii[self._second] + space.clearance
 
     def depths(self, path: Array, frames: Array) -> dict[Reason, Array]:

@@ -18,15 +18,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support import ROOT, VLA, panda, turning, with_limits
+from tests.support import PATIENT, ROOT, VLA, panda, patient_rig, turning, with_limits
 from vla.runtime._replay import read_messages, replay
 from vla.runtime.inference import ThreadedInference
 from vla.runtime.loop import ControlLoop, Outcome
 from vla_drivers.arm import GatedArm
 from vla_safety.types import Reason
 from vla_sim._live import LiveClock, Mirror
-
-PATIENT = {"command_timeout": 5.0, "state_timeout": 5.0, "camera_timeout": 5.0}
 
 # Signals itself in mid-move, then prints the motors' speeds from that tick on and how far it sags.
 MOVER = """
@@ -60,9 +58,8 @@ def test_fault_11_a_signal_brakes_at_the_next_tick_and_takes_effect_at_rest(numb
 
 @pytest.fixture
 def live_run(tmp_path):
-    (tmp_path / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", "limits": PATIENT}))
     command = [*VLA, "run", "put the red block in the blue bowl", "--real-time", "--json"]
-    command += ["--rig", tmp_path / "rig.yaml", "--log-dir", tmp_path / "logs"]
+    command += ["--rig", patient_rig(tmp_path), "--log-dir", tmp_path / "logs"]
     return lambda **options: subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )

@@ -56,7 +56,7 @@ def test_it_has_what_the_official_loader_needs(demonstrations):
     assert stats["action"]["count"] == [dataset.frames]
 
 
-def test_lerobot_loads_it(demonstrations):
+def test_it_loads_with_lerobot(demonstrations):
     if not os.environ.get("LEROBOT_PYTHON"):
         pytest.skip("needs LeRobot in an environment of its own: make test-lerobot")
     script = f"""import json, sys

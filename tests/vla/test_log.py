@@ -135,6 +135,7 @@ def test_fault_11_a_failed_write_brakes_within_two_ticks(table):
     bench = table()
     loop = bench.loop(lambda seen: turning(seen, 0.2))
     # Closing waits for the writer's thread, which finds the device full at that simulated instant.
-    bench.at(1.5, lambda: RunLog(Path("/dev/full").open("wb"), bench.arm, "").close())
-    assert "No space left on device" in loop.run("", 5).reason
+    with Path("/dev/full").open("wb", buffering=0) as full:
+        bench.at(1.5, lambda: RunLog(full, bench.arm, "").close())
+        assert "No space left on device" in loop.run("", 5).reason
     assert bench.braking_from(1.5) <= 1.52 and bench.audit.violations() == {}

@@ -14,23 +14,21 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tokenizers import Tokenizer
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
-from tests.support import SAMPLES, SHARED, VLA, panda, vla, vla_json
+from tests.support import SAMPLES, SHARED, VLA, first_observation, panda, vla, vla_json
 from vla.data._reader import Dataset
 from vla.export import _bundle as exporter
 from vla.runtime._bundle import SHIPPED, open_bundle
 from vla.runtime._preprocess import fit_image, state_vector
 from vla.runtime._spec import Normalisation
 from vla.runtime.policy import load_policy
-from vla.runtime.types import ActionSpace, Observation
+from vla.runtime.types import ActionSpace
 from vla.simulation._collect import Job, collect
-from vla.simulation._episode import Episode
 from vla.train._batches import Batches
 from vla.train._checkpoint import load_checkpoint
 from vla.train._config import load_training
 from vla.train._run import load_run, train
 from vla_safety.errors import InputError
-from vla_safety.types import Command
-from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
+from vla_sim._suites import TRAINING_SEEDS
 
 MODEL = """extends: nano
 cameras: {front: {height: 56, width: 80}, wrist: {height: 32, width: 32}}
@@ -51,13 +49,6 @@ checkpoint_seconds: 0.2
 
 def quietly(*_):
     pass
-
-
-def first_observation(seed=TRAINING_SEEDS):
-    trial = draw_demonstration(seed)
-    with Episode(panda(), trial) as episode:
-        state, images = episode.robot.read(), {n: c.read().image for n, c in episode.cameras.items()}
-    return Observation(0.0, trial.instruction, images, state, Command(state.joints, 1.0))
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,15 @@ import os
 
 import typer
 
-from vla.cli import _measure, _pipeline, _run
+from vla.cli import _measure, _pipeline, _run, _serve
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
 _EXTRAS = {
     "train": ("torch", "accelerate", "safetensors", "transformers", "tensorboard", "onnx", "onnxscript"),
     "data": ("pyarrow", "filelock"),
+    "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
+    "lerobot": ("lerobot",),
     "spheres": ("trimesh", "scipy"),
 }
 
@@ -27,10 +29,12 @@ for _command in (
     _run.replay,
     _measure.evaluate,
     _measure.bench,
+    _measure.doctor,
     _pipeline.collect,
     _pipeline.train,
     _pipeline.export,
     _pipeline.spheres,
+    _serve.serve,
 ):
     _app.command("eval" if _command is _measure.evaluate else None)(_command)
 

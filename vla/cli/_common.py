@@ -23,6 +23,16 @@ class Planner(str, Enum):
     RANDOM = "random"
 
 
+class Device(str, Enum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
+    TENSORRT = "tensorrt"
+
+
+DeviceOption = Annotated[
+    Device, typer.Option("--device", case_sensitive=False, help="Where the policy runs.")
+]
 RigOption = Annotated[str, typer.Option("--rig", help="A preset's name or a YAML file.")]
 BundleOption = Annotated[
     Path | None, typer.Option("--bundle", help="A bundle's folder. Default: the shipped one.")

@@ -1,5 +1,6 @@
-"""`vla eval` and `vla bench`."""
+"""`vla eval`, `vla bench` and `vla doctor`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +8,8 @@ import typer
 
 from vla.cli._common import (
     BundleOption,
+    Device,
+    DeviceOption,
     EpisodesOption,
     JsonOption,
     Planner,
@@ -28,6 +31,7 @@ def evaluate(
     seed: SeedOption = 0,
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
+    device: DeviceOption = Device.AUTO,
     planner: PlannerOption = Planner.OFF,
     wordings: Annotated[
         Path | None, typer.Option(help="Sentences with {object} and {target}, one a line.")
@@ -55,7 +59,10 @@ def evaluate(
 
         from vla.simulation import _evaluate as evaluation
 
-        job, scores = (evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images), [])
+        job, scores = (
+            evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images, device.value),
+            [],
+        )
         with progress() as update:
             for score in evaluation.evaluate(job, range(seed, seed + episodes), workers or all_cores()):
                 scores.append(score)
@@ -85,6 +92,7 @@ def _describe(report: dict[str, Any]) -> str:
 def bench(
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
+    device: DeviceOption = Device.AUTO,
     episodes: EpisodesOption = 20,
     as_json: JsonOption = False,
 ) -> None:
@@ -93,7 +101,7 @@ def bench(
         from vla.simulation._bench import bench as measure
         from vla_drivers.rig import load_rig
 
-        report = measure(load_rig(rig), bundle, episodes)
+        report = measure(load_rig(rig), bundle, episodes, device.value)
         lines = [
             f"{name:17} p50 {value['p50_ms']:.3f} ms   p99 {value['p99_ms']:.3f} ms"
             if isinstance(value, dict)
@@ -101,3 +109,28 @@ def bench(
             for name, value in report.items()
         ]
         show(report, "\n".join(lines))
+
+
+def doctor(
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    device: DeviceOption = Device.AUTO,
+    as_json: JsonOption = False,
+) -> None:
+    """Check that this machine runs the bundle correctly and fast enough. Nothing moves."""
+    with output(as_json) as show:
+        from vla.runtime._bundle import open_bundle
+        from vla.runtime._devices import choose_device
+        from vla.runtime._doctor import examine, peak_memory_mb
+        from vla_drivers.rig import load_rig
+
+        chosen = choose_device(device.value)
+        checks = examine(open_bundle(bundle), load_rig(rig), chosen)
+        ok, memory = all(check.ok for check in checks), peak_memory_mb()
+        lines = [
+            f"ok    {c.name}: {c.detail}" if c.ok else f"FAIL  {c.name}: {c.detail}\n      {c.fix}"
+            for c in checks
+        ]
+        report = {"ok": ok, "device": chosen, "peak_memory_mb": memory, "checks": [asdict(c) for c in checks]}
+        show(report, "\n".join(lines + ([f"peak memory: {memory:.0f} MB"] if memory else [])))
+    raise typer.Exit(int(not ok))

@@ -1,6 +1,7 @@
 """`vla collect`, `vla train`, `vla export` and `vla spheres`."""
 
 from dataclasses import asdict
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,12 @@ from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 
 _DATA, _RUN, _BUNDLE = Path("outputs/data"), Path("outputs/run"), Path("outputs/bundle")
+
+
+class _Precision(str, Enum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
 
 
 def collect(
@@ -64,14 +71,16 @@ def train(
 def export(
     run: Annotated[Path, typer.Option(help="A training run's folder.")] = _RUN,
     out: Annotated[Path, typer.Option(help="The bundle's folder.")] = _BUNDLE,
+    precision: Annotated[_Precision, typer.Option(case_sensitive=False)] = _Precision.FP32,
+    data: Annotated[Path | None, typer.Option(help="Frames to check on; needed below fp32.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
         from vla.export._bundle import export as write
 
-        parity = write(run, out)
-        text = f"wrote {out}; within {parity.millimetres:.1e} mm and {parity.degrees:.1e} degrees of torch"
+        parity = write(run, out, precision.value, data)
+        text = f"wrote {out}; within {parity} of torch"
         show({"path": str(out), "parity": asdict(parity)}, text)
 
 

@@ -3,12 +3,14 @@
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vla.cli._common import (
     BundleOption,
+    Device,
+    DeviceOption,
     JsonOption,
     Planner,
     PlannerOption,
@@ -17,6 +19,11 @@ from vla.cli._common import (
     check_planner,
     output,
 )
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla.runtime.types import Policy
+    from vla_drivers.rig import Rig
 
 _LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")]
 _VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
@@ -79,6 +86,9 @@ def run(
     instruction: Annotated[str, typer.Argument(help='Such as "put the red block in the blue bowl".')],
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
+    device: DeviceOption = Device.AUTO,
+    policy: Annotated[str | None, typer.Option(help="A server's URL, in place of a bundle.")] = None,
+    policy_config: Annotated[str | None, typer.Option(help="The server's keys and units.")] = None,
     seed: SeedOption = 0,
     scene: Annotated[
         str | None, typer.Option(help='Fix the scene: "red block, blue bowl" or a YAML file.')
@@ -105,9 +115,8 @@ def run(
 
         from vla.runtime._log import default_log_folder
         from vla.runtime.loop import Outcome
-        from vla.runtime.policy import load_policy
 
-        policy = load_policy(bundle, loaded)
+        driver = _choose_policy(loaded, bundle, device, policy, policy_config)
 
         from vla.simulation._run import RunOptions, run_trial
         from vla.simulation._video import check_video_path, save_video
@@ -115,14 +124,29 @@ def run(
 
         if video:
             check_video_path(video)
+        real_time = real_time or policy is not None  # a server's delays are real
         options = RunOptions(log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None)
-        done = run_trial(loaded, policy, stage(instruction, seed, scene), options)
+        done = run_trial(loaded, driver, stage(instruction, seed, scene), options)
         result = done.result
         if video and done.frames:
             save_video(video, done.frames)
         text = f"{result.outcome.value}: {result.reason}\n{result.steps} decisions; log: {done.log}"
         show({**asdict(result), "log": str(done.log)}, text)
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
+
+
+def _choose_policy(
+    rig: "Rig", bundle: Path | None, device: Device, url: str | None, config: str | None
+) -> "Policy":
+    if (url is not None and bundle) or (config and url is None):
+        raise InputError("give either --bundle, or --policy with its --policy-config")
+    if url is None:
+        from vla.runtime.policy import load_policy
+
+        return load_policy(bundle, rig, device.value)
+    from vla.serve._client import RemotePolicy
+
+    return RemotePolicy(url, rig, config)
 
 
 def replay(

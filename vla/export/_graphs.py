@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vla.models._vla import VLA
-from vla.runtime.policy import Graph
+from vla.runtime._devices import Graph
 
 LANGUAGE_OUTPUTS = ("slots", "attention")
 POLICY_OUTPUTS = ("chunks", "scores", "done", "points")

@@ -9,24 +9,24 @@ from typing import Any, Literal
 
 from vla._files import write_folder_atomically
 from vla.runtime import _vocabulary as vocabulary
+from vla.runtime._devices import Graph, onnx_graph
 from vla.runtime._spec import PolicySpec
 from vla.runtime._vocabulary import Vocabulary
 from vla_configs import Config, read_text, validate
 from vla_safety.errors import InputError
 
 SHIPPED = Path(__file__).parents[1] / "bundles" / "nano"
-MANIFEST, LANGUAGE_GRAPH, POLICY_GRAPH, WEIGHTS = (
-    "bundle.json",
-    "language.onnx",
-    "policy.onnx",
-    "weights.safetensors",
-)
-_FILES = (LANGUAGE_GRAPH, POLICY_GRAPH, WEIGHTS, *vocabulary.FILES)
+MANIFEST, LANGUAGE_GRAPH, POLICY_GRAPH = "bundle.json", "language.onnx", "policy.onnx"
+REFERENCES, WEIGHTS = "references.npz", "weights.safetensors"
+_FILES = (LANGUAGE_GRAPH, POLICY_GRAPH, REFERENCES, WEIGHTS, *vocabulary.FILES)
 _VERSION = 1
+
+Precision = Literal["fp32", "fp16", "int8"]
 
 
 class Manifest(Config):
     version: Literal[1] = 1
+    precision: Precision
     spec: PolicySpec
     model: dict[str, Any]  # the torch model's configuration, for training on and for benchmarks
     sha256: dict[str, str]
@@ -41,6 +41,12 @@ class Bundle:
 
     def read(self, name: str) -> bytes:
         return (self.folder / name).read_bytes()
+
+    def graphs(self, device: str) -> tuple[Graph, Graph]:
+        """The language's and the policy's. The first runs once, so the CPU will do for it."""
+        return onnx_graph(self.read(LANGUAGE_GRAPH)), onnx_graph(
+            self.read(POLICY_GRAPH), device, self.manifest.precision
+        )
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(*(self.read(name) for name in vocabulary.FILES))
@@ -77,8 +83,12 @@ def check_replaceable(folder: Path) -> None:
         raise InputError(f"{folder} holds other files; name a new folder for the bundle")
 
 
-def save_bundle(folder: Path, spec: PolicySpec, model: dict[str, Any], files: Mapping[str, bytes]) -> None:
+def save_bundle(
+    folder: Path, spec: PolicySpec, model: dict[str, Any], precision: Precision, files: Mapping[str, bytes]
+) -> None:
     check_replaceable(folder)
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    manifest = Manifest(spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"
+    manifest = (
+        Manifest(precision=precision, spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"
+    )
     write_folder_atomically(folder, {**files, MANIFEST: manifest.encode()})

@@ -79,5 +79,5 @@ def _answer(policy: Policy, rig: Rig, observation: Observation) -> Answer:
         chunk = policy.decide(observation)
         seconds = time.perf_counter() - start
         return Answer(observation, Plan.of(chunk, rig), seconds)
-    except Exception as error:  # any policy may fail in any way; the loop stops the arm
+    except Exception as error:  # any policy may fail in any way; the loop decides what follows
         return Answer(observation, error, time.perf_counter() - start)

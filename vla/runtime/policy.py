@@ -1,22 +1,18 @@
 """The learned policy, from a bundle."""
 
-from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from vla.runtime._bundle import LANGUAGE_GRAPH, POLICY_GRAPH, open_bundle
+from vla.runtime._bundle import open_bundle
+from vla.runtime._devices import Graph, choose_device
 from vla.runtime._preprocess import fit_image, instruction_words, state_vector
 from vla.runtime._spec import PolicySpec
 from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
-
-# Named inputs to outputs: an ONNX session, or the torch model that it came from.
-Graph = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
 
 _FOUND, _FOCUSED, _DONE = 0.5, 0.6, 0.7  # probabilities that count as "yes"
 
@@ -96,16 +92,12 @@ def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
     return None
 
 
-def onnx_graph(model: bytes) -> Graph:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # leaves the other cores to the control loop
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return lambda inputs: session.run(None, inputs)  # type: ignore[no-any-return]
+def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
+    """The bundle in `folder`, or the shipped one, on `auto`, `cpu`, `cuda` or `tensorrt`.
 
-
-def load_policy(folder: Path | None, rig: Rig) -> LearnedPolicy:
-    """The bundle in `folder`, or the shipped one. Raises `InputError` if it does not fit `rig`."""
+    Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
+    """
     bundle = open_bundle(folder)
-    language, policy = (onnx_graph(bundle.read(name)) for name in (LANGUAGE_GRAPH, POLICY_GRAPH))
-    return LearnedPolicy(bundle.manifest.spec, bundle.vocabulary(), language, policy, rig)
+    return LearnedPolicy(
+        bundle.manifest.spec, bundle.vocabulary(), *bundle.graphs(choose_device(device)), rig
+    )

@@ -1,7 +1,6 @@
 """Times the policy and the gate on the inputs of real episodes."""
 
 import time
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from vla.runtime._bundle import open_bundle
+from vla.runtime._doctor import seconds_for
 from vla.runtime._replay import decide_again
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
@@ -20,9 +20,9 @@ from vla_drivers.rig import Rig
 from vla_sim._suites import draw_trials
 
 
-def bench(rig: Rig, bundle: Path | None, episodes: int) -> dict[str, object]:
+def bench(rig: Rig, bundle: Path | None, episodes: int, device: str) -> dict[str, object]:
     """The document that `vla bench --json` prints. Everything runs on one thread."""
-    policies = {"policy": load_policy(bundle, rig)}
+    policies = {"policy": load_policy(bundle, rig, device)}
     if find_spec("torch") and find_spec("accelerate"):
         policies["policy_torch"] = _eager_policy(rig, bundle)
     seconds: dict[str, list[float]] = {name: [] for name in (*policies, "gate")}
@@ -34,9 +34,11 @@ def bench(rig: Rig, bundle: Path | None, episodes: int) -> dict[str, object]:
         # Taking turns by the episode gives both the same machine.
         for name, policy in policies.items():
             policy.prepare(observations[0].instruction)
-            seconds[name] += [_timed(partial(policy.decide, observation)) for observation in observations]
+            seconds[name] += [
+                seconds_for(partial(policy.decide, observation)) for observation in observations
+            ]
         decisions = decide_again(rig.gate(), ticks)
-        seconds["gate"] += [_timed(partial(next, decisions)) for _ in ticks]
+        seconds["gate"] += [seconds_for(partial(next, decisions)) for _ in ticks]
 
     timings = {name: percentiles(values) for name, values in seconds.items() if values}
     report: dict[str, object] = {
@@ -77,9 +79,3 @@ def _eager_policy(rig: Rig, folder: Path | None) -> LearnedPolicy:
     model = model_of(bundle)
     graphs = eager_graph(model.language), eager_graph(DecisionGraph(model))
     return LearnedPolicy(model.spec, bundle.vocabulary(), *graphs, rig)
-
-
-def _timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

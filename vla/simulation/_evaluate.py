@@ -28,6 +28,10 @@ class Evaluation:
     wordings: tuple[str, ...] = ()
     expert: bool = False  # score the scripted expert, as a baseline
     blank_images: bool = False  # a control: without sight the policy must fail
+    device: str = "auto"
+
+    def load(self) -> Policy:
+        return load_policy(self.bundle, self.rig, self.device)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Score:
 
 def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: int) -> Iterator[Score]:
     if not evaluation.expert:  # refuse bad input before any worker starts
-        policy = load_policy(evaluation.bundle, evaluation.rig)
+        policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():
             for trial in draw_trials(evaluation.suite, seed, evaluation.wordings):
                 policy.prepare(trial.instruction)
@@ -60,9 +64,7 @@ def score(evaluation: Evaluation, seed: int) -> Score:
     trials, verdicts = draw_trials(evaluation.suite, seed, evaluation.wordings), []
     for trial in trials:
         with Episode(evaluation.rig, trial) as episode:
-            policy: Policy = (
-                ScriptedExpert(episode) if evaluation.expert else load_policy(evaluation.bundle, episode.rig)
-            )
+            policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()
             verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
     return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
 

@@ -1,0 +1,170 @@
+"""`vla run --policy URL`, against small servers on loopback that behave, stall, die or talk nonsense."""
+
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import json_numpy
+import numpy as np
+import pytest
+from websockets.sync.server import serve
+
+from tests.support import SAMPLES, first_observation, panda, patient_rig, vla, vla_json
+from vla.runtime._follower import InvalidChunk
+from vla.runtime._replay import read_messages
+from vla.runtime.types import ActionSpace
+from vla.serve._client import RemotePolicy
+from vla.serve._wire import MAX_MESSAGE_BYTES
+from vla_safety.errors import InputError
+
+SIDEWAYS = np.tile([0, 0.005, 0, 0, 0, 0, 1.0], (8, 1))
+
+
+@contextmanager
+def running(server, scheme):
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"{scheme}://127.0.0.1:{server.socket.getsockname()[1]}"
+    finally:
+        server.shutdown()
+        server.socket.close()
+
+
+def openvla(answer, status=200):
+    """`answer(message)` gives what to send: bytes as they are, or None to hang up."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            assert self.path == "/act"
+            reply = answer(json_numpy.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if reply is not None:
+                self.send_response(status)
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+                self.wfile.write(reply if isinstance(reply, bytes) else json_numpy.dumps(reply).encode())
+
+    return running(ThreadingHTTPServer(("127.0.0.1", 0), Handler), "http")
+
+
+def openpi(answer):
+    codec = pytest.importorskip("openpi_client.msgpack_numpy")
+
+    def handle(websocket):
+        websocket.send(codec.packb({}))
+        for frame in websocket:
+            reply = answer(codec.unpackb(frame))
+            if reply is None:
+                return
+            websocket.send(reply if isinstance(reply, bytes | str) else codec.packb({"actions": reply}))
+
+    return running(serve(handle, "127.0.0.1", 0, compression=None), "ws")
+
+
+def test_a_version_1_file_maps_keys_sizes_and_units():
+    got, seen = [], first_observation()
+    with openvla(lambda message: got.append(message) or np.array([1, 0, -0.5, 0, 0, 1, -1.0])) as url:
+        chunk = RemotePolicy(url, panda(), str(SAMPLES / "v1/server.yaml")).decide(seen)
+    (message,) = got
+    assert (
+        set(message) == {"image", "instruction", "unnorm_key", "state"}
+        and message["unnorm_key"] == "bridge_orig"
+    )
+    assert message["image"].shape == (224, 224, 3) and message["image"].dtype == np.uint8
+    assert message["state"][[0, 1, 2, 6]] == pytest.approx(
+        [*panda().chain.tool_pose(seen.state.joints)[:3, 3], -1]
+    )
+    assert chunk.actions.tolist() == [[0.05, 0, -0.025, 0, 0, 0.5, 1]]
+    assert (chunk.period, chunk.space, chunk.anchor) == (0.2, ActionSpace.TOOL_STEPS, seen.commanded)
+
+
+@pytest.mark.parametrize("server", [openvla, openpi])
+@pytest.mark.parametrize(
+    "reply",
+    [SIDEWAYS * np.nan, SIDEWAYS[:, :5], SIDEWAYS[None], [[1], [2, 3]], ["a"], {"a": 1}, b"\xc1<html>"],
+    ids=range(7),
+)
+def test_a_nonsensical_reply_is_no_chunk(server, reply):
+    with server(lambda _: reply) as url, pytest.raises(InvalidChunk):
+        RemotePolicy(url, panda()).decide(first_observation())
+
+
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        (lambda: openvla(lambda _: "error"), 'answered 200 "error"'),
+        (lambda: openvla(lambda _: SIDEWAYS, status=307), "answered 307"),
+        (lambda: openvla(lambda _: b" " * MAX_MESSAGE_BYTES + b"[0,0,0,0,0,0,1]"), "over 16,000,000 bytes"),
+        (lambda: openvla(lambda _: time.sleep(2)), "timed out"),
+        (lambda: openpi(lambda _: "Traceback\n\x1b[2J oops"), r"answered Traceback \[2J oops"),
+        (lambda: openpi(lambda _: bytes(MAX_MESSAGE_BYTES + 1)), "too big"),
+        (lambda: openpi(lambda _: time.sleep(2)), "timed out"),
+    ],
+    ids=range(7),
+)
+def test_a_server_that_fails_is_refused_before_arming(tmp_path, server, message):
+    (tmp_path / "quick.yaml").write_text("{extends: openvla, timeout: 1}")
+    with server() as url, pytest.raises(InputError, match=message):
+        RemotePolicy(url, panda(), str(tmp_path / "quick.yaml")).prepare("go")
+
+
+def test_a_late_reply_is_never_taken_for_the_next(tmp_path):
+    (tmp_path / "quick.yaml").write_text("{extends: openpi, timeout: 1}")
+    replies, late = [SIDEWAYS, -SIDEWAYS], threading.Event()
+
+    def answer(_):
+        reply = replies.pop()
+        if replies:
+            late.wait(30)
+        return reply
+
+    with openpi(answer) as url:
+        policy = RemotePolicy(url, panda(), str(tmp_path / "quick.yaml"))
+        with pytest.raises(ConnectionError):
+            policy.decide(first_observation())
+        late.set()
+        assert (policy.decide(first_observation()).actions == SIDEWAYS).all()
+
+
+def test_an_address_beyond_loopback_needs_a_key(monkeypatch):
+    """Making the policy opens no connection."""
+    monkeypatch.delenv("VLA_API_KEY", raising=False)
+    with pytest.raises(InputError, match="needs a key"):
+        RemotePolicy("ws://workstation.invalid:8000", panda())
+
+
+@pytest.mark.parametrize(
+    "url", ["", "localhost:8000", "ftp://localhost", "http://", "http://localhost:x", "http://a:b@localhost"]
+)
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(InputError, match="write http://HOST:PORT"):
+        RemotePolicy(url, panda())
+
+
+@pytest.mark.parametrize(
+    ("server", "then", "reason"),
+    [
+        (openvla, None, "policy_timeout"),
+        (openpi, None, "policy_timeout"),
+        (openpi, SIDEWAYS + np.inf, "invalid_command"),
+    ],
+)
+def test_a_slow_server_pauses_the_arm_and_a_dead_or_nonsensical_one_stops_it(tmp_path, server, then, reason):
+    replies = [SIDEWAYS] * 3  # the warm-up, and two chunks
+    with server(lambda _: time.sleep(0.6) or (replies.pop() if replies else then)) as url:
+        result = vla_json(
+            "run", "go", "--policy", url, "--rig", patient_rig(tmp_path, policy_timeout=2), status=1
+        )
+    assert result["outcome"] == "stopped" and result["reason"].startswith(reason)
+    sent = np.array(
+        [m["sent"]["joints"] for topic, m in read_messages(Path(result["log"])) if topic == "/tick"]
+    )
+    chain, moving = panda().chain, np.abs(np.diff(sent, axis=0)).max(axis=1) > 0
+    assert (chain.tool_pose(sent[-1]) - chain.tool_pose(sent[0]))[:3, 3] == pytest.approx(
+        [0, 0.08, 0], abs=1e-3
+    )
+    assert (np.diff(moving.astype(int)) == 1).sum() >= 2 and not moving[-1]
+
+    done = vla("run", "go", "--policy", url)  # now nothing listens there
+    assert done.returncode == 2 and "cannot use" in done.stderr and "Traceback" not in done.stderr

@@ -1,0 +1,64 @@
+"""Inputs on which to calibrate and check an export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from vla.data._reader import Dataset
+from vla.data._schema import decode_image, image_key
+from vla.runtime._preprocess import fit_image, instruction_words
+from vla.runtime._references import Inputs
+from vla.runtime._spec import PolicySpec
+from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
+from vla_safety.errors import InputError
+
+_SENTENCES = (
+    "put the red block in the blue bowl",
+    "the green plate needs the orange ball",
+    "make me a coffee",
+)
+
+
+def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> Iterator[Inputs]:
+    """Endless frames from a dataset, or without one, blotches of colour."""
+    rng, dataset = np.random.default_rng(0), Dataset(data) if data else None
+    keys = [image_key(name) for name in spec.cameras]
+    if dataset:
+        names = getattr(dataset.features.get("observation.state"), "names", None)
+        if not (
+            dataset.episodes and set(keys) <= dataset.features.keys() and names == tuple(spec.state.names)
+        ):
+            raise InputError(
+                f"{data} has no frames with the run's cameras and state; name one that it trained on"
+            )
+    while True:
+        if dataset:
+            episode = dataset.episodes[rng.integers(len(dataset.episodes))]
+            rows, frame = (
+                dataset.read(episode, [*keys, "observation.state", "task_index"]),
+                rng.integers(episode.length),
+            )
+            text, state = (
+                dataset.tasks[rows["task_index"][frame, 0]],
+                spec.state.apply(rows["observation.state"][frame]),
+            )
+            images = [decode_image(rows[key][frame]) for key in keys]
+        else:
+            text, state = (
+                str(rng.choice(_SENTENCES)),
+                rng.uniform(-1, 1, len(spec.state.names)).astype(np.float32),
+            )
+            images = [
+                np.asarray(cv2.resize(rng.integers(0, 256, (12, 12, 3), np.uint8), (256, 256)), np.uint8)
+                for _ in keys
+            ]
+        yield {
+            "tokens": vocabulary.encode([instruction_words(text)], MAX_TOKENS).vectors,
+            "state": state[None],
+            **{
+                f"image_{name}": fit_image(image, camera.height, camera.width)[None]
+                for (name, camera), image in zip(spec.cameras.items(), images, strict=True)
+            },
+        }

@@ -1,0 +1,113 @@
+"""Checks that this machine can run a bundle at the control rate. It needs no arm and no simulator."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+
+from vla.runtime._bundle import REFERENCES, Bundle
+from vla.runtime._references import BOUNDS, measure_parity, read_references
+from vla.runtime.policy import LearnedPolicy
+from vla.runtime.types import Observation
+from vla_drivers.clock import RealClock, Ticker
+from vla_drivers.rig import Rig
+from vla_safety.types import Command, JointState
+
+_SAMPLES = 300
+_FULL_POWER = "close other programs, and set the machine's power mode to its highest"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str  # what to do if it is not ok
+
+
+def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
+    language, graph = bundle.graphs(device)
+    spec, precision, references = bundle.manifest.spec, bundle.manifest.precision, bundle.read(REFERENCES)
+    parity, bounds = measure_parity(spec, language, graph, references), BOUNDS[precision]
+
+    policy, inputs = (
+        LearnedPolicy(spec, bundle.vocabulary(), language, graph, rig),
+        read_references(references)[0][0],
+    )
+    state = JointState(0.0, rig.home, 1.0, 0 * rig.home)
+    images = {name: inputs[f"image_{name}"][0] for name in spec.cameras}
+    seen = Observation(0.0, "put the red block in the blue bowl", images, state, Command(rig.home, 1.0))
+    policy.prepare(seen.instruction)
+    decision, gate, tick = _p99(lambda: policy.decide(seen)), _p99(_gate_ticks(rig)), rig.limits.tick
+    late = _late_ticks(tick)
+    return [
+        Check(
+            "references",
+            parity.within(bounds),
+            f"{precision} on {device} is within {parity} of torch; the bounds are {bounds}",
+            "use another --device, or export at a higher --precision",
+        ),
+        Check(
+            "policy",
+            decision < 1 / spec.rate,
+            f"a decision takes {decision * 1e3:.1f} ms at p99, of a period of {1e3 / spec.rate:.0f} ms",
+            f"use a faster --device or --precision; {_FULL_POWER}",
+        ),
+        Check(
+            "gate",
+            gate < tick / 2,
+            f"{gate * 1e3:.2f} ms at p99, of a tick of {tick * 1e3:.0f} ms",
+            _FULL_POWER,
+        ),
+        Check(
+            "clock",
+            late <= _SAMPLES / 100,
+            f"{late} of {_SAMPLES} empty ticks were late by half a period",
+            _FULL_POWER,
+        ),
+    ]
+
+
+def peak_memory_mb() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+
+
+def _gate_ticks(rig: Rig) -> Callable[[], None]:
+    """One tick of moving between home and park, with an imagined arm that follows exactly."""
+    gate, state = rig.gate(), JointState(0.0, rig.home, 1.0, 0 * rig.home)
+    targets = cycle([np.array(rig.robot.park)] * 50 + [rig.home] * 50)
+    gate.arm(state, state.time)
+
+    def tick() -> None:
+        nonlocal state
+        sent = gate.step(Command(next(targets), 1.0), state, state.time).command
+        state = JointState(state.time + rig.limits.tick, sent.joints, 1.0, state.load)
+
+    return tick
+
+
+def _late_ticks(period: float) -> int:
+    ticker, late = Ticker(RealClock(), period), 0
+    for _ in range(_SAMPLES):
+        ticker.wait()
+        late += ticker.lateness > period / 2
+    return late
+
+
+def _p99(work: Callable[[], object]) -> float:
+    return float(np.percentile([seconds_for(work) for _ in range(_SAMPLES)], 99))
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""OpenVLA's and openpi's protocols, as a server and as clients."""
