@@ -1,13 +1,13 @@
 """The scripted expert. It reads the simulator's truth, and keeps no state of its own.
 
-Being a function of the present state, it can label any state, and recovers from a drop.
+Being a function of the present situation, it can label any state, and recovers from a drop.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vla_safety.poses import pose, roll_pitch_yaw, step_between
+from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
 from vla_safety.types import Array, Command
 from vla_sim._referee import lies_in
 from vla_sim.things import DISH_FLOOR, Task
@@ -16,68 +16,118 @@ from vla_sim.world import POINTING_DOWN, World
 PERIOD = 0.1  # seconds for each step
 LARGEST_STEP = np.array([0.04, 0.04, 0.035, 0.06, 0.06, 0.2])
 _GAIN = 0.7  # the share of the remaining way that a step covers
-_GRASP_HEIGHT = 0.027
-_TRAVEL_HEIGHT = 0.135
-_OPEN, _CLOSED = 1.0, 0.0
+_GRASP_HEIGHT, _TRAVEL_HEIGHT = 0.027, 0.135
+_LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to correct its aim
+_LAG = 0.55  # the share of a step that the arm still has to go when the next begins
+_OPEN, _CLOSED, _OPEN_WIDTH = 1.0, 0.0, 0.08
 
 
 @dataclass(frozen=True)
-class Advice:
-    action: Array  # dx, dy, dz, droll, dpitch, dyaw from the commanded pose, then the gripper
-    done: bool
+class Situation:
+    task: Task
+    anchor: Array  # the tool's commanded pose (4, 4)
+    closing: bool  # what the gripper was last told
+    tool: Array  # positions (3,)
+    thing: Array
+    target: Array
+    thing_axes: Array  # (3, 3)
+    opening: float  # between the fingers
+
+    @staticmethod
+    def of(world: World, task: Task, commanded: Command) -> "Situation":
+        thing = world.pose_of(task.object)
+        return Situation(
+            task=task,
+            anchor=world.rig.chain.tool_pose(commanded.joints),
+            closing=commanded.gripper < 0.5,
+            tool=world.link_pose("tool")[:3, 3],
+            thing=thing[:3],
+            target=world.pose_of(task.target)[:3],
+            thing_axes=np.reshape(world.bullet.getMatrixFromQuaternion(thing[3:]), (3, 3)),
+            opening=2 * world.bullet.getJointState(world.arm, world.fingers[0])[0],
+        )
+
+    @property
+    def between_fingers(self) -> bool:
+        x, y, z = self.thing - self.tool
+        return bool(np.hypot(x, y) < 0.022 and abs(z) < 0.025 and self.opening > 0.03)
+
+    @property
+    def placed(self) -> bool:
+        return lies_in(self.task.object, self.task.target, self.thing - self.target)
+
+    @property
+    def done(self) -> bool:
+        return self.placed and not self.closing and bool(self.tool[2] > self.thing[2] + 0.04)
 
 
-def advise(world: World, task: Task, commanded: Command) -> Advice:
-    """The next step, from the pose that the controller last asked for."""
-    anchor, tool = world.rig.chain.tool_pose(commanded.joints), world.link_pose("tool")[:3, 3]
-    thing, target = world.pose_of(task.object), world.pose_of(task.target)
-    opening = 2 * world.bullet.getJointState(world.arm, world.fingers[0])[0]
-    closing, yaw = commanded.gripper < 0.5, roll_pitch_yaw(anchor)[2]
-    grip = thing[:3] - tool
-    in_hand = np.hypot(*grip[:2]) < 0.022 and abs(grip[2]) < 0.025 and opening > 0.03
-    here, above = anchor[:3, 3], np.array([*anchor[:2, 3], _TRAVEL_HEIGHT])
+def plan(situation: Situation, steps: int) -> Array:
+    """Actions (steps, 7): dx, dy, dz, droll, dpitch, dyaw from the commanded pose, then the gripper.
 
-    def go(goal: Array, gripper: float, heading: float = yaw, done: bool = False) -> Advice:
-        step = _GAIN * step_between(anchor, pose(goal, (*POINTING_DOWN[:2], heading)))
+    All but the first are what the expert would do next if nothing went wrong.
+    """
+    actions = []
+    for _ in range(steps):
+        actions.append(_act(situation))
+        situation = _imagine(situation, actions[-1])
+    return np.array(actions)
+
+
+def _act(now: Situation) -> Array:
+    task, tool, here, yaw = now.task, now.tool, now.anchor[:3, 3], roll_pitch_yaw(now.anchor)[2]
+    above = np.array([*here[:2], _TRAVEL_HEIGHT + 0.02])
+
+    def go(goal: Array, gripper: float, heading: float = yaw) -> Array:
+        step = _GAIN * step_between(now.anchor, pose(goal, (*POINTING_DOWN[:2], heading)))
         step[:2] /= max(np.hypot(*step[:2]) / LARGEST_STEP[0], 1.0)
-        return Advice(np.append(step.clip(-LARGEST_STEP, LARGEST_STEP), gripper), done)
+        step[2] = max(step[2], min(_TRAVEL_HEIGHT - here[2], -_LARGEST_DESCENT))
+        return np.append(step.clip(-LARGEST_STEP, LARGEST_STEP), gripper)
 
-    if closing and in_hand:
-        if opening > 0.066 or world.arm not in world.touching(world.bodies[task.object]):
+    if now.closing and now.between_fingers:
+        if now.opening > 0.066:
             return go(here, _CLOSED)
-        floor = DISH_FLOOR + 0.018 if task.target.is_dish else target[2] + task.target.height / 2 + 0.003
-        goal = np.array([*target[:2], floor + task.object.height / 2]) - grip
+        floor = DISH_FLOOR + 0.018 if task.target.is_dish else now.target[2] + task.target.height / 2 + 0.003
+        goal = np.array([*now.target[:2], floor + task.object.height / 2]) - (now.thing - tool)
         tolerance = 0.018 if task.target.is_dish else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
             return go(goal, _OPEN)
         return go(_funnel(here, tool, goal, tolerance), _CLOSED)
 
-    if closing or opening < 0.07:  # let go, of the object or of nothing, before moving on
-        return go(here if in_hand else above, _OPEN)
-    if lies_in(world, task.object, task.target):
-        return go(above + np.array([0, 0, 0.02]), _OPEN, done=tool[2] > thing[2] + 0.04)
+    if now.closing or now.opening < 0.07:  # let go, of the object or of nothing, before moving on
+        return go(here if now.between_fingers else above, _OPEN)
+    if now.placed:
+        return go(above, _OPEN)
 
-    heading = _grasp_heading(world, task, yaw)
-    goal = np.array([*thing[:2], max(thing[2], _GRASP_HEIGHT)])
-    if np.hypot(*grip[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
+    heading, goal = _grasp_heading(now, yaw), np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
+    if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
         return go(goal, _CLOSED, heading)
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)
+
+
+def _imagine(now: Situation, action: Array) -> Situation:
+    """One step later, if the arm follows with its usual lag and the grip holds."""
+    anchor, closing = follow_steps(now.anchor, action[None, :6])[0], action[6] < 0.5
+    tool = anchor[:3, 3] - _LAG * action[:3]
+    held = closing and now.between_fingers
+    thing = now.thing + (tool - now.tool) if held and now.closing else now.thing
+    opening = 2 * now.task.object.radius if held else 0.0 if closing else _OPEN_WIDTH
+    return replace(now, anchor=anchor, closing=closing, tool=tool, thing=thing, opening=opening)
 
 
 def _funnel(here: Array, tool: Array, goal: Array, tolerance: float) -> Array:
     """Where to head for: higher the further the goal is, and upward first when low and far."""
     distance = np.hypot(*(goal - tool)[:2])
     height = min(goal[2] + 2.5 * max(distance - tolerance, 0.0), _TRAVEL_HEIGHT)
-    share = np.clip(1.0 - (height - tool[2] - 0.03) / 0.05, 0.0, 1.0)
+    share = min(max(1.0 - (height - tool[2] - 0.03) / 0.05, 0.0), 1.0)
     return np.array([*(here + share * (goal - here))[:2], height])
 
 
-def _grasp_heading(world: World, task: Task, yaw: float) -> float:
+def _grasp_heading(now: Situation, yaw: float) -> float:
     """Square to a block's nearest face, or across a fallen cylinder. Otherwise any will do."""
-    axes = np.reshape(world.bullet.getMatrixFromQuaternion(world.pose_of(task.object)[3:]), (3, 3))
-    if task.object.shape == "block":
+    axes, shape = now.thing_axes, now.task.object.shape
+    if shape == "block":
         axis, symmetry = axes[:, np.abs(axes[2]).argmin()], np.pi / 2
-    elif task.object.shape == "cylinder" and abs(axes[2, 2]) < 0.7:
+    elif shape == "cylinder" and abs(axes[2, 2]) < 0.7:
         axis, symmetry = axes[:, 2], np.pi
     else:
         return 0.0

@@ -34,7 +34,7 @@ def test_the_panda_stays_within_the_makers_limits():
     assert (limits.lower >= [-2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973]).all()
     assert (limits.upper <= [2.8973, 1.7628, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973]).all()
     assert limits.velocity.tolist() == [2.175] * 4 + [2.61] * 3
-    assert limits.acceleration.tolist() == [15, 7.5, 10, 12.5, 15, 20, 20]
+    assert (limits.acceleration <= [15, 7.5, 10, 12.5, 15, 20, 20]).all()
 
 
 @pytest.mark.parametrize(

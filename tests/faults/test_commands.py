@@ -208,6 +208,14 @@ def test_pressing_on_something_that_the_gate_cannot_see_latches_a_stop(table):
     assert bench.arm.stopped.reason in (Reason.OVERLOAD, Reason.TRACKING_ERROR)
 
 
+def test_the_motors_can_follow_a_lift_from_full_stretch(table):
+    stretched = np.array([0, -1.71, 0, -0.19, 0, 2.1, 0.78])
+    bench, loads = table(start=stretched), []
+    bench.arm.listeners.append(lambda tick: loads.append(np.abs(tick.state.load).max()))
+    bench.drive(HOME, 200)
+    assert max(loads) < 1 and bench.arm.stopped is None and bench.audit.violations() == {}
+
+
 def test_fault_20_two_minutes_of_brisk_motion_cause_no_stop(table):
     bench = table(panda())
 

@@ -1,6 +1,6 @@
 """Demonstrations by the scripted expert, as a LeRobot dataset."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from vla.runtime._preprocess import action_names, state_names, state_vector
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._episode import Episode
-from vla.simulation._expert import ScriptedExpert
+from vla.simulation._expert import PLAN_STEPS, ScriptedExpert
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim._expert import PERIOD
@@ -72,6 +72,7 @@ def _features(job: Job) -> dict[str, Feature]:
         "arm.joints": joints,
         "arm.commanded": joints,
         "arm.executed_action": Feature.vector(action_names(job.space, chain)),
+        "labels.plan": Feature("float32", (PLAN_STEPS * len(action_names(job.space, chain)),)),
         "labels.kinds": Feature("int64", (MOST_THINGS,)),
         "labels.poses": Feature("float32", (MOST_THINGS * 7,)),
         **{f"labels.sightings.{name}": Feature("float32", (MOST_THINGS * 3,)) for name in cameras},
@@ -105,6 +106,9 @@ class _Recorder:
         self._spread = rng.uniform(0.002, 0.009) if rng.random() < 0.75 else 0.0
         self._noise = np.zeros(6)
         self._fumbling = self._done_frames = 0
+        self._late = self._driver is not None and rng.random() < 0.6
+        self._coming: deque[ActionChunk] = deque()
+        self._running: ActionChunk | None = None
 
     def prepare(self, instruction: str) -> None:
         if self._driver:
@@ -112,10 +116,21 @@ class _Recorder:
 
     def decide(self, observation: Observation) -> ActionChunk:
         clean = self._expert.decide(observation)
-        executed = self._driver.decide(observation) if self._driver else self._disturb(clean)
+        executed = self._drive(self._driver, observation) if self._driver else self._disturb(clean)
         self._record(observation, clean, executed)
         self._done_frames += clean.done
-        return replace(executed, done=self._done_frames >= _DONE_FRAMES, refusal=None)
+        if self._done_frames >= _DONE_FRAMES:
+            return replace(clean, done=True)
+        return replace(executed, done=False, refusal=None)
+
+    def _drive(self, driver: Policy, observation: Observation) -> ActionChunk:
+        """The driver's chunk, in some episodes a frame or two late. A repeated chunk just goes on."""
+        if not self._coming:
+            delay = self._rng.integers(1, 3) if self._late else 0
+            self._coming += [self._running] * delay if self._running else []
+            self._coming.append(driver.decide(observation))
+        self._running = self._coming.popleft()
+        return self._running
 
     def _disturb(self, chunk: ActionChunk) -> ActionChunk:
         fresh = np.sqrt(1 - _NOISE_MEMORY**2) * self._spread * _NOISE * self._rng.normal(size=6)
@@ -129,13 +144,15 @@ class _Recorder:
         world, task, state = self._episode.world, self._episode.trial.task, observation.state
         assert task is not None
         things, commanded = list(world.bodies), observation.commanded
+        actions, steps_in = self._actions(clean), round((observation.time - executed.time) / PERIOD)
         row = {
             **{image_key(name): image for name, image in observation.images.items()},
             "observation.state": state_vector(self._job.space, world.rig.chain, state, commanded),
-            "action": self._first_action(clean),
+            "action": actions[0],
+            "labels.plan": actions.ravel(),
             "arm.joints": [*state.joints, state.gripper],
             "arm.commanded": [*commanded.joints, commanded.gripper],
-            "arm.executed_action": self._first_action(executed),
+            "arm.executed_action": self._actions(executed)[min(steps_in, len(executed.actions) - 1)],
             "labels.kinds": _padded([[THINGS.index(thing)] for thing in things], -1),
             "labels.poses": _padded([world.pose_of(thing) for thing in things], 0),
             **{f"labels.sightings.{n}": _padded(c.sightings(), 0) for n, c in self._episode.cameras.items()},
@@ -145,10 +162,10 @@ class _Recorder:
         for name, value in row.items():
             self.columns[name].append(value)
 
-    def _first_action(self, chunk: ActionChunk) -> np.ndarray:
+    def _actions(self, chunk: ActionChunk) -> np.ndarray:
         if chunk.space is self._job.space:
-            return np.asarray(chunk.actions[0])
-        return np.append(Plan.of(chunk, self._job.rig).joints[1], chunk.actions[0, -1])
+            return chunk.actions
+        return np.column_stack([Plan.of(chunk, self._job.rig).joints[1:], chunk.actions[:, -1]])
 
 
 def _padded(rows: object, fill: int) -> np.ndarray:

@@ -4,7 +4,9 @@ import numpy as np
 
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._episode import Episode
-from vla_sim._expert import PERIOD, advise
+from vla_sim._expert import PERIOD, Situation, plan
+
+PLAN_STEPS = 8
 
 
 class ScriptedExpert:
@@ -20,5 +22,5 @@ class ScriptedExpert:
         time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
         if self._task is None:
             return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
-        advice = advise(self._world, self._task, anchor)
-        return ActionChunk(time, anchor, advice.action[None], space, PERIOD, advice.done)
+        situation = Situation.of(self._world, self._task, anchor)
+        return ActionChunk(time, anchor, plan(situation, PLAN_STEPS), space, PERIOD, situation.done)

@@ -15,6 +15,8 @@ from vla.runtime._preprocess import fit_image
 from vla.runtime._spec import CameraSpec, PolicySpec
 from vla.train._config import TrainingConfig
 
+_COLUMNS = ("observation.state", "action", "task_index")
+_LABELS = ("plan", "poses", "kinds", "task", "done")
 _SHIFT = 3  # pixels, for fixed cameras
 _NOISE = (0, 0, 0, 2, 4, 6, 8)  # grey levels, one for each image
 _FIRST_FRAME_REPEATS = 1  # extra draws of it in each epoch, since a refusal is decided on it
@@ -33,7 +35,8 @@ class Batch:
     done: Tensor  # (B,)
     kinds: Tensor  # (B, T): indices into THINGS, or -1
     roles: Tensor  # (B, 2): which of the T are the object and the target
-    offsets: Tensor  # (B, 2, 3): metres from the tool to those two, if the state holds the tool
+    offsets: Tensor  # (B, 2, 3): metres from the tool to those two
+    headings: Tensor  # (B, T): each thing's yaw less the tool's. Both need a state that holds the tool
 
 
 class Batches:
@@ -67,8 +70,13 @@ class Batches:
         rows = self._order.take(np.arange(within * size, (within + 1) * size), mode="wrap")
         ahead = rows[:, None] + np.arange(self._chunk)
         last = columns["last"][rows]
+        # The expert's plan is cleaner than what came next, which corrects noise that is yet to happen.
+        actions, valid = columns["action"][np.minimum(ahead, last[:, None])], ahead <= last[:, None]
+        planned = columns["labels.plan"][rows].reshape(size, -1, actions.shape[2])[:, : self._chunk]
+        actions[:, : planned.shape[1]], valid[:, : planned.shape[1]] = planned, True
+        poses = columns["labels.poses"][rows].reshape(size, -1, 7)
         state, roles = columns["observation.state"][rows], columns["labels.task"][rows]
-        places = columns["labels.poses"][rows].reshape(size, -1, 7)[np.arange(size)[:, None], roles, :3]
+        places = poses[np.arange(size)[:, None], roles, :3]
         views = [self._view(name, camera, rows, rng) for name, camera in spec.cameras.items()]
 
         def tensor(values: np.ndarray) -> Tensor:
@@ -79,26 +87,19 @@ class Batches:
             images=[tensor(images) for images, _ in views],
             sightings=[tensor(sightings) for _, sightings in views],
             state=tensor(spec.state.apply(state)),
-            actions=tensor(spec.actions.apply(columns["action"][np.minimum(ahead, last[:, None])])),
-            valid=tensor(ahead <= last[:, None]).float(),
+            actions=tensor(spec.actions.apply(actions)),
+            valid=tensor(valid).float(),
             done=tensor(columns["labels.done"][rows, 0]).float(),
             kinds=tensor(columns["labels.kinds"][rows]),
             roles=tensor(roles),
             offsets=tensor(places - state[:, None, :3]),
+            headings=tensor(_headings(poses[..., 3:]) - state[:, 5:6]),
         )
 
     def _load(self, window: int) -> None:
         epoch, part = divmod(window, self._windows)
         shuffled = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._episodes))
-        names = [
-            "observation.state",
-            "action",
-            "task_index",
-            "labels.poses",
-            "labels.kinds",
-            "labels.task",
-            "labels.done",
-        ]
+        names = [*_COLUMNS, *(f"labels.{label}" for label in _LABELS)]
         names += [
             key for camera in self._spec.cameras for key in (image_key(camera), f"labels.sightings.{camera}")
         ]
@@ -136,3 +137,11 @@ class Batches:
         sightings = self._columns[f"labels.sightings.{name}"][rows].reshape(len(rows), -1, 3)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)
         return images, sightings
+
+
+def _headings(quaternions: np.ndarray) -> np.ndarray:
+    """The yaw of whichever of a body's x and y axes lies flatter, so that a tipped block has one too."""
+    x, y, z, w = np.moveaxis(quaternions, -1, 0)
+    along_x = np.arctan2(2 * (x * y + z * w), 1 - 2 * (y * y + z * z))
+    along_y = np.arctan2(1 - 2 * (x * x + z * z), 2 * (x * y - z * w))
+    return np.where(np.abs(x * z - y * w) < np.abs(y * z + x * w), along_x, along_y)

@@ -20,6 +20,8 @@ from vla_sim.things import THINGS, Thing
 
 _OBJECTS = [thing for thing in THINGS if not thing.is_dish]
 _TARGETS = [thing for thing in THINGS if thing.is_dish or thing.shape == "block"]
+_BLOCKS = [kind for kind, thing in enumerate(THINGS) if thing.shape == "block"]
+_HEADING_SCALE = 3.0
 _ODD_PAIRS = 8
 _SPREAD = 0.5  # of the Gaussian label, in patches
 _GLIMPSE = 20  # pixels; a thing that shows fewer is neither seen nor absent
@@ -63,7 +65,7 @@ def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: 
     """Queries (B, Q, 1 + K); `fits` (B, Q, T) says which of the things each one means."""
     places, pixels = sightings[..., :2], sightings[..., 2]
     clear = (pixels >= _GLIMPSE).float()
-    labels = (-patches.distances(places) / (2 * _SPREAD**2)).softmax(-1)  # (B, T, N)
+    labels = _labels(patches, places)
     log_chances = patches.logits(queries).log_softmax(-1)
     entropy = -torch.xlogy(labels, labels).sum(-1)
     divergence = -log_chances[..., 1:] @ labels.mT - entropy[:, None]  # (B, Q, T)
@@ -80,3 +82,20 @@ def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: 
         "point": ((share * divergence).sum() - (absent * log_chances[..., 0]).sum()) / count,
         "centre": (mass * miss.abs()).sum() / count,
     }
+
+
+def heading_loss(patches: Patches, sightings: Tensor, kinds: Tensor, headings: Tensor) -> Tensor:
+    """Teaches four features of each patch to say how its block is turned, for a camera on the hand.
+
+    Imitation alone does not learn this: the right turn is as often left as right, and L1 settles on none.
+    """
+    blocks = torch.isin(kinds, torch.tensor(_BLOCKS).to(kinds)) & (sightings[..., 2] >= _GLIMPSE)
+    pooled = _labels(patches, sightings[..., :2]) @ patches.features[..., :4].float()
+    wanted = torch.stack([(4 * headings).cos(), (4 * headings).sin()], dim=-1)
+    miss = (pooled[..., :2] - pooled[..., 2:]) / _HEADING_SCALE - wanted  # features are never negative
+    return (miss.square().sum(-1) * blocks).sum() / blocks.sum().clamp(min=1)
+
+
+def _labels(patches: Patches, places: Tensor) -> Tensor:
+    """A small Gaussian over the patches at each place, (B, T, N)."""
+    return (-patches.distances(places) / (2 * _SPREAD**2)).softmax(-1)

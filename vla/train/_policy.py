@@ -13,19 +13,20 @@ from vla.runtime._preprocess import instruction_words
 from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
 from vla.runtime.types import ActionSpace
 from vla.train._batches import Batch, Batches
-from vla.train._grounding import draw_questions, pointing_losses
+from vla.train._grounding import draw_questions, heading_loss, pointing_losses
 from vla.train._words import OtherWords
 
-_LATER_STEPS = 0.75  # each step of a chunk counts this much less than the one before
+_LATER_STEPS = 0.85  # each step of a chunk counts this much less than the one before
 _NEAR = 0.02  # metres; offsets are compressed beyond it, so the last centimetres count most
 _WEIGHTS = {
-    "action": 6.0,
+    "action": 12.0,
     "gripper": 1.0,
     "choice": 0.1,
+    "heading": 2.0,
     "done": 0.5,
     "offset": 1.5,
     "point": 0.7,
-    "centre": 0.7,
+    "centre": 0.7, "heading": 2.0,
 }
 _CACHED_TASKS = 20_000
 
@@ -45,7 +46,7 @@ class PolicyLosses:
         with full_precision(batch.state):
             losses = _imitation(prediction, batch) | self._pointing(prediction, batch, rng)
             if self._model.spec.action_space is ActionSpace.TOOL_STEPS:
-                losses["offset"] = functional.l1_loss(prediction.offsets, (batch.offsets / _NEAR).asinh())
+                losses |= self._geometry(prediction, batch)
         return {name: _WEIGHTS[name.split("/")[0]] * loss for name, loss in losses.items()}
 
     def _pointing(self, prediction: Prediction, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -60,6 +61,15 @@ class PolicyLosses:
             for camera, patches, sightings in cameras
             for name, loss in pointing_losses(patches, queries, fits, sightings).items()
         }
+
+    def _geometry(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
+        """Where things are from the tool, and how they are turned."""
+        losses = {"offset": functional.l1_loss(prediction.offsets, (batch.offsets / _NEAR).asinh())}
+        cameras = zip(self._model.spec.cameras.items(), prediction.patches, batch.sightings, strict=True)
+        for (name, camera), patches, sightings in cameras:
+            if not camera.fixed:
+                losses[f"heading/{name}"] = heading_loss(patches, sightings, batch.kinds, batch.headings)
+        return losses
 
     @torch.no_grad()
     def _read(self, task: str) -> Tensor:

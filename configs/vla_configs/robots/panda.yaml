@@ -1,4 +1,4 @@
-# Franka Panda. Ranges, velocities and accelerations are the maker's.
+# Franka Panda. Ranges, velocities and accelerations are the maker's, except where noted.
 # Jerk is well under the maker's: it spreads each change of acceleration over 40 ms.
 urdf: panda.urdf
 tool: tool
@@ -6,9 +6,11 @@ home: [0.0, -0.1, 0.0, -2.25, 0.0, 2.15, 0.785]
 park: [0.0, -0.785, 0.0, -2.356, 0.0, 1.571, 0.785]
 joints:
   joint1: {range: [-2.8973, 2.8973], velocity: 2.175, acceleration: 15, jerk: 750}
-  joint2: {range: [-1.7628, 1.7628], velocity: 2.175, acceleration: 7.5, jerk: 375}
+  # At the maker's 7.5 here and 12.5 for joint4, lifting the outstretched arm needs more than
+  # this joint's 87 Nm: it falls behind its command, and then catches up too fast.
+  joint2: {range: [-1.7628, 1.7628], velocity: 2.175, acceleration: 5, jerk: 250}
   joint3: {range: [-2.8973, 2.8973], velocity: 2.175, acceleration: 10, jerk: 500}
-  joint4: {range: [-3.0718, -0.0698], velocity: 2.175, acceleration: 12.5, jerk: 625}
+  joint4: {range: [-3.0718, -0.0698], velocity: 2.175, acceleration: 10, jerk: 500}
   joint5: {range: [-2.8973, 2.8973], velocity: 2.61, acceleration: 15, jerk: 750}
   # The maker allows -0.0175, but below 0.75 the hand's mesh can touch link5's, and the two
   # are always too close for spheres to tell.
