@@ -64,6 +64,12 @@ def patient_rig(folder, **limits):
     return folder / "rig.yaml"
 
 
+def contents(root):
+    return {
+        p.relative_to(root): p.read_bytes() for p in root.rglob("*.*") if p.is_file() and p.name != ".lock"
+    }
+
+
 def joints_for(x, y, z):
     rig = panda()
     return solve_ik(rig.chain, pose((x, y, z), POINTING_DOWN)[None], rig.home, rig.home, rounds=40)[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import SAMPLES, SHARED, VLA, panda, vla
+from tests.support import SAMPLES, SHARED, VLA, contents, panda, vla
 from vla.data import _writer as writer
 from vla.data._reader import Dataset
 from vla.data._schema import decode_image
@@ -23,12 +23,6 @@ FRONT = "observation.images.front"
 
 def grow(root, episodes, seed=TRAINING_SEEDS):
     return list(collect(Job(panda()), root, episodes, seed, workers=1))
-
-
-def contents(root):
-    return {
-        p.relative_to(root): p.read_bytes() for p in root.rglob("*.*") if p.is_file() and p.name != ".lock"
-    }
 
 
 def test_a_dataset_holds_the_frames_the_task_and_every_pose(demonstrations):

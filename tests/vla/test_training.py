@@ -1,17 +1,22 @@
 """Collect, train and export for real, with a tiny model and a text model made on the spot."""
 
+import os
 import shutil
+import socket
 import subprocess
+import sys
 import time
 import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tokenizers import Tokenizer
+from torch.nn.utils import parameters_to_vector
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
 from tests.support import SAMPLES, SHARED, VLA, first_observation, panda, vla, vla_json
@@ -30,6 +35,10 @@ from vla.train._run import load_run, train
 from vla_safety.errors import InputError
 from vla_sim._suites import TRAINING_SEEDS
 
+# Those that we use, of the operators that onnx-tensorrt's docs/operators.md marks as supported.
+TENSORRT = """Abs Add Cast Clip Concat Conv Cos DequantizeLinear Div Equal Erf Expand Gather Gemm Greater
+LayerNormalization Less MatMul Mul Pad Pow QuantizeLinear ReduceMax ReduceMean ReduceSum Relu Reshape Sigmoid
+Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze"""
 MODEL = """extends: nano
 cameras: {front: {height: 56, width: 80}, wrist: {height: 32, width: 32}}
 vision: {channels: 16, blocks: 1}
@@ -209,5 +218,59 @@ def test_a_version_1_run_and_bundle_still_open_and_agree(tmp_path):
     )
     assert old.actions == pytest.approx(new.actions, abs=1e-5)
     assert old.actions[0] == pytest.approx(
-        [-5e-05, 0.01592, -0.00282, 0.00033, 0.0009, 0.03049, 1.0], abs=1e-4
+        [0.00239, 0.01632, -0.00239, 0.00024, 0.001, 0.03454, 1.0], abs=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("precision", "marker"), [("fp32", "Conv"), ("fp16", "Cast"), ("int8", "QuantizeLinear")]
+)
+def test_each_precision_has_static_shapes_and_tensorrts_operators(
+    tmp_path, demonstrations, precision, marker
+):
+    folder = tmp_path / "bundle"
+    parity = exporter.export(SAMPLES / "v1/run", folder, precision, demonstrations)
+    assert (parity.millimetres > 1e-4) == (precision != "fp32")
+    assert open_bundle(folder).manifest.precision == precision
+    graphs = [
+        onnx.load(each / name).graph
+        for each in (folder, SHIPPED)
+        for name in ("policy.onnx", "language.onnx")
+    ]
+    assert marker in {node.op_type for node in graphs[0].node}
+    for graph in graphs:
+        assert {(node.domain, node.op_type) for node in graph.node} <= {
+            ("", name) for name in TENSORRT.split()
+        }
+        assert all(
+            dim.dim_value
+            for value in (*graph.input, *graph.output)
+            for dim in value.type.tensor_type.shape.dim
+        )
+
+
+def test_two_processes_match_one(tmp_path, config, demonstrations):
+    short = TRAINING.replace("model.yaml", str(config.parent / "model.yaml")).replace("150", "6")
+    (tmp_path / "short.yaml").write_text(short + "precision: fp32\n")
+    train([demonstrations], tmp_path / "one", *load_training(str(tmp_path / "short.yaml")), None, quietly)
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free.getsockname()[1])]
+    arguments = [
+        "train",
+        "--data",
+        demonstrations,
+        "--out",
+        tmp_path / "two",
+        "--config",
+        tmp_path / "short.yaml",
+    ]
+    subprocess.run(
+        [*launch, "-m", "vla", *arguments], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    )
+
+    one, two = (parameters_to_vector(load_run(tmp_path / name)[0].parameters()) for name in ("one", "two"))
+    torch.manual_seed(0)
+    trained = load_run(tmp_path / "one")[0]
+    start = parameters_to_vector(type(trained)(trained.config, trained.spec).parameters())
+    assert (one - two).norm() < 0.03 * (one - start).norm()

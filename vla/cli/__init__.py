@@ -11,6 +11,7 @@ from vla_safety.errors import InputError
 _EXTRAS = {
     "train": ("torch", "accelerate", "safetensors", "transformers", "tensorboard", "onnx", "onnxscript"),
     "data": ("pyarrow", "filelock"),
+    "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
     "lerobot": ("lerobot",),
     "spheres": ("trimesh", "scipy"),

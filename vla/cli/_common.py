@@ -40,6 +40,7 @@ BundleOption = Annotated[
 SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="The first seed.")]
 EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)]
 WorkersOption = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")]
+SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler to use instead of this machine.")]
 PlannerOption = Annotated[
     Planner, typer.Option("--planner", case_sensitive=False, help="Needs a world model.")
 ]

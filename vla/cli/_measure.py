@@ -15,6 +15,7 @@ from vla.cli._common import (
     Planner,
     PlannerOption,
     RigOption,
+    SchedulerOption,
     SeedOption,
     WorkersOption,
     check_planner,
@@ -41,6 +42,7 @@ def evaluate(
         bool, typer.Option("--blank-images", help="Give the policy black frames.")
     ] = False,
     workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score the policy on a suite, through the gate."""
@@ -59,12 +61,15 @@ def evaluate(
 
         from vla.simulation import _evaluate as evaluation
 
+        bundle = bundle and bundle.absolute()  # a worker may have another working folder
         job, scores = (
             evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images, device.value),
             [],
         )
         with progress() as update:
-            for score in evaluation.evaluate(job, range(seed, seed + episodes), workers or all_cores()):
+            for score in evaluation.evaluate(
+                job, range(seed, seed + episodes), scheduler or workers or all_cores()
+            ):
                 scores.append(score)
                 update(suite, len(scores), episodes)
         report = evaluation.report(suite, scores)

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from vla.cli._common import EpisodesOption, JsonOption, RigOption, SeedOption, WorkersOption, output, progress
+from vla.cli._common import (
+    EpisodesOption,
+    JsonOption,
+    RigOption,
+    SchedulerOption,
+    SeedOption,
+    WorkersOption,
+    output,
+    progress,
+)
 from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 
@@ -30,6 +39,7 @@ def collect(
         Path | None, typer.Option(help="Let this policy drive, while the expert labels.")
     ] = None,
     workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Record the scripted expert's demonstrations as a LeRobot v3.0 dataset."""
@@ -39,7 +49,13 @@ def collect(
         from vla.simulation._collect import collect as record
         from vla_drivers.rig import load_rig
 
-        for done in record(Job(load_rig(rig), actions, bundle), out, episodes, seed, workers or all_cores()):
+        for done in record(
+            Job(load_rig(rig), actions, bundle and bundle.absolute()),
+            out,
+            episodes,
+            seed,
+            scheduler or workers or all_cores(),
+        ):
             update("episodes", done, episodes)
         show({"path": str(out), "episodes": episodes}, f"{episodes} episodes in {out}")
 

@@ -1,10 +1,11 @@
 """Checks that this machine can run a bundle at the control rate. It needs no arm and no simulator."""
 
-import sys
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 
@@ -72,13 +73,10 @@ def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
 
 
 def peak_memory_mb() -> float | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e6 / 1024
-    )
+    """Linux only. Unlike `getrusage`, this leaves out the process that started this one."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else None
 
 
 def _gate_ticks(rig: Rig) -> Callable[[], None]:

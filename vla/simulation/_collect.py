@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import ordered_map
+from vla._pool import Workers, ordered_map
 from vla.data._schema import EpisodeData, Feature, Provenance, encode_episode, image_key
 from vla.data._writer import DatasetWriter
 from vla.runtime._follower import Plan
 from vla.runtime._preprocess import action_names, state_names, state_vector
 from vla.runtime.policy import load_policy
-from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla.simulation._episode import Episode
 from vla.simulation._expert import PLAN_STEPS, ScriptedExpert
 from vla_drivers.rig import Rig
@@ -37,7 +37,7 @@ class Job:
     driver: Path | None = None  # a bundle that drives while the expert labels
 
 
-def collect(job: Job, root: Path, episodes: int, seed: int, workers: int) -> Iterator[int]:
+def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) -> Iterator[int]:
     """Grow the dataset to `episodes`, where episode i has seed `seed + i`. Yields its size."""
     if job.driver and load_policy(job.driver, job.rig).spec.action_space is not job.space:
         raise InputError(f"{job.driver} does not act in {job.space.value}; change --actions")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import ordered_map
+from vla._pool import Workers, ordered_map
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, Observation, Policy
@@ -51,7 +51,7 @@ class Score:
         return next((verdict for verdict in self.verdicts if not verdict.success), None)
 
 
-def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: int) -> Iterator[Score]:
+def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> Iterator[Score]:
     if not evaluation.expert:  # refuse bad input before any worker starts
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():

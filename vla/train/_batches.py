@@ -49,8 +49,10 @@ class Batches:
         chunk: int,
         config: TrainingConfig,
         device: torch.device,
+        share: slice = slice(None),
     ) -> None:
         self._spec, self._chunk, self._config, self._device = spec, chunk, config, device
+        self._share = share  # this process's part of each batch
         self._episodes = [(dataset, episode) for dataset in datasets for episode in dataset.episodes]
         self._windows = -(-len(self._episodes) // config.episodes_in_memory)
         frames = sum(dataset.frames for dataset in datasets)
@@ -68,6 +70,9 @@ class Batches:
             self._load(window)
         size, spec, columns = self._config.batch_size, self._spec, self._columns
         rows = self._order.take(np.arange(within * size, (within + 1) * size), mode="wrap")
+        chances = rng.random((len(spec.cameras), size, 4))[:, self._share]
+        rows = rows[self._share]
+        size = len(rows)
         ahead = rows[:, None] + np.arange(self._chunk)
         last = columns["last"][rows]
         # The expert's plan is cleaner than what came next, which corrects noise that is yet to happen.
@@ -77,7 +82,10 @@ class Batches:
         poses = columns["labels.poses"][rows].reshape(size, -1, 7)
         state, roles = columns["observation.state"][rows], columns["labels.task"][rows]
         places = poses[np.arange(size)[:, None], roles, :3]
-        views = [self._view(name, camera, rows, rng) for name, camera in spec.cameras.items()]
+        views = [
+            self._view(*camera, rows, each)
+            for camera, each in zip(spec.cameras.items(), chances, strict=True)
+        ]
 
         def tensor(values: np.ndarray) -> Tensor:
             return torch.from_numpy(values).to(self._device)
@@ -120,19 +128,19 @@ class Batches:
         self._loaded = window
 
     def _view(
-        self, name: str, camera: CameraSpec, rows: np.ndarray, rng: Generator
+        self, name: str, camera: CameraSpec, rows: np.ndarray, chances: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """One camera's frames, shifted a little and with sensor noise, and their labels to match."""
         height, width, reach = camera.height, camera.width, _SHIFT if camera.fixed else 0
         images = np.empty((len(rows), height, width, 3), np.uint8)
-        shifts = rng.integers(-reach, reach + 1, (len(rows), 2))
-        for index, (data, (right, down)) in enumerate(
-            zip(self._columns[image_key(name)][rows], shifts, strict=True)
-        ):
+        choices = (chances * (2 * reach + 1, 2 * reach + 1, len(_NOISE), 3 * images[0].size)).astype(int)
+        shifts = choices[:, :2] - reach
+        for index, data in enumerate(self._columns[image_key(name)][rows]):
+            (right, down), (level, start) = shifts[index], choices[index, 2:]
             image = fit_image(decode_image(data), height, width)
             padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
             shifted = padded[reach - down :, reach - right :][:height, :width]
-            noise = self._noise[_NOISE[rng.integers(len(_NOISE))]][rng.integers(3 * image.size) :]
+            noise = self._noise[_NOISE[level]][start:]
             images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
         sightings = self._columns[f"labels.sightings.{name}"][rows].reshape(len(rows), -1, 3)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)

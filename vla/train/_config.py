@@ -15,6 +15,7 @@ class TrainingConfig(Config):
     steps: PositiveInt
     batch_size: int = Field(ge=2, le=65536)
     learning_rate: float = Field(gt=0, le=0.1)
+    precision: Literal["auto", "fp32"] = "auto"  # auto is bfloat16 where that is faster
     seed: NonNegativeInt = 0
     episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used
     checkpoint_seconds: PositiveFloat = 60.0

@@ -4,6 +4,7 @@ import ctypes
 import platform
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +18,8 @@ from vla.train._checkpoint import load_checkpoint, save_checkpoint
 from vla.train._config import TrainingConfig
 from vla_safety.errors import InputError
 
-# Given the model and a step's number, that step's named losses. They are summed.
-Losses = Callable[[nn.Module, int], dict[str, Tensor]]
+# Given a step's number, that step's named losses. They are summed.
+Losses = Callable[[int], dict[str, Tensor]]
 # Told the stage's name, the steps done, the steps in all, and the recent mean loss.
 Progress = Callable[[str, int, int, float], None]
 
@@ -43,39 +44,50 @@ class Trainer:
             checkpoint = load_checkpoint(path)
             checkpoint.restore(model, optimisers)
             first = checkpoint.step
-        prepared, saved_at = accelerator.prepare(model), time.monotonic()
-        recent: list[dict[str, float]] = []
+        accelerator.wait_for_everyone()  # none may read a checkpoint that this run wrote
 
-        with SummaryWriter(self.folder / "tensorboard" / stage, purge_step=first + 1) as board:
-            for step in range(first, steps):
-                with _mixed_precision(accelerator.device):
-                    named = losses(prepared, step)
-                total = torch.stack(list(named.values())).sum()
-                if not total.isfinite():
-                    raise InputError(
-                        f"the loss is not finite at step {step}; check the data, or lower learning_rate"
-                    )
-                accelerator.backward(total)
-                accelerator.clip_grad_norm_(model.parameters(), 2.0)
-                rate = self.config.learning_rate * _schedule((step + 0.5) / steps)
-                for optimiser in optimisers:
-                    optimiser.param_groups[0]["lr"] = rate
-                    optimiser.step()
-                    optimiser.zero_grad()
-
-                done = step + 1
-                recent.append({name: loss.item() for name, loss in named.items()})
+        with ExitStack() as stack:
+            if accelerator.is_main_process:
+                board = stack.enter_context(
+                    SummaryWriter(self.folder / "tensorboard" / stage, purge_step=first + 1)
+                )
+            recent: list[dict[str, float]] = []
+            saved_at = time.monotonic()
+            for done in range(first + 1, steps + 1):
+                recent.append(self._step(model, optimisers, losses, done - 1, steps))
+                if not accelerator.is_main_process:
+                    recent.clear()
+                    continue
                 if done % _LOG_EVERY == 0 or done == steps:
-                    means = {name: sum(row[name] for row in recent) / len(recent) for name in named}
+                    means = {name: sum(row[name] for row in recent) / len(recent) for name in recent[0]}
                     for name, value in means.items():
                         board.add_scalar(f"loss/{name}", value, done)
                     self.progress(stage, done, steps, sum(means.values()))
                     recent.clear()
-                due = done == steps or time.monotonic() - saved_at > self.config.checkpoint_seconds
-                if due and accelerator.is_main_process:
+                if done == steps or time.monotonic() - saved_at > self.config.checkpoint_seconds:
                     save_checkpoint(path, done, model, optimisers)
                     board.flush()
                     saved_at = time.monotonic()
+
+    def _step(
+        self, model: nn.Module, optimisers: list[Optimizer], losses: Losses, step: int, steps: int
+    ) -> dict[str, float]:
+        accelerator = self.accelerator
+        with _mixed_precision(accelerator.device, self.config.precision):
+            named = losses(step)
+        accelerator.backward(torch.stack(list(named.values())).sum())
+        gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
+        if accelerator.num_processes > 1:  # one exchange of everything; the model is small
+            mean = accelerator.reduce(torch.cat([gradient.flatten() for gradient in gradients]), "mean")
+            for gradient, part in zip(gradients, mean.split([g.numel() for g in gradients]), strict=True):
+                gradient.copy_(part.view_as(gradient))
+        if not nn.utils.clip_grad_norm_(model.parameters(), 2.0).isfinite():
+            raise InputError(f"training diverged at step {step}; check the data, or lower learning_rate")
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = self.config.learning_rate * _schedule((step + 0.5) / steps)
+            optimiser.step()
+            optimiser.zero_grad()
+        return {name: loss.item() for name, loss in named.items()}
 
 
 def _optimisers(model: nn.Module) -> list[Optimizer]:
@@ -96,13 +108,13 @@ def _schedule(position: float) -> float:
     return min(position / _WARM_UP, 1.0, (1 - position) / _COOL_DOWN)
 
 
-def _mixed_precision(device: torch.device) -> torch.autocast:
+def _mixed_precision(device: torch.device, precision: str) -> torch.autocast:
     """bfloat16 where the processor has instructions for it; elsewhere it would be slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
 
 
 def _tune_process() -> None:

@@ -72,15 +72,14 @@ def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: 
 
     seen = fits * clear[:, None]
     absent = ((fits * pixels[:, None]).sum(-1) == 0).float()
-    count = clear.sum().clamp(min=1)
     share = seen / seen.sum(-1, keepdim=True).clamp(min=1)
     # Each patch also says where, more finely than the grid, the centre of its thing lies.
     weights = (labels * clear[..., None]).mT  # (B, N, T)
     mass = weights.sum(-1, keepdim=True)
     miss = (patches.places - weights @ places / (mass + 1e-9)) / patches.cell
     return {
-        "point": ((share * divergence).sum() - (absent * log_chances[..., 0]).sum()) / count,
-        "centre": (mass * miss.abs()).sum() / count,
+        "point": ((share * divergence).sum() - (absent * log_chances[..., 0]).sum()) / len(fits),
+        "centre": (mass * miss.abs()).sum() / len(fits),
     }
 
 
@@ -93,7 +92,7 @@ def heading_loss(patches: Patches, sightings: Tensor, kinds: Tensor, headings: T
     pooled = _labels(patches, sightings[..., :2]) @ patches.features[..., :4].float()
     wanted = torch.stack([(4 * headings).cos(), (4 * headings).sin()], dim=-1)
     miss = (pooled[..., :2] - pooled[..., 2:]) / _HEADING_SCALE - wanted  # features are never negative
-    return (miss.square().sum(-1) * blocks).sum() / blocks.sum().clamp(min=1)
+    return (miss.square().sum(-1) * blocks).sum() / len(blocks)
 
 
 def _labels(patches: Patches, places: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 
 from vla.models._language import SLOTS, LanguageEncoder
 from vla.runtime._preprocess import split_words
@@ -24,19 +24,18 @@ Tagged = list[tuple[str, int]]  # each word with its slot
 
 
 class LanguageLosses:
-    def __init__(self, vocabulary: Vocabulary, seed: int, device: torch.device) -> None:
-        self._vocabulary, self._seed, self._device = vocabulary, seed, device
+    def __init__(self, model: LanguageEncoder, vocabulary: Vocabulary, seed: int) -> None:
+        self._model, self._vocabulary, self._seed = model, vocabulary, seed
         self._other = OtherWords(vocabulary)
 
-    def __call__(self, model: nn.Module, step: int) -> dict[str, Tensor]:
-        assert isinstance(model, LanguageEncoder)
+    def __call__(self, step: int) -> dict[str, Tensor]:
         rng = np.random.default_rng([self._seed, step])
         sentences = sorted((self._sentence(rng) for _ in range(_BATCH)), key=len)
         # Short sentences go apart from the long ones, which halves the padding.
         parts = sentences[: 3 * _BATCH // 4], sentences[3 * _BATCH // 4 :]
-        return {"slots": torch.cat([self._loss(model, part, rng) for part in parts]).mean()}
+        return {"slots": torch.cat([self._loss(part, rng) for part in parts]).mean()}
 
-    def _loss(self, model: LanguageEncoder, sentences: list[Tagged], rng: Generator) -> Tensor:
+    def _loss(self, sentences: list[Tagged], rng: Generator) -> Tensor:
         tokens = self._vocabulary.encode([[word for word, _ in sentence] for sentence in sentences])
         words, vectors = tokens.words[:, :MAX_TOKENS], tokens.vectors[:, :MAX_TOKENS]
         slots = np.array(
@@ -46,7 +45,7 @@ class LanguageLosses:
         wanted = np.concatenate([~wanted.any(axis=2, keepdims=True), wanted], axis=2)
         blur = _BLUR * rng.random((*words.shape, 1), np.float32) * (words >= 0)[..., None]
         vectors = vectors + blur.astype(np.float32) * rng.standard_normal(vectors.shape, np.float32)
-        logits = model.choose(torch.from_numpy(vectors).to(self._device))
+        logits = self._model.choose(torch.from_numpy(vectors).to(self._model.head.weight))
         target = torch.from_numpy(wanted / wanted.sum(axis=2, keepdims=True)).to(logits)
         return (torch.xlogy(target, target) - target * logits.log_softmax(-1)).sum(dim=(1, 2))
 

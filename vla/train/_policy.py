@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from vla.models._layers import full_precision
@@ -18,15 +18,16 @@ from vla.train._words import OtherWords
 
 _LATER_STEPS = 0.85  # each step of a chunk counts this much less than the one before
 _NEAR = 0.02  # metres; offsets are compressed beyond it, so the last centimetres count most
+# Every loss is a mean over frames, so a batch that is split among processes gives the same gradient.
 _WEIGHTS = {
     "action": 12.0,
     "gripper": 1.0,
     "choice": 0.1,
-    "heading": 2.0,
     "done": 0.5,
     "offset": 1.5,
-    "point": 0.7,
-    "centre": 0.7, "heading": 2.0,
+    "point": 0.15,
+    "centre": 0.15,
+    "heading": 1.5,
 }
 _CACHED_TASKS = 20_000
 
@@ -37,10 +38,10 @@ class PolicyLosses:
         self._other = OtherWords(vocabulary)
         self._slots = lru_cache(_CACHED_TASKS)(self._read)
 
-    def __call__(self, prepared: nn.Module, step: int) -> dict[str, Tensor]:
+    def __call__(self, step: int) -> dict[str, Tensor]:
         rng = np.random.default_rng([self._seed, step])
         batch = self._batches.draw(step, rng)
-        prediction = prepared(
+        prediction = self._model(
             torch.stack([self._slots(task) for task in batch.tasks]), batch.state, batch.images
         )
         with full_precision(batch.state):
@@ -83,8 +84,8 @@ class PolicyLosses:
 def _imitation(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
     """L1 on the motion and cross-entropy on the gripper, for the alternative that comes nearest."""
     chunks, wanted = prediction.chunks, batch.actions[:, None].expand_as(prediction.chunks)
-    weights = batch.valid * _LATER_STEPS ** torch.arange(chunks.shape[2]).to(chunks)
-    weights = (weights / weights.sum(-1).mean())[:, None]
+    decay = _LATER_STEPS ** torch.arange(chunks.shape[2]).to(chunks)
+    weights = (batch.valid * decay / decay.sum())[:, None]
     motion = ((chunks - wanted)[..., :-1].abs().mean(-1) * weights).sum(-1)
     gripper = functional.binary_cross_entropy_with_logits(chunks[..., -1], wanted[..., -1], reduction="none")
     gripper = (gripper * weights).sum(-1)

@@ -66,18 +66,25 @@ def train(
         frames=[dataset.frames for dataset in datasets],
         init=start.manifest.sha256[WEIGHTS] if start else None,
     )
-    vocabulary = _begin(folder, record, start)
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    if config.batch_size % accelerator.num_processes:
+        raise InputError(f"batch_size must be a multiple of the {accelerator.num_processes} processes")
+    with accelerator.main_process_first():
+        vocabulary = _begin(folder, record, start)
 
     torch.manual_seed(config.seed)
-    trainer = Trainer(folder, config, Accelerator(), progress)
-    device, model = (trainer.accelerator.device, model_of(start) if start else VLA(shape, record.spec))
+    trainer, model = (
+        Trainer(folder, config, accelerator, progress),
+        model_of(start) if start else VLA(shape, record.spec),
+    )
     if start is None:
-        trainer.fit(
-            "language", model.language, LanguageLosses(vocabulary, config.seed, device), config.language_steps
-        )
+        sentences = LanguageLosses(model.language, vocabulary, config.seed)
+        trainer.fit("language", model.language, sentences, config.language_steps)
     model.language.requires_grad_(False)
-    batches = Batches(datasets, record.spec, shape.chunk, config, device)
+    share = slice(accelerator.process_index, None, accelerator.num_processes)
+    batches = Batches(datasets, record.spec, shape.chunk, config, accelerator.device, share)
     trainer.fit("policy", model, PolicyLosses(model, vocabulary, batches, config.seed), config.steps)
+    accelerator.end_training()
 
 
 def load_run(folder: Path) -> tuple[VLA, Vocabulary]:
