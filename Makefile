@@ -2,6 +2,7 @@
 PYTHON ?= $(shell for p in python3.11 python3.10 python3; do $$p -c '' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTHON312 ?= python3.12
 WORK ?= outputs/nano
 
 .PHONY: demo test setup lint test-install test-lerobot bundle figures
@@ -10,7 +11,8 @@ demo: $(VENV)/.run
 	$(BIN)/vla demo
 
 test: lint
-	$(BIN)/pytest --cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile \
+		--cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
 
 setup: $(VENV)/.dev
 
@@ -26,27 +28,27 @@ test-install: $(VENV)/.dev
 
 # LeRobot's own loader on a dataset of ours, and `vla serve` on its checkpoints. It needs Python 3.12 and 6 GB.
 test-lerobot: $(VENV)/.dev
-	test -d outputs/lerobot || python3.12 -m venv outputs/lerobot
+	test -d outputs/lerobot || $(PYTHON312) -m venv outputs/lerobot
 	outputs/lerobot/bin/pip install --quiet 'lerobot[dataset]==0.6.1'
 	outputs/lerobot/bin/pip install --quiet --no-deps --editable .
 	outputs/lerobot/bin/pip install --quiet fastapi uvicorn websockets msgpack pydantic typer rich
 	LEROBOT_PYTHON=outputs/lerobot/bin/python $(BIN)/pytest -k with_lerobot
 
-# Rebuilds the shipped bundle from nothing. Run it again to resume after an interruption.
+# Rebuilds the shipped bundle from nothing; run it again to resume. The corrections count twice.
 bundle: $(VENV)/.dev
 	$(BIN)/vla collect --out $(WORK)/data --episodes 2400 --seed 2000000
 	$(BIN)/vla train --data $(WORK)/data --out $(WORK)/run --config nano
 	$(BIN)/vla export --run $(WORK)/run --out $(WORK)/first
-	$(BIN)/vla collect --out $(WORK)/corrections --episodes 800 --seed 2100000 --bundle $(WORK)/first
-	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --out $(WORK)/tune \
-		--config nano-tune --init $(WORK)/first
+	$(BIN)/vla collect --out $(WORK)/corrections --episodes 500 --seed 2100000 --bundle $(WORK)/first
+	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --data $(WORK)/corrections \
+		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
 	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano
 
 # Every figure in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
 	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite || exit; done
 	$(BIN)/vla eval --expert
-	$(BIN)/vla eval --blank-images
+	$(BIN)/vla eval --blank-images --episodes 100
 	$(BIN)/vla bench
 	$(BIN)/python benchmarks/gate_cost.py
 	$(BIN)/python benchmarks/real_time.py

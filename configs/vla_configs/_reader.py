@@ -90,6 +90,8 @@ def validate(model: type[ConfigT], data: object, source: str) -> ConfigT:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"])
         message = first["msg"].removeprefix("Value error, ")
+        if first["type"] in ("model_type", "dict_type"):
+            message = "it must hold 'key: value' lines"
         if isinstance(first["input"], str | int | float):
             message += f", not {first['input']!r:.60}"
         raise InputError(": ".join(filter(None, [source, place, message]))) from None

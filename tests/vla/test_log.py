@@ -139,3 +139,12 @@ def test_fault_11_a_failed_write_brakes_within_two_ticks(table):
         bench.at(1.5, lambda: RunLog(full, bench.arm, "").close())
         assert "No space left on device" in loop.run("", 5).reason
     assert bench.braking_from(1.5) <= 1.52 and bench.audit.violations() == {}
+
+
+def test_a_log_that_failed_before_arming_still_stops_the_arm(table):
+    bench = table()
+    with Path("/dev/full").open("wb", buffering=0) as full, logged(bench, full, turning) as (loop, log):
+        log.close()
+        bench.arm.arm()
+        assert loop.run("", 1).outcome is Outcome.STOPPED
+    assert bench.speeds.max() == 0

@@ -79,6 +79,16 @@ def test_a_version_1_file_maps_keys_sizes_and_units():
     assert (chunk.period, chunk.space, chunk.anchor) == (0.2, ActionSpace.TOOL_STEPS, seen.commanded)
 
 
+def test_joint_positions_are_scaled_both_ways(tmp_path):
+    degrees = {"extends": "openvla", "action_space": "joint_positions", "scale": [np.pi / 180] * 7, "gripper": [0, 100]}
+    (tmp_path / "degrees.yaml").write_text(str(degrees))
+    got, seen = [], first_observation()
+    with openvla(lambda message: got.append(message["state"]) or message["state"]) as url:
+        chunk = RemotePolicy(url, panda(), str(tmp_path / "degrees.yaml")).decide(seen)
+    assert got[0] == pytest.approx([*np.degrees(seen.state.joints), 100])
+    assert chunk.actions[0] == pytest.approx([*seen.state.joints, 1])
+
+
 @pytest.mark.parametrize("server", [openvla, openpi])
 @pytest.mark.parametrize(
     "reply",

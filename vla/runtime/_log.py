@@ -58,7 +58,7 @@ class RunLog:
         self._file, self._arm, self._max_bytes = file, arm, max_bytes
         self._entries: queue.SimpleQueue[_Entry | None] = queue.SimpleQueue()
         self._channels: dict[str, int] = {}
-        self._failed = False
+        self._failure: str | None = None
         self._add(arm.clock.now(), lambda: [(log_format.RUN, log_format.encode_run(arm.rig, instruction))])
         self._thread = threading.Thread(target=self._work, name="run log", daemon=True)
         self._thread.start()
@@ -82,11 +82,13 @@ class RunLog:
     def _add(self, time: float, messages: Callable[[], Iterable[tuple[str, Message]]]) -> None:
         if self._entries.qsize() >= _BACKLOG:
             self._fail("the disk is too slow")
-        if not self._failed:
+        if self._failure:  # again and again, since arming clears a stop and does not mend the log
+            self._fail(self._failure)
+        else:
             self._entries.put((time, messages))
 
     def _fail(self, why: str) -> None:
-        self._failed = True
+        self._failure = why
         self._arm.stop(f"cannot write the run log: {why}")
 
     def _work(self) -> None:

@@ -114,9 +114,9 @@ class RemotePolicy:
         config, cameras = self._config, self._rig.config.cameras
         if unknown := [name for name, key in config.cameras.items() if key and name not in cameras]:
             raise InputError(f"{source}: the rig has no camera {unknown[0]!r}; it has {', '.join(cameras)}")
-        if config.scale is not None and len(config.scale) != self._width:
+        if config.scale is not None and (len(config.scale) != self._width or 0 in config.scale):
             raise InputError(
-                f"{source}: scale needs {self._width} numbers, one for each column but the gripper's"
+                f"{source}: scale needs {self._width} numbers other than 0; the gripper has its own key"
             )
         if config.gripper[0] == config.gripper[1]:
             raise InputError(f"{source}: gripper needs two different values, for closed and open")
@@ -143,6 +143,8 @@ class RemotePolicy:
         if self._config.state == "tool":
             tool = self._rig.chain.tool_pose(pose.joints)
             place = np.concatenate([tool[:3, 3], roll_pitch_yaw(tool)])
+        elif self._config.action_space is ActionSpace.JOINT_POSITIONS:
+            place = place / (self._config.scale or 1.0)
         return np.append(place, closed + pose.gripper * (opened - closed))
 
 

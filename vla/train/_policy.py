@@ -82,11 +82,13 @@ class PolicyLosses:
 
 
 def _imitation(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
-    """L1 on the motion and cross-entropy on the gripper, for the alternative that comes nearest."""
+    """Regression of the motion and cross-entropy on the gripper, for the alternative that comes nearest."""
     chunks, wanted = prediction.chunks, batch.actions[:, None].expand_as(prediction.chunks)
     decay = _LATER_STEPS ** torch.arange(chunks.shape[2]).to(chunks)
     weights = (batch.valid * decay / decay.sum())[:, None]
-    motion = ((chunks - wanted)[..., :-1].abs().mean(-1) * weights).sum(-1)
+    # L1 alone ignores a move that few frames need, such as a turn of the wrist; the square does not.
+    miss = (chunks - wanted)[..., :-1].abs()
+    motion = ((miss + 2 * miss.square()).mean(-1) * weights).sum(-1)
     gripper = functional.binary_cross_entropy_with_logits(chunks[..., -1], wanted[..., -1], reduction="none")
     gripper = (gripper * weights).sum(-1)
     best = (_WEIGHTS["action"] * motion + gripper).argmin(-1)

@@ -1,5 +1,5 @@
 model: nano
 language_steps: 1500
-steps: 8000
+steps: 11000
 batch_size: 64
 learning_rate: 0.003
