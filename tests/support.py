@@ -31,6 +31,12 @@ SHARED = ROOT.parent / "shared" / "data"
 SAMPLES = Path(__file__).parent / "samples"
 VLA = [sys.executable, "-m", "vla"]
 PATIENT = {"command_timeout": 5.0, "state_timeout": 5.0, "camera_timeout": 5.0}
+# Those that we use, of the operators that onnx-tensorrt's docs/operators.md lists for TensorRT 10.
+_OPERATORS = """Abs Add ArgMax Cast Clip Concat Conv Cos DequantizeLinear Div Equal Erf Expand Gather Gemm
+Greater GreaterOrEqual LayerNormalization Less MatMul Mul Neg Pad Pow QuantizeLinear Reciprocal ReduceMax
+ReduceMean ReduceSum Relu Reshape Resize Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose
+Unsqueeze Where"""
+TENSORRT = set(_OPERATORS.split())
 
 
 @cache

@@ -80,7 +80,12 @@ def test_a_version_1_file_maps_keys_sizes_and_units():
 
 
 def test_joint_positions_are_scaled_both_ways(tmp_path):
-    degrees = {"extends": "openvla", "action_space": "joint_positions", "scale": [np.pi / 180] * 7, "gripper": [0, 100]}
+    degrees = {
+        "extends": "openvla",
+        "action_space": "joint_positions",
+        "scale": [np.pi / 180] * 7,
+        "gripper": [0, 100],
+    }
     (tmp_path / "degrees.yaml").write_text(str(degrees))
     got, seen = [], first_observation()
     with openvla(lambda message: got.append(message["state"]) or message["state"]) as url:

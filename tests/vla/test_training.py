@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 from torch.nn.utils import parameters_to_vector
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
-from tests.support import SAMPLES, SHARED, VLA, first_observation, panda, vla, vla_json
+from tests.support import SAMPLES, SHARED, TENSORRT, VLA, first_observation, panda, vla, vla_json
 from vla.data._reader import Dataset
 from vla.export import _bundle as exporter
 from vla.runtime._bundle import SHIPPED, open_bundle
@@ -32,13 +32,10 @@ from vla.train._batches import Batches
 from vla.train._checkpoint import load_checkpoint
 from vla.train._config import load_training
 from vla.train._run import load_run, train
+from vla.train._windows import Windows
 from vla_safety.errors import InputError
 from vla_sim._suites import TRAINING_SEEDS
 
-# Those that we use, of the operators that onnx-tensorrt's docs/operators.md marks as supported.
-TENSORRT = """Abs Add Cast Clip Concat Conv Cos DequantizeLinear Div Equal Erf Expand Gather Gemm Greater
-LayerNormalization Less MatMul Mul Pad Pow QuantizeLinear ReduceMax ReduceMean ReduceSum Relu Reshape Sigmoid
-Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Transpose Unsqueeze"""
 MODEL = """extends: nano
 cameras: {front: {height: 56, width: 80}, wrist: {height: 32, width: 32}}
 vision: {channels: 16, blocks: 1}
@@ -135,7 +132,7 @@ def test_export_writes_nothing_when_parity_fails(tmp_path, run, monkeypatch):
 
     def skewed(model):
         graph = honest(model)
-        return lambda inputs: [1.02 * output for output in graph(inputs)]
+        return lambda inputs: {name: 1.02 * output for name, output in graph(inputs).items()}
 
     monkeypatch.setattr(exporter, "onnx_graph", skewed)
     with pytest.raises(InputError, match="disagree"):
@@ -183,15 +180,27 @@ def test_memory_does_not_grow_with_the_dataset(config, demonstrations):
     )
 
     def peak(copies):
-        batches = Batches([dataset] * copies, spec, 8, settings, torch.device("cpu"))
+        windows = Windows([dataset] * copies, spec, 8, settings)
         tracemalloc.start()
         for step in range(0, 20 * copies, 10):
-            batches.draw(step, np.random.default_rng(step))
+            windows.draw(step)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
     assert peak(10) < 1.5 * peak(1)
+
+
+def test_helper_processes_prepare_the_same_batches(config, demonstrations):
+    settings, spec = load_training(str(config))[0], open_bundle().manifest.spec
+    alone, helped = (
+        Batches(Windows([Dataset(demonstrations)], spec, 8, settings), 40, torch.device("cpu"), helpers)
+        for helpers in (0, 1)
+    )
+    for step in range(5, 40):
+        one, other = alone.draw(step), helped.draw(step)
+        assert one.tasks == other.tasks and all(map(torch.equal, one.images, other.images))
+    helped.close()
 
 
 def test_training_and_running_see_the_same_inputs(demonstrations):
@@ -239,9 +248,7 @@ def test_each_precision_has_static_shapes_and_tensorrts_operators(
     ]
     assert marker in {node.op_type for node in graphs[0].node}
     for graph in graphs:
-        assert {(node.domain, node.op_type) for node in graph.node} <= {
-            ("", name) for name in TENSORRT.split()
-        }
+        assert {(node.domain, node.op_type) for node in graph.node} <= {("", name) for name in TENSORRT}
         assert all(
             dim.dim_value
             for value in (*graph.input, *graph.output)

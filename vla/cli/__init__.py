@@ -9,7 +9,16 @@ from vla.cli._common import fail
 from vla_safety.errors import InputError
 
 _EXTRAS = {
-    "train": ("torch", "accelerate", "safetensors", "transformers", "tensorboard", "onnx", "onnxscript"),
+    "train": (
+        "torch",
+        "accelerate",
+        "safetensors",
+        "transformers",
+        "peft",
+        "tensorboard",
+        "onnx",
+        "onnxscript",
+    ),
     "data": ("pyarrow", "filelock"),
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),

@@ -77,8 +77,8 @@ def train(
 
         from vla.train._run import train as fit
 
-        def report(stage: str, step: int, total: int, loss: float) -> None:
-            update(f"{stage}, loss {loss:.3f}", step, total)
+        def report(stage: str, step: int, total: int, loss: float | None) -> None:
+            update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
         fit(data or [_DATA], out, settings, shape, init, report)
         show({"path": str(out), "steps": settings.steps}, f"trained; next: vla export --run {out}")

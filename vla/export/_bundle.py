@@ -2,16 +2,14 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import save
-from torch import nn
 
-from vla.export._graphs import LANGUAGE_OUTPUTS, POLICY_OUTPUTS, DecisionGraph, eager_graph
+from vla.export._graphs import DecisionGraph, LanguageGraph, TorchGraph
 from vla.export._precision import to_fp16, to_int8
 from vla.export._probes import draw_probes
 from vla.runtime._bundle import (
@@ -23,12 +21,13 @@ from vla.runtime._bundle import (
     check_replaceable,
     save_bundle,
 )
-from vla.runtime._devices import onnx_graph
-from vla.runtime._references import BOUNDS, Inputs, Parity, measure_parity, policy_inputs, record_references
+from vla.runtime._devices import Arrays, onnx_graph
+from vla.runtime._references import BOUNDS, Parity, measure_parity, policy_inputs, record_references
 from vla.train._run import load_run
 from vla_safety.errors import InputError
 
 _OPSET = 18
+_LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
 _REFERENCE_FRAMES, _CALIBRATION_FRAMES = 16, 200
 
 
@@ -38,22 +37,29 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
     if precision != "fp32" and data is None:
         raise InputError(f"{precision} is checked on real frames; name a dataset with --data")
     model, vocabulary = load_run(run)
-    decision, spec = DecisionGraph(model).eval(), model.spec
-    language, probes = eager_graph(model.language), draw_probes(spec, vocabulary, data)
+    if (size := sum(weight.nbytes for weight in model.parameters())) > _LARGEST:
+        raise InputError(
+            f"the model has {size / 1e9:.1f} GB of weights and a bundle holds {_LARGEST / 1e9} GB; "
+            "keep fewer layers, or name smaller pretrained parts"
+        )
+    reader, decision, spec = LanguageGraph(model), DecisionGraph(model), model.spec
+    language, probes = reader.run, draw_probes(spec, vocabulary, data)
     checks = list(islice(probes, _REFERENCE_FRAMES))
 
-    graph = _to_onnx(decision, policy_inputs(language, checks[0]), POLICY_OUTPUTS)
+    graph = _to_onnx(decision, policy_inputs(language, checks[0]))
     if precision == "fp16":
         graph = to_fp16(graph)
     elif precision == "int8":
         graph = to_int8(
-            graph, (policy_inputs(language, each) for each in islice(probes, _CALIBRATION_FRAMES))
+            graph,
+            (policy_inputs(language, each) for each in islice(probes, _CALIBRATION_FRAMES)),
+            bool(model.frozen),
         )
     files = {
-        LANGUAGE_GRAPH: _to_onnx(model.language, {"tokens": checks[0]["tokens"]}, LANGUAGE_OUTPUTS),
+        LANGUAGE_GRAPH: _to_onnx(reader, {name: checks[0][name] for name in ("tokens", "ids")}),
         POLICY_GRAPH: graph,
-        REFERENCES: record_references(language, eager_graph(decision), checks),
-        WEIGHTS: save(model.state_dict()),
+        REFERENCES: record_references(language, decision.run, checks),
+        WEIGHTS: save(model.learned()),
         **vocabulary.files,
     }
     parity = measure_parity(spec, onnx_graph(files[LANGUAGE_GRAPH]), onnx_graph(graph), files[REFERENCES])
@@ -66,15 +72,16 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
     return parity
 
 
-def _to_onnx(module: nn.Module, inputs: Inputs, outputs: Sequence[str]) -> bytes:
+def _to_onnx(module: TorchGraph, inputs: Arrays) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             module,
-            tuple(map(torch.from_numpy, inputs.values())),
+            (),
+            kwargs={"inputs": {name: torch.from_numpy(value) for name, value in inputs.items()}},
             input_names=list(inputs),
-            output_names=list(outputs),
+            output_names=list(module.run(inputs)),
             opset_version=_OPSET,
             verbose=False,
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from vla.data._reader import Dataset
 from vla.data._schema import decode_image, image_key
+from vla.runtime._devices import Arrays
 from vla.runtime._preprocess import fit_image, instruction_words
-from vla.runtime._references import Inputs
 from vla.runtime._spec import PolicySpec
 from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
 from vla_safety.errors import InputError
@@ -21,7 +21,7 @@ _SENTENCES = (
 )
 
 
-def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> Iterator[Inputs]:
+def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> Iterator[Arrays]:
     """Endless frames from a dataset, or without one, blotches of colour."""
     rng, dataset = np.random.default_rng(0), Dataset(data) if data else None
     keys = [image_key(name) for name in spec.cameras]
@@ -55,7 +55,7 @@ def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> 
                 for _ in keys
             ]
         yield {
-            "tokens": vocabulary.encode([instruction_words(text)], MAX_TOKENS).vectors,
+            **vocabulary.encode([instruction_words(text)], MAX_TOKENS).inputs(),
             "state": state[None],
             **{
                 f"image_{name}": fit_image(image, camera.height, camera.width)[None]

@@ -2,13 +2,14 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from vla.runtime.types import ActionSpace
 from vla_configs import Config
 from vla_drivers.rig import CameraName
 
 HEADS = 4
+FUSED_STRIDE = 16  # pixels for each patch of the grid that pretrained towers are resampled to
 
 
 class ImageSize(Config):
@@ -16,13 +17,22 @@ class ImageSize(Config):
     width: int = Field(ge=16, le=1024, multiple_of=8)
 
 
+class TowerConfig(Config):
+    pretrained: str  # a hub name or a folder
+    layers: PositiveInt | None = None  # how many to keep; by default all but the last, as OpenVLA does
+
+
 class VisionConfig(Config):
-    channels: int = Field(ge=8, le=1024, multiple_of=2)
-    blocks: int = Field(ge=1, le=32)
+    """Convolutions trained from scratch or, given `towers`, frozen ones and an MLP projector."""
+
+    channels: int = Field(ge=8, le=8192, multiple_of=2)
+    blocks: int = Field(default=2, ge=1, le=32)
+    towers: dict[str, TowerConfig | None] = Field(default_factory=dict)
+    projector: PositiveInt | None = None  # its hidden width; by default 4 times the towers' together
 
 
 class LanguageConfig(Config):
-    pretrained: str  # a hub name or a folder; only its tokenizer and embedding table are used
+    pretrained: str  # a hub name or a folder
     embedding: PositiveInt
     width: int = Field(ge=8, le=2048, multiple_of=HEADS)
     layers: int = Field(ge=1, le=32)
@@ -34,7 +44,23 @@ class ModelConfig(Config):
     action_space: ActionSpace
     chunk: int = Field(ge=8, le=200)
     alternatives: int = Field(ge=1, le=64)
+    head: Literal["chunk", "tokens"] = "chunk"
     vision: VisionConfig
+    looks: int = Field(default=1, ge=1, le=256)  # tokens for each camera, beside the object's and target's
     language: LanguageConfig
     width: int = Field(ge=8, le=2048, multiple_of=HEADS)
-    layers: int = Field(ge=1, le=32)
+    layers: int = Field(ge=1, le=256)
+    lora_rank: PositiveInt | None = None  # with one, the transformer is `language.pretrained` itself
+
+    @property
+    def towers(self) -> list[TowerConfig]:
+        return [tower for tower in self.vision.towers.values() if tower]
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> "ModelConfig":
+        if self.head == "tokens" and self.alternatives > 1:
+            raise ValueError("action tokens give one chunk; set alternatives to 1, or head to chunk")
+        sides = [side for size in self.cameras.values() if size for side in (size.height, size.width)]
+        if self.towers and any(side % FUSED_STRIDE for side in sides):
+            raise ValueError(f"with pretrained towers, camera sizes must be multiples of {FUSED_STRIDE}")
+        return self

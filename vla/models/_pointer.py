@@ -34,15 +34,15 @@ class Patches:
 
 
 class Pointer(nn.Module):
-    """The projector: it turns a grid of patches into one token for each query."""
+    """Pools a grid of patches into one token for each query."""
 
     grid: Tensor
     cell: Tensor
 
-    def __init__(self, channels: int, rows: int, columns: int, width: int) -> None:
+    def __init__(self, channels: int, rows: int, columns: int, hidden: int, width: int) -> None:
         super().__init__()
         self.head = nn.Linear(channels, KEY_WIDTH + 2)
-        self.project = mlp(channels + 10, width, width)
+        self.project = mlp(channels + 10, hidden, width)
         cell = 2 / torch.tensor([columns, rows])
         indices = torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).flip(1)
         self.register_buffer("cell", cell, persistent=False)

@@ -1,4 +1,4 @@
-"""The vision tower: any module from RGB uint8 (B, H, W, 3) to patch features (B, h, w, C)."""
+"""A small vision tower: RGB uint8 (B, H, W, 3) to patch features (B, h, w, C)."""
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ class ConvTower(nn.Module):
 
     def __init__(self, config: VisionConfig) -> None:
         super().__init__()
-        self.channels = channels = config.channels
+        channels = config.channels
         self.stem = _Conv(3, channels // 2, size=4, stride=4, padding=0)
         self.reduce = _Conv(channels // 2, channels, size=4, stride=2, padding=1)
         self.blocks = nn.ModuleList(_Conv(channels, channels, 3, 1, 1) for _ in range(config.blocks))

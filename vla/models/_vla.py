@@ -1,25 +1,29 @@
 """The policy: vision towers -> projector -> transformer over vision, language and state -> a chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from vla.models._config import ModelConfig
+from vla.models._action_tokens import BINS, from_tokens
+from vla.models._config import FUSED_STRIDE, ModelConfig
 from vla.models._language import LanguageEncoder
 from vla.models._layers import Transformer, full_precision, mlp
+from vla.models._llama import Llama
 from vla.models._pointer import KEY_WIDTH, Patches, Pointer
+from vla.models._towers import FusedTowers
 from vla.models._vision import ConvTower
 from vla.runtime._spec import PolicySpec
 
 _ROLES = 2  # object and target
-_QUERIES = _ROLES + 1  # and one that is free to look at whatever helps
+_CERTAIN = 10.0  # a logit
 
 
 @dataclass
 class Prediction:
     chunks: Tensor  # (B, alternatives, chunk, A), normalised, with the gripper as a logit
+    logits: Tensor | None  # (B, chunk, A, 256), if the chunk came from action tokens
     scores: Tensor  # (B, alternatives): logits for which chunk is best
     done: Tensor  # (B,): a logit
     offsets: Tensor  # (B, 2, 3): from the tool to the object and to the target; for training
@@ -29,30 +33,62 @@ class Prediction:
 
 
 class VLA(nn.Module):
-    """`language` runs once for each instruction, and `forward` once for each decision."""
+    """`read` runs once for each instruction, and `forward` once for each decision."""
 
     def __init__(self, config: ModelConfig, spec: PolicySpec) -> None:
         super().__init__()
         self.config, self.spec = config, spec
-        width, embedding = config.width, config.language.embedding
+        inner, embedding, vision = config.width, config.language.embedding, config.vision
         self.language = LanguageEncoder(config.language)
-        towers = [ConvTower(config.vision) for _ in spec.cameras]
-        self.towers = nn.ModuleList(towers)
-        self.pointers = nn.ModuleList(
-            Pointer(tower.channels, camera.height // tower.stride, camera.width // tower.stride, width)
-            for tower, camera in zip(towers, spec.cameras.values(), strict=True)
+        self.transformer = (
+            Llama(config.language.pretrained, config.layers, config.lora_rank)
+            if config.lora_rank
+            else Transformer(inner, config.layers)
         )
-        self.attribute_query = mlp(embedding, 2 * width, 1 + KEY_WIDTH)
-        self.noun_query = mlp(embedding, 2 * width, _ROLES * (1 + KEY_WIDTH))
-        self.free_query = nn.Parameter(0.1 * torch.randn(1, 1, 1 + KEY_WIDTH))
+        width = self.transformer.width if isinstance(self.transformer, Llama) else inner
+
+        # Each camera trains a tower of its own or, on the pretrained ones, a projector of its own.
+        self.frozen = FusedTowers(config.towers) if config.towers else None
+        fused, stride = (self.frozen.channels, FUSED_STRIDE) if self.frozen else (0, ConvTower.stride)
+        projector = fused, vision.projector or 4 * fused, vision.channels, vision.channels
+        self.towers = nn.ModuleList(mlp(*projector) if fused else ConvTower(vision) for _ in spec.cameras)
+        self.pointers = nn.ModuleList(
+            Pointer(vision.channels, camera.height // stride, camera.width // stride, inner, width)
+            for camera in spec.cameras.values()
+        )
+        self.attribute_query = mlp(embedding, 2 * inner, 1 + KEY_WIDTH)
+        self.noun_query = mlp(embedding, 2 * inner, _ROLES * (1 + KEY_WIDTH))
+        self.free_query = nn.Parameter(0.1 * torch.randn(1, config.looks, 1 + KEY_WIDTH))
         self.language_token = nn.Linear(1 + KEY_WIDTH, width)
-        self.state_token = mlp(len(spec.state.names), width, width)
-        count = len(towers) * _QUERIES + _ROLES + 1 + config.alternatives
+        self.state_token = mlp(len(spec.state.names), inner, width)
+
+        values = config.chunk * len(spec.actions.names)
+        self._slots = config.alternatives + (values if config.head == "tokens" else 0)
+        count = len(spec.cameras) * (_ROLES + config.looks) + _ROLES + 1 + self._slots
         self.positions = nn.Parameter(0.3 * torch.randn(1, count, width))
-        self.transformer = Transformer(width, config.layers)
-        self._outputs = [config.chunk * len(spec.actions.names), 1, 1, _ROLES * 3]
-        self.decode = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU())
-        self.head = nn.Linear(2 * width, sum(self._outputs))
+        self._outputs = [values, 1, 1, _ROLES * 3]
+        self.decode = nn.Sequential(nn.Linear(width, 2 * inner), nn.GELU())
+        self.head = nn.Linear(2 * inner, sum(self._outputs))
+        self.token_head = nn.Linear(width, BINS, bias=False) if config.head == "tokens" else None
+        if self.token_head and isinstance(self.transformer, Llama):
+            self.token_head.weight.data.copy_(self.transformer.last_words)
+
+    def learned(self) -> dict[str, Tensor]:
+        """The state without the pretrained weights, which load by their names."""
+        return {
+            name: tensor
+            for name, tensor in self.state_dict().items()
+            if "lora_" in name or not name.startswith(("frozen.", "transformer.model."))
+        }
+
+    def read(self, tokens: Tensor, ids: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """Word pieces as embeddings (B, T, E) and ids (B, T) -> what `forward` needs of them.
+
+        The second result is each slot's attention to the pieces, (B, 4, T).
+        """
+        slots, attention = self.language(tokens)
+        prompt = self.transformer.read(ids) if isinstance(self.transformer, Llama) else {}
+        return {"slots": slots, **prompt}, attention
 
     def queries(self, slots: Tensor) -> Tensor:
         """Slots (B, 4, E) -> what to look for as the object and as the target, (B, 2, 1 + KEY_WIDTH).
@@ -64,14 +100,18 @@ class VLA(nn.Module):
             in_role = torch.stack([nouns[:, role, role] for role in range(_ROLES)], dim=1)
             return self.attribute_query(slots[:, ::2]) + in_role
 
-    def forward(self, slots: Tensor, state: Tensor, images: Sequence[Tensor]) -> Prediction:
-        """Slots (B, 4, E), normalised state (B, S), and RGB uint8 (B, H, W, 3) for each camera."""
-        queries = self.queries(slots)
+    def forward(self, reading: Mapping[str, Tensor], state: Tensor, images: Sequence[Tensor]) -> Prediction:
+        """What `read` gave, the normalised state (B, S), and RGB uint8 (B, H, W, 3) for each camera.
+
+        In place of frames, `images` may hold what `frozen` made of them.
+        """
+        queries = self.queries(reading["slots"])
         looks = torch.cat([queries, self.free_query.expand(len(state), -1, -1)], dim=1)
         patches, tokens, points = [], [], []
         for tower, pointer, image in zip(self.towers, self.pointers, images, strict=True):
             assert isinstance(pointer, Pointer)
-            patches.append(pointer.patches(tower(image)))
+            seen = self.frozen(image) if self.frozen and image.dtype == torch.uint8 else image
+            patches.append(pointer.patches(tower(seen)))
             token, point = pointer(patches[-1], looks)
             tokens.append(token)
             points.append(point[:, :_ROLES])
@@ -79,14 +119,21 @@ class VLA(nn.Module):
         with full_precision(state):
             body = self.state_token(state.clamp(-3, 3))[:, None]
             words = self.language_token(queries.detach().tanh())
-        # Each action query starts from the state, and decodes a whole chunk in this one pass.
-        tokens += [words, body.expand(-1, 1 + self.config.alternatives, -1)]
-        hidden = self.transformer(torch.cat(tokens, dim=1) + self.positions)
+        # Each action slot starts from the state, and all are decoded in this one pass.
+        tokens += [words, body.expand(-1, 1 + self._slots, -1)]
+        prompt = {name: tensor for name, tensor in reading.items() if name != "slots"}
+        hidden = self.transformer(torch.cat(tokens, dim=1) + self.positions, **prompt)[:, -self._slots :]
         with full_precision(state):
-            decoded = self.head(self.decode(hidden[:, -self.config.alternatives :]))
-        chunks, scores, done, offsets = decoded.split(self._outputs, dim=-1)
+            decoded = self.head(self.decode(hidden[:, : self.config.alternatives]))
+            chunks, scores, done, offsets = decoded.split(self._outputs, dim=-1)
+            chunks, logits = chunks.unflatten(-1, (self.config.chunk, -1)), None
+            if self.token_head:
+                logits = self.token_head(hidden[:, 1:]).unflatten(1, (self.config.chunk, -1))
+                values = from_tokens(logits.argmax(-1))[:, None]
+                chunks = torch.cat([values[..., :-1], _CERTAIN * (2 * values[..., -1:] - 1)], dim=-1)
         return Prediction(
-            chunks=chunks.unflatten(-1, (self.config.chunk, -1)),
+            chunks=chunks,
+            logits=logits,
             scores=scores[..., 0],
             done=done[:, 0, 0],
             offsets=offsets[:, 0].unflatten(-1, (_ROLES, 3)),

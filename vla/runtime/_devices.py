@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ import onnxruntime
 
 from vla_safety.errors import InputError
 
-# Named inputs to outputs: an ONNX session, or the torch model that it came from.
-Graph = Callable[[Mapping[str, np.ndarray]], Sequence[np.ndarray]]
+Arrays = dict[str, np.ndarray]
+# Named inputs to named outputs: an ONNX session, or the torch model that it came from.
+Graph = Callable[[Mapping[str, np.ndarray]], Arrays]
 
 # In the order that `auto` prefers.
 _PROVIDERS = {
@@ -47,7 +48,8 @@ def onnx_graph(model: bytes, device: str = "cpu", precision: str = "fp32") -> Gr
     if session.get_providers()[0] != _PROVIDERS[device]:
         raise InputError(f"{device} did not start; check its driver and libraries, or use --device cpu")
     session.disable_fallback()
-    return lambda inputs: session.run(None, inputs)
+    wanted, given = ([each.name for each in side] for side in (session.get_inputs(), session.get_outputs()))
+    return lambda inputs: dict(zip(given, session.run(given, {n: inputs[n] for n in wanted}), strict=True))
 
 
 def _tensorrt_options(model: bytes, precision: str) -> dict[str, object]:

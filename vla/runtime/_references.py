@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from vla.runtime._devices import Graph
+from vla.runtime._devices import Arrays, Graph
 from vla.runtime._spec import PolicySpec
 from vla.runtime.types import ActionSpace
 
-Inputs = dict[str, np.ndarray]  # "tokens" for the language graph; the rest for the policy's
+_WORDS = ("tokens", "ids")  # the language graph's inputs; the others are the policy's
 _OUTPUTS = ("chunks", "done", "points")
 
 
@@ -37,12 +37,12 @@ class Parity:
 BOUNDS = {"fp32": Parity(0.05, 0.05, 0.01), "fp16": Parity(1.0, 0.5, 0.05), "int8": Parity(5.0, 3.0, 0.25)}
 
 
-def policy_inputs(language: Graph, inputs: Inputs) -> Inputs:
-    rest = {name: value for name, value in inputs.items() if name != "tokens"}
-    return {"slots": language({"tokens": inputs["tokens"]})[0], **rest}
+def policy_inputs(language: Graph, inputs: Arrays) -> Arrays:
+    both = language({name: value for name, value in inputs.items() if name in _WORDS}) | inputs
+    return {name: value for name, value in both.items() if name not in (*_WORDS, "attention")}
 
 
-def record_references(language: Graph, policy: Graph, probes: Sequence[Inputs]) -> bytes:
+def record_references(language: Graph, policy: Graph, probes: Sequence[Arrays]) -> bytes:
     rows = [inputs | _outputs(language, policy, inputs) for inputs in probes]
     file = io.BytesIO()
     arrays: dict[str, Any] = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
@@ -50,7 +50,7 @@ def record_references(language: Graph, policy: Graph, probes: Sequence[Inputs]) 
     return file.getvalue()
 
 
-def read_references(data: bytes) -> list[tuple[Inputs, Inputs]]:
+def read_references(data: bytes) -> list[tuple[Arrays, Arrays]]:
     """Each probe's inputs and outputs."""
     stored = dict(np.load(io.BytesIO(data), allow_pickle=False))
     return [
@@ -75,6 +75,6 @@ def measure_parity(spec: PolicySpec, language: Graph, policy: Graph, references:
     return Parity(float(1e3 * metres), float(np.degrees(radians)), float(np.max(chances)))
 
 
-def _outputs(language: Graph, policy: Graph, inputs: Inputs) -> Inputs:
-    chunks, _, done, points = policy(policy_inputs(language, inputs))
-    return dict(zip(_OUTPUTS, (chunks, done, points), strict=True))
+def _outputs(language: Graph, policy: Graph, inputs: Arrays) -> Arrays:
+    outputs = policy(policy_inputs(language, inputs))
+    return {name: outputs[name] for name in _OUTPUTS}

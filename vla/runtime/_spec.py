@@ -47,6 +47,7 @@ class Normalisation(Config):
 class CameraSpec(Config):
     height: int = Field(ge=16, le=4096)
     width: int = Field(ge=16, le=4096)
+    aspect: PositiveFloat  # the camera's own width over its height, before resizing
     fixed: bool
 
 
@@ -73,8 +74,8 @@ class PolicySpec(Config):
         }
         for name, camera in self.cameras.items():
             found = rig.config.cameras.get(name)
-            has = found and _describe(found.link is None, found.width, found.height)
-            pairs[f"camera {name!r}"] = (_describe(camera.fixed, camera.width, camera.height), has or "none")
+            has = found and _describe(found.link is None, found.width / found.height)
+            pairs[f"camera {name!r}"] = (_describe(camera.fixed, camera.aspect), has or "none")
         for what, (expected, actual) in pairs.items():
             if expected != actual:
                 raise InputError(
@@ -83,6 +84,6 @@ class PolicySpec(Config):
                 )
 
 
-def _describe(fixed: bool, width: int, height: int) -> str:
+def _describe(fixed: bool, aspect: float) -> str:
     """Any resolution will do, but another shape of frame would distort the picture."""
-    return f"{'a fixed view' if fixed else 'a view from the arm'}, {width / height:.2f} times as wide as high"
+    return f"{'a fixed view' if fixed else 'a view from the arm'}, {aspect:.2f} times as wide as high"

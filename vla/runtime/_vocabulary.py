@@ -19,7 +19,12 @@ class Tokens:
     """Sentences padded to one length T."""
 
     vectors: NDArray[np.float32]  # (B, T, E), with unit mean square; zero as padding
+    ids: NDArray[np.int64]  # (B, T); -1 as padding
     words: NDArray[np.int64]  # (B, T): which word each token is part of; -1 as padding
+
+    def inputs(self) -> dict[str, np.ndarray]:
+        """What the language graph is given."""
+        return {"tokens": self.vectors, "ids": self.ids.astype(np.int32)}
 
 
 class Vocabulary:
@@ -45,4 +50,4 @@ class Vocabulary:
             ids[row, : len(sentence)], words[row, : len(sentence)] = sentence.ids, sentence.word_ids
         vectors = self._table[ids].astype(np.float32)
         vectors *= (words >= 0)[..., None] / np.sqrt(np.square(vectors).mean(axis=2, keepdims=True))
-        return Tokens(vectors, words)
+        return Tokens(vectors, ids, words)

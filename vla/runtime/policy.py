@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from vla.runtime._bundle import open_bundle
-from vla.runtime._devices import Graph, choose_device
+from vla.runtime._devices import Arrays, Graph, choose_device
 from vla.runtime._preprocess import fit_image, instruction_words, state_vector
 from vla.runtime._spec import PolicySpec
 from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
@@ -38,21 +38,19 @@ class LearnedPolicy:
             Observation(0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
         )
 
-    def inputs(self, observation: Observation) -> dict[str, np.ndarray]:
+    def inputs(self, observation: Observation) -> Arrays:
         """What the policy's graph is given."""
         spec = self.spec
         state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
-        inputs = {
-            "slots": self._understand(observation.instruction)[0],
-            "state": spec.state.apply(state)[None],
-        }
+        inputs = self._understand(observation.instruction)[0] | {"state": spec.state.apply(state)[None]}
         for name, camera in spec.cameras.items():
             inputs[f"image_{name}"] = fit_image(observation.images[name], camera.height, camera.width)[None]
         return inputs
 
     def decide(self, observation: Observation) -> ActionChunk:
         spec = self.spec
-        chunks, scores, done, points = (output[0] for output in self._policy(self.inputs(observation)))
+        outputs = self._policy(self.inputs(observation))
+        chunks, scores, done, points = (outputs[name][0] for name in ("chunks", "scores", "done", "points"))
         chunk = chunks[scores.argmax()]
         if spec.action_space is ActionSpace.TOOL_STEPS:  # no step larger than any in training
             chunk = chunk.clip(-1, 1)
@@ -69,13 +67,14 @@ class LearnedPolicy:
             points=dict(zip(spec.cameras, points[..., :3], strict=True)),
         )
 
-    def _read(self, instruction: str) -> tuple[np.ndarray, list[list[str]]]:
-        """The instruction's four slots, and the words that the model chose for each."""
+    def _read(self, instruction: str) -> tuple[Arrays, list[list[str]]]:
+        """What the model made of the instruction, and the words that it chose for each of four slots."""
         words = instruction_words(instruction)
         tokens = self._vocabulary.encode([words], MAX_TOKENS)
-        slots, attention = self._language({"tokens": tokens.vectors})
+        reading = self._language(tokens.inputs())
+        attention = reading.pop("attention")
         chosen = [tokens.words[0, (row > row.max() / 2) & (row.sum() > 0.5)] for row in attention[0]]
-        return slots, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
+        return reading, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
 
 
 def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:

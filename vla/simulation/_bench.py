@@ -71,11 +71,11 @@ def _record(rig: Rig, policy: Policy, seed: int) -> tuple[list[Observation], lis
 def _eager_policy(rig: Rig, folder: Path | None) -> LearnedPolicy:
     import torch
 
-    from vla.export._graphs import DecisionGraph, eager_graph
+    from vla.export._graphs import DecisionGraph, LanguageGraph
     from vla.train._run import model_of
 
     torch.set_num_threads(1)
     bundle = open_bundle(folder)
     model = model_of(bundle)
-    graphs = eager_graph(model.language), eager_graph(DecisionGraph(model))
+    graphs = LanguageGraph(model).run, DecisionGraph(model).run
     return LearnedPolicy(model.spec, bundle.vocabulary(), *graphs, rig)

@@ -1,33 +1,30 @@
-"""Training batches from datasets of any size, with only a window of episodes in memory."""
+"""From rows to training batches: decoded, augmented, normalised and on the device."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
+from accelerate.utils import send_to_device
 from torch import Tensor
+from torch.utils import data
 
-from vla.data._reader import Dataset
 from vla.data._schema import decode_image, image_key
 from vla.runtime._preprocess import fit_image
 from vla.runtime._spec import CameraSpec, PolicySpec
-from vla.train._config import TrainingConfig
+from vla.train._features import read_features
+from vla.train._windows import Rows, Windows
 
-_COLUMNS = ("observation.state", "action", "task_index")
-_LABELS = ("plan", "poses", "kinds", "task", "done")
 _SHIFT = 3  # pixels, for fixed cameras
 _NOISE = (0, 0, 0, 2, 4, 6, 8)  # grey levels, one for each image
-_FIRST_FRAME_REPEATS = 1  # extra draws of it in each epoch, since a refusal is decided on it
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """T is the most things that a scene may hold."""
 
     tasks: list[str]
-    images: list[Tensor]  # for each camera, uint8 (B, H, W, 3)
+    images: list[Tensor]  # for each camera, uint8 (B, H, W, 3), or cached features
     sightings: list[Tensor]  # for each camera, (B, T, 3): u, v, visible pixels
     state: Tensor  # (B, S), normalised
     actions: Tensor  # (B, chunk, A), normalised
@@ -40,111 +37,88 @@ class Batch:
 
 
 class Batches:
-    """Episodes are shuffled and read a window at a time. Frames stay compressed until drawn."""
+    """`helpers` processes prepare the coming steps' batches, which are the same without them."""
 
-    def __init__(
-        self,
-        datasets: Sequence[Dataset],
-        spec: PolicySpec,
-        chunk: int,
-        config: TrainingConfig,
-        device: torch.device,
-        share: slice = slice(None),
-    ) -> None:
-        self._spec, self._chunk, self._config, self._device = spec, chunk, config, device
-        self._share = share  # this process's part of each batch
-        self._episodes = [(dataset, episode) for dataset in datasets for episode in dataset.episodes]
-        self._windows = -(-len(self._episodes) // config.episodes_in_memory)
-        frames = sum(dataset.frames for dataset in datasets)
-        self._steps_in_window = max(frames // (self._windows * config.batch_size), 1)
-        self._loaded = -1
-        rng = np.random.default_rng(config.seed)
+    def __init__(self, windows: Windows, steps: int, device: torch.device, helpers: int = 0) -> None:
+        self._windows, self._steps, self._device, self._helpers = windows, steps, device, helpers
+        self._coming: Iterator[Batch] = iter(())
+        self._next = -1
+
+    def draw(self, step: int) -> Batch:
+        if step != self._next:
+            loader = data.DataLoader(
+                _Decoder(self._windows.spec, self._windows.cached),
+                batch_size=None,
+                sampler=map(self._windows.draw, range(step, self._steps)),
+                num_workers=self._helpers,
+                worker_init_fn=_use_one_thread,
+                pin_memory=self._device.type == "cuda",
+            )
+            self._coming = iter(loader)
+        self._next, batch = step + 1, next(self._coming)
+        return send_to_device(batch, self._device, non_blocking=True)
+
+    def close(self) -> None:
+        self._coming, self._next = iter(()), -1
+
+
+def _use_one_thread(_: int) -> None:
+    cv2.setNumThreads(0)
+
+
+class _Decoder(data.Dataset[Batch]):
+    def __init__(self, spec: PolicySpec, cached: bool) -> None:
+        self._spec, self._cached, rng = spec, cached, np.random.default_rng(0)
         size = 4 * max(camera.height * camera.width * 3 for camera in spec.cameras.values())
         self._noise = {
             level: (level * rng.standard_normal(size)).round().astype(np.int16) for level in _NOISE
         }
 
-    def draw(self, step: int, rng: Generator) -> Batch:
-        window, within = divmod(step, self._steps_in_window)
-        if window != self._loaded:
-            self._load(window)
-        size, spec, columns = self._config.batch_size, self._spec, self._columns
-        rows = self._order.take(np.arange(within * size, (within + 1) * size), mode="wrap")
-        chances = rng.random((len(spec.cameras), size, 4))[:, self._share]
-        rows = rows[self._share]
-        size = len(rows)
-        ahead = rows[:, None] + np.arange(self._chunk)
-        last = columns["last"][rows]
-        # The expert's plan is cleaner than what came next, which corrects noise that is yet to happen.
-        actions, valid = columns["action"][np.minimum(ahead, last[:, None])], ahead <= last[:, None]
-        planned = columns["labels.plan"][rows].reshape(size, -1, actions.shape[2])[:, : self._chunk]
-        actions[:, : planned.shape[1]], valid[:, : planned.shape[1]] = planned, True
-        poses = columns["labels.poses"][rows].reshape(size, -1, 7)
-        state, roles = columns["observation.state"][rows], columns["labels.task"][rows]
+    def __getitem__(self, rows: Rows) -> Batch:
+        spec, columns, size, tensor = self._spec, rows.columns, len(rows.actions), torch.from_numpy
+        poses = columns["labels.poses"].reshape(size, -1, 7)
+        state, roles = columns["observation.state"], columns["labels.task"]
         places = poses[np.arange(size)[:, None], roles, :3]
-        views = [
-            self._view(*camera, rows, each)
-            for camera, each in zip(spec.cameras.items(), chances, strict=True)
-        ]
-
-        def tensor(values: np.ndarray) -> Tensor:
-            return torch.from_numpy(values).to(self._device)
-
+        images, sightings = [], []
+        for (name, camera), chances in zip(spec.cameras.items(), rows.chances, strict=True):
+            frames, seen = columns[image_key(name)], columns[f"labels.sightings.{name}"].reshape(size, -1, 3)
+            images.append(
+                read_features(frames.tolist())
+                if self._cached
+                else self._augmented(camera, frames, seen, chances)
+            )
+            sightings.append(tensor(seen))
         return Batch(
-            tasks=columns["task"][rows].tolist(),
-            images=[tensor(images) for images, _ in views],
-            sightings=[tensor(sightings) for _, sightings in views],
+            tasks=columns["task"].tolist(),
+            images=images,
+            sightings=sightings,
             state=tensor(spec.state.apply(state)),
-            actions=tensor(spec.actions.apply(actions)),
-            valid=tensor(valid).float(),
-            done=tensor(columns["labels.done"][rows, 0]).float(),
-            kinds=tensor(columns["labels.kinds"][rows]),
+            actions=tensor(spec.actions.apply(rows.actions)),
+            valid=tensor(rows.valid).float(),
+            done=tensor(columns["labels.done"][:, 0]).float(),
+            kinds=tensor(columns["labels.kinds"]),
             roles=tensor(roles),
             offsets=tensor(places - state[:, None, :3]),
             headings=tensor(_headings(poses[..., 3:]) - state[:, 5:6]),
         )
 
-    def _load(self, window: int) -> None:
-        epoch, part = divmod(window, self._windows)
-        shuffled = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._episodes))
-        names = [*_COLUMNS, *(f"labels.{label}" for label in _LABELS)]
-        names += [
-            key for camera in self._spec.cameras for key in (image_key(camera), f"labels.sightings.{camera}")
-        ]
-        self._columns: dict[str, np.ndarray] = {}
-        episodes, starts = [], [0]
-        for index in shuffled[part :: self._windows]:
-            dataset, entry = self._episodes[index]
-            episode = dataset.read(entry, names)
-            starts.append(starts[-1] + entry.length)
-            episode["last"] = np.full(entry.length, starts[-1] - 1)
-            episode["task"] = np.array([dataset.tasks[task] for task in episode["task_index"][:, 0]], object)
-            episodes.append(episode)
-        self._columns = {
-            name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]
-        }
-        rows = np.concatenate([np.arange(starts[-1]), np.repeat(starts[:-1], _FIRST_FRAME_REPEATS)])
-        self._order = np.random.default_rng([self._config.seed, epoch, part]).permutation(rows)
-        self._loaded = window
-
-    def _view(
-        self, name: str, camera: CameraSpec, rows: np.ndarray, chances: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One camera's frames, shifted a little and with sensor noise, and their labels to match."""
+    def _augmented(
+        self, camera: CameraSpec, frames: np.ndarray, sightings: np.ndarray, chances: np.ndarray
+    ) -> Tensor:
+        """One camera's frames, shifted a little and with sensor noise. Shifts `sightings` to match."""
         height, width, reach = camera.height, camera.width, _SHIFT if camera.fixed else 0
-        images = np.empty((len(rows), height, width, 3), np.uint8)
+        images = np.empty((len(frames), height, width, 3), np.uint8)
         choices = (chances * (2 * reach + 1, 2 * reach + 1, len(_NOISE), 3 * images[0].size)).astype(int)
         shifts = choices[:, :2] - reach
-        for index, data in enumerate(self._columns[image_key(name)][rows]):
+        for index, encoded in enumerate(frames):
             (right, down), (level, start) = shifts[index], choices[index, 2:]
-            image = fit_image(decode_image(data), height, width)
+            image = fit_image(decode_image(encoded), height, width)
             padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
             shifted = padded[reach - down :, reach - right :][:height, :width]
             noise = self._noise[_NOISE[level]][start:]
             images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
-        sightings = self._columns[f"labels.sightings.{name}"][rows].reshape(len(rows), -1, 3)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)
-        return images, sightings
+        return torch.from_numpy(images)
 
 
 def _headings(quaternions: np.ndarray) -> np.ndarray:

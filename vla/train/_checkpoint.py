@@ -1,6 +1,6 @@
 """A checkpoint is one safetensors file, replaced whole: weights, optimiser state and the step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from vla._files import write_atomically
+from vla.models._vla import VLA
 from vla_safety.errors import InputError
 
 _VERSION = "1"
@@ -21,7 +22,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
 
     def restore(self, model: nn.Module, optimisers: Sequence[Optimizer] = ()) -> None:
-        model.load_state_dict(self._under("model/"))
+        load_weights(model, self._under("model/"))
         for number, optimiser in enumerate(optimisers):
             saved = optimiser.state_dict()
             for key, tensor in self._under(f"optimiser{number}/").items():
@@ -33,8 +34,21 @@ class Checkpoint:
         return {key.removeprefix(prefix): t for key, t in self.tensors.items() if key.startswith(prefix)}
 
 
+def load_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Refuse weights of another shape, as when a pretrained part has changed under its name."""
+    if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in _weights(model).items()}:
+        raise InputError(
+            "the saved weights do not fit the model; restore its pretrained parts, or train anew"
+        )
+    model.load_state_dict(weights, strict=False)
+
+
+def _weights(model: nn.Module) -> dict[str, Tensor]:
+    return model.learned() if isinstance(model, VLA) else model.state_dict()
+
+
 def save_checkpoint(path: Path, step: int, model: nn.Module, optimisers: Sequence[Optimizer]) -> None:
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    tensors = {f"model/{name}": tensor for name, tensor in _weights(model).items()}
     for number, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser{number}/{parameter}/{name}": t for name, t in state.items()}

@@ -18,6 +18,7 @@ class TrainingConfig(Config):
     precision: Literal["auto", "fp32"] = "auto"  # auto is bfloat16 where that is faster
     seed: NonNegativeInt = 0
     episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used
+    cache_features: bool = False  # run frozen towers once for each frame, with no augmentation
     checkpoint_seconds: PositiveFloat = 60.0
 
 

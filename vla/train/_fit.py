@@ -20,8 +20,8 @@ from vla_safety.errors import InputError
 
 # Given a step's number, that step's named losses. They are summed.
 Losses = Callable[[int], dict[str, Tensor]]
-# Told the stage's name, the steps done, the steps in all, and the recent mean loss.
-Progress = Callable[[str, int, int, float], None]
+# Told the stage's name, the steps done, the steps in all, and the recent mean loss if it has one.
+Progress = Callable[[str, int, int, float | None], None]
 
 _LOG_EVERY = 50
 _WARM_UP, _COOL_DOWN = 0.02, 0.6  # shares of the run
@@ -73,11 +73,11 @@ class Trainer:
         self, model: nn.Module, optimisers: list[Optimizer], losses: Losses, step: int, steps: int
     ) -> dict[str, float]:
         accelerator = self.accelerator
-        with _mixed_precision(accelerator.device, self.config.precision):
+        with mixed_precision(accelerator.device, self.config.precision):
             named = losses(step)
         accelerator.backward(torch.stack(list(named.values())).sum())
         gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-        if accelerator.num_processes > 1:  # one exchange of everything; the model is small
+        if accelerator.num_processes > 1:  # one exchange of everything; little is trained
             mean = accelerator.reduce(torch.cat([gradient.flatten() for gradient in gradients]), "mean")
             for gradient, part in zip(gradients, mean.split([g.numel() for g in gradients]), strict=True):
                 gradient.copy_(part.view_as(gradient))
@@ -108,7 +108,7 @@ def _schedule(position: float) -> float:
     return min(position / _WARM_UP, 1.0, (1 - position) / _COOL_DOWN)
 
 
-def _mixed_precision(device: torch.device, precision: str) -> torch.autocast:
+def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
     """bfloat16 where the processor has instructions for it; elsewhere it would be slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

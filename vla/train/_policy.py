@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
+from vla.models._action_tokens import to_tokens
 from vla.models._layers import full_precision
 from vla.models._vla import VLA, Prediction
 from vla.runtime._preprocess import instruction_words
@@ -22,6 +24,7 @@ _NEAR = 0.02  # metres; offsets are compressed beyond it, so the last centimetre
 _WEIGHTS = {
     "action": 12.0,
     "gripper": 1.0,
+    "tokens": 1.0,
     "choice": 0.1,
     "done": 0.5,
     "offset": 1.5,
@@ -29,21 +32,19 @@ _WEIGHTS = {
     "centre": 0.15,
     "heading": 1.5,
 }
-_CACHED_TASKS = 20_000
+_CACHED_TASKS = 20_000  # with a language model, whose readings take megabytes, a tenth of that
 
 
 class PolicyLosses:
     def __init__(self, model: VLA, vocabulary: Vocabulary, batches: Batches, seed: int) -> None:
         self._model, self._vocabulary, self._batches, self._seed = model, vocabulary, batches, seed
         self._other = OtherWords(vocabulary)
-        self._slots = lru_cache(_CACHED_TASKS)(self._read)
+        self._reading = lru_cache(_CACHED_TASKS // (10 if model.config.lora_rank else 1))(self._read)
 
     def __call__(self, step: int) -> dict[str, Tensor]:
         rng = np.random.default_rng([self._seed, step])
-        batch = self._batches.draw(step, rng)
-        prediction = self._model(
-            torch.stack([self._slots(task) for task in batch.tasks]), batch.state, batch.images
-        )
+        batch = self._batches.draw(step)
+        prediction = self._model(_collate([self._reading(t) for t in batch.tasks]), batch.state, batch.images)
         with full_precision(batch.state):
             losses = _imitation(prediction, batch) | self._pointing(prediction, batch, rng)
             if self._model.spec.action_space is ActionSpace.TOOL_STEPS:
@@ -73,19 +74,36 @@ class PolicyLosses:
         return losses
 
     @torch.no_grad()
-    def _read(self, task: str) -> Tensor:
-        tokens = self._vocabulary.encode([instruction_words(task)]).vectors[:, :MAX_TOKENS]
-        vectors = torch.from_numpy(tokens).to(self._model.positions)
+    def _read(self, task: str) -> dict[str, Tensor]:
+        inputs = self._vocabulary.encode([instruction_words(task)]).inputs().values()
+        vectors, ids = (
+            torch.from_numpy(each[:, :MAX_TOKENS]).to(self._model.positions.device) for each in inputs
+        )
         with full_precision(vectors):
-            slots: Tensor = self._model.language(vectors)[0][0]
-        return slots
+            return self._model.read(vectors, ids)[0]
+
+
+def _collate(readings: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """One batch, with the language model's prompts, if there are any, padded to the longest."""
+    batch = {"slots": torch.cat([reading["slots"] for reading in readings])}
+    if "memory" in readings[0]:
+        batch["present"] = pad_sequence([reading["present"][0] for reading in readings], batch_first=True)
+        rows = [reading["memory"][0].movedim(-2, 0) for reading in readings]
+        batch["memory"] = pad_sequence(rows, batch_first=True).movedim(1, -2)
+    return batch
 
 
 def _imitation(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
-    """Regression of the motion and cross-entropy on the gripper, for the alternative that comes nearest."""
+    """Cross-entropy on action tokens, or else regression for the alternative that comes nearest."""
     chunks, wanted = prediction.chunks, batch.actions[:, None].expand_as(prediction.chunks)
     decay = _LATER_STEPS ** torch.arange(chunks.shape[2]).to(chunks)
     weights = (batch.valid * decay / decay.sum())[:, None]
+    done = functional.binary_cross_entropy_with_logits(prediction.done, batch.done)
+    if prediction.logits is not None:
+        wrong = functional.cross_entropy(
+            prediction.logits.movedim(-1, 1), to_tokens(batch.actions), reduction="none"
+        )
+        return {"tokens": (wrong.mean(-1) * weights[:, 0]).sum(-1).mean(), "done": done}
     # L1 alone ignores a move that few frames need, such as a turn of the wrist; the square does not.
     miss = (chunks - wanted)[..., :-1].abs()
     motion = ((miss + 2 * miss.square()).mean(-1) * weights).sum(-1)
@@ -98,5 +116,5 @@ def _imitation(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
         "action": (shares * motion).sum(-1).mean(),
         "gripper": (shares * gripper).sum(-1).mean(),
         "choice": functional.cross_entropy(prediction.scores, best),
-        "done": functional.binary_cross_entropy_with_logits(prediction.done, batch.done),
+        "done": done,
     }

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,7 @@ from accelerate import Accelerator
 from safetensors.torch import load
 
 from vla._files import is_vacant, write_atomically
+from vla._pool import all_cores
 from vla.data._reader import Dataset
 from vla.data._schema import Provenance
 from vla.models._config import ModelConfig
@@ -20,17 +22,20 @@ from vla.runtime._bundle import WEIGHTS, Bundle, open_bundle
 from vla.runtime._spec import CameraSpec, Normalisation, PolicySpec
 from vla.runtime._vocabulary import Vocabulary
 from vla.train._batches import Batches
-from vla.train._checkpoint import load_checkpoint
+from vla.train._checkpoint import load_checkpoint, load_weights
 from vla.train._config import TrainingConfig
+from vla.train._features import FeatureCache
 from vla.train._fit import Progress, Trainer
 from vla.train._language import LanguageLosses
 from vla.train._policy import PolicyLosses
+from vla.train._windows import Windows
 from vla.train._words import pretrained_vocabulary
 from vla_configs import Config, read_text, validate
 from vla_safety.errors import InputError
 
 _RECORD = "run.json"
 _EPISODES_FOR_STATISTICS = 300
+_MOST_HELPERS = 14
 
 
 class RunRecord(Config):
@@ -66,24 +71,27 @@ def train(
         frames=[dataset.frames for dataset in datasets],
         init=start.manifest.sha256[WEIGHTS] if start else None,
     )
-    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    on_gpu = torch.cuda.is_available()
+    accelerator = Accelerator(cpu=not on_gpu)
     if config.batch_size % accelerator.num_processes:
         raise InputError(f"batch_size must be a multiple of the {accelerator.num_processes} processes")
+    torch.manual_seed(config.seed)
+    model = model_of(start) if start else VLA(shape, record.spec)
     with accelerator.main_process_first():
         vocabulary = _begin(folder, record, start)
 
-    torch.manual_seed(config.seed)
-    trainer, model = (
-        Trainer(folder, config, accelerator, progress),
-        model_of(start) if start else VLA(shape, record.spec),
-    )
+    trainer = Trainer(folder, config, accelerator, progress)
     if start is None:
         sentences = LanguageLosses(model.language, vocabulary, config.seed)
         trainer.fit("language", model.language, sentences, config.language_steps)
     model.language.requires_grad_(False)
     share = slice(accelerator.process_index, None, accelerator.num_processes)
-    batches = Batches(datasets, record.spec, shape.chunk, config, accelerator.device, share)
-    trainer.fit("policy", model, PolicyLosses(model, vocabulary, batches, config.seed), config.steps)
+    cache = FeatureCache.fill(trainer, model, datasets) if config.cache_features and model.frozen else None
+    windows = Windows(datasets, record.spec, shape.chunk, config, share, cache)
+    # A GPU would wait for one core to decode its frames.
+    helpers = min(all_cores() // accelerator.num_processes - 1, _MOST_HELPERS) if on_gpu else 0
+    with closing(Batches(windows, config.steps, accelerator.device, max(helpers, 0))) as batches:
+        trainer.fit("policy", model, PolicyLosses(model, vocabulary, batches, config.seed), config.steps)
     accelerator.end_training()
 
 
@@ -98,7 +106,7 @@ def load_run(folder: Path) -> tuple[VLA, Vocabulary]:
 def model_of(bundle: Bundle) -> VLA:
     """The torch model that a bundle was exported from."""
     model = VLA(validate(ModelConfig, bundle.manifest.model, str(bundle.folder)), bundle.manifest.spec)
-    model.load_state_dict(load(bundle.read(WEIGHTS)))
+    load_weights(model, load(bundle.read(WEIGHTS)))
     return model.eval()
 
 
@@ -163,7 +171,11 @@ def _fit_spec(datasets: Sequence[Dataset], shape: ModelConfig) -> PolicySpec:
         for key in keys
     )
     cameras = {
-        name: CameraSpec(height=size.height, width=size.width, fixed=known.cameras[name].link is None)
+        name: CameraSpec(
+            **size.model_dump(),
+            aspect=known.cameras[name].width / known.cameras[name].height,
+            fixed=known.cameras[name].link is None,
+        )
         for name, size in shape.cameras.items()
         if size
     }

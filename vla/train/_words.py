@@ -1,12 +1,14 @@
 """The vocabulary that a new model starts from, and words that name nothing in the simulator."""
 
 import io
-from pathlib import Path
+import re
 
 import numpy as np
 from numpy.random import Generator
+from tokenizers import decoders, pre_tokenizers
 
 from vla.models._config import LanguageConfig
+from vla.models._hub import WEIGHTS_ONLY, loading
 from vla.runtime._vocabulary import Vocabulary
 from vla_safety.errors import InputError
 from vla_sim._grammar import SYNONYMS, pick
@@ -21,17 +23,12 @@ _OTHER_NOUNS = (
 def pretrained_vocabulary(config: LanguageConfig) -> Vocabulary:
     """A text model's tokenizer, and its embeddings cut to their principal components, as int8."""
     from transformers import AutoModel, AutoTokenizer
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
-    try:
+    with loading(config.pretrained):
         tokenizer = AutoTokenizer.from_pretrained(config.pretrained).backend_tokenizer
-        model = AutoModel.from_pretrained(config.pretrained, use_safetensors=True)
-    except (OSError, ValueError) as error:
-        where = "check the folder" if Path(config.pretrained).exists() else "check the name and the network"
-        raise InputError(
-            f"cannot load {config.pretrained!r} ({str(error).splitlines()[0]}); {where}"
-        ) from None
+        model = AutoModel.from_pretrained(config.pretrained, **WEIGHTS_ONLY)
+    if isinstance(tokenizer.decoder, decoders.ByteLevel):  # words come one by one, so add their spaces
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
     table = model.get_input_embeddings().weight.detach().float().numpy()
     if config.embedding > min(table.shape):
         raise InputError(f"language.embedding must be at most {min(table.shape)} for {config.pretrained}")
@@ -50,7 +47,9 @@ class OtherWords:
     def __init__(self, vocabulary: Vocabulary) -> None:
         known = {word + ending for words in SYNONYMS.values() for word in words for ending in ("", "s")}
         ranks = vocabulary.tokenizer.get_vocab()
-        words = (word for word in ranks if word.isascii() and word.isalpha() and word not in known)
+        # Some tokenizers mark the pieces that start a word; the others mark those that do not.
+        ranks = {piece[1:]: rank for piece, rank in ranks.items() if piece[0] in "Ġ▁"} or ranks
+        words = (word for word in ranks if re.fullmatch("[a-z]+", word) and word not in known)
         self._words = sorted(words, key=ranks.__getitem__)
 
     def any(self, rng: Generator) -> str:

@@ -1,5 +1,5 @@
 # The second round, from the first's bundle, with the states that its own driving reached.
 extends: nano
-steps: 5000
-learning_rate: 0.0025
+steps: 4000
+learning_rate: 0.003
 seed: 1
