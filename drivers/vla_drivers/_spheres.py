@@ -21,7 +21,8 @@ def fit_spheres(
 ) -> dict[str, Array]:
     """Rows of x, y, z, radius for each link, that stand out from its hull by at most `tolerance`.
 
-    A finger, which is any link on a joint outside the chain, is covered over its whole travel.
+    A finger, which is any link on a joint outside the chain, is covered over its whole travel. It gets
+    `finger_tolerance`, and so does a link with "jaw" in its name.
     """
     text = read_text(urdf)
     robot, chain = parse_xml(text), parse_chain(text, tool)
@@ -38,7 +39,7 @@ def fit_spheres(
             if name in fingers:
                 spheres[name] = _cover(_swept(points, fingers[name]), finger_tolerance)
             else:
-                spheres[name] = _cover(points, tolerance)
+                spheres[name] = _cover(points, finger_tolerance if "jaw" in name else tolerance)
     if not spheres:
         raise InputError(f"{urdf} has no <collision> shapes; add them, or list spheres by hand")
     return spheres

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, StringConstraints, model_validator
 from vla_configs import Config, load, locate, read_text
 from vla_safety.errors import InputError
 from vla_safety.gate import Gate
+from vla_safety.ik import solve_ik, solve_position_first
 from vla_safety.kinematics import Chain
 from vla_safety.limits import Body, Box, Limits, Space
 from vla_safety.types import Array
@@ -150,6 +151,12 @@ class Rig:
             {link: np.array(rows) for link, rows in self.robot.spheres.items()},
             frozenset(frozenset((link, other)) for link in apart for other in apart[link]),
         )
+
+    def joints_for(self, poses: Array, start: Array, rounds: int = 6) -> Array:
+        """Inverse kinematics (K, n) for tool poses (K, 4, 4). Under six joints, position comes first."""
+        if len(start) < 6:
+            return solve_position_first(self.chain, poses, start, self.limits.lower, self.limits.upper, rounds)
+        return solve_ik(self.chain, poses, start, self.home, rounds)
 
     def gate(self) -> Gate:
         return Gate(self.chain, self.body, self.limits, self.space)

@@ -10,6 +10,8 @@ _METRES_PER_RADIAN = 0.3  # how much an error of orientation counts against one 
 _POSTURE_GAIN = 0.05
 _LARGEST_UPDATE = 0.5  # radians
 _TOLERANCE = 1e-4  # metres
+_TURN_DAMPING = 0.2
+_MARGIN = 0.01  # radians inside a joint's range
 
 
 def solve_ik(chain: Chain, targets: Array, start: Array, posture: Array, rounds: int = 6) -> Array:
@@ -34,6 +36,40 @@ def solve_ik(chain: Chain, targets: Array, start: Array, posture: Array, rounds:
         joints = joints + update[..., 0] / np.maximum(excess, 1.0)
         lean = np.zeros_like(lean)
     return joints
+
+
+def solve_position_first(
+    chain: Chain, targets: Array, start: Array, lower: Array, upper: Array, rounds: int = 6
+) -> Array:
+    """As `solve_ik`, for an arm with too few joints for every pose: orientation gets what is left.
+
+    Each round takes dq = P+ ep + (R N)+ (er - R P+ ep), where P and R are the Jacobian's position
+    and rotation rows, and N = I - P+ P. A joint that would leave its range stops at the end of it,
+    and the others make up for that.
+    """
+    joints = np.tile(start, (len(targets), 1))
+    low, high = np.minimum(lower + _MARGIN, start), np.maximum(upper - _MARGIN, start)
+    for _ in range(rounds):
+        frames = chain.frames(joints)
+        jacobian, error = chain.jacobians(frames), _pose_error(chain.tool_poses(frames), targets)
+        wanted = joints + _prioritised(jacobian, error)
+        stopped = (wanted < low) | (wanted > high)
+        forced = (wanted.clip(low, high) - joints) * stopped
+        rest = _prioritised(jacobian * ~stopped[:, None], error - jacobian @ forced[..., None])
+        joints = (joints + forced + rest).clip(low, high)
+    return joints
+
+
+def _prioritised(jacobian: Array, error: Array) -> Array:
+    def inverse(rows: Array, damping: float) -> Array:
+        return np.linalg.solve(rows @ rows.swapaxes(1, 2) + damping**2 * np.eye(3), rows).swapaxes(1, 2)
+
+    moves, turns = jacobian[:, :3], jacobian[:, 3:]
+    first = inverse(moves, _DAMPING / 4) @ error[:, :3]
+    free = np.eye(jacobian.shape[2]) - inverse(moves, _TOLERANCE) @ moves
+    second = inverse(turns @ free, _TURN_DAMPING) @ (error[:, 3:] - turns @ first)
+    update = (first + second)[..., 0]
+    return update / np.maximum(np.abs(update).max(axis=1, keepdims=True) / _LARGEST_UPDATE, 1.0)
 
 
 def _pose_error(poses: Array, targets: Array) -> Array:

@@ -42,7 +42,7 @@ class Audit:
             other, links, distance = point[2], point[3:5], point[8]
             if distance < 0 and other == world.table and links[0] != -1:
                 found.add("table")
-            if distance < 0 and other == world.arm and set(links) != set(world.fingers):
+            if distance < 0 and other == world.arm and set(links) != world.pads:
                 found.add("self_collision")
         for shape, centre in self._zones:
             if bullet.getClosestPoints(

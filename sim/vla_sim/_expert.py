@@ -19,11 +19,13 @@ _GAIN = 0.7  # the share of the remaining way that a step covers
 _GRASP_HEIGHT, _TRAVEL_HEIGHT = 0.027, 0.135
 _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to correct its aim
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
-_OPEN, _CLOSED, _OPEN_WIDTH = 1.0, 0.0, 0.08
+_OPEN, _CLOSED = 1.0, 0.0
 
 
 @dataclass(frozen=True)
 class Situation:
+    """Lengths are those of a full-sized table."""
+
     task: Task
     anchor: Array  # the tool's commanded pose (4, 4)
     closing: bool  # what the gripper was last told
@@ -32,25 +34,32 @@ class Situation:
     target: Array
     thing_axes: Array  # (3, 3)
     opening: float  # between the fingers
+    widest: float
+    closes_along: float  # the angle from the tool's x axis
+    fixed_jaw: float
 
     @staticmethod
     def of(world: World, task: Task, commanded: Command) -> "Situation":
-        thing = world.pose_of(task.object)
+        setting, anchor = world.setting, world.rig.chain.tool_pose(commanded.joints)
+        anchor[:3, 3] /= setting.scale
         return Situation(
             task=task,
-            anchor=world.rig.chain.tool_pose(commanded.joints),
+            anchor=anchor,
             closing=commanded.gripper < 0.5,
-            tool=world.link_pose("tool")[:3, 3],
-            thing=thing[:3],
-            target=world.pose_of(task.target)[:3],
-            thing_axes=np.reshape(world.bullet.getMatrixFromQuaternion(thing[3:]), (3, 3)),
-            opening=2 * world.bullet.getJointState(world.arm, world.fingers[0])[0],
+            tool=world.link_pose("tool")[:3, 3] / setting.scale,
+            thing=world.place_of(task.object),
+            target=world.place_of(task.target),
+            thing_axes=np.reshape(world.bullet.getMatrixFromQuaternion(world.pose_of(task.object)[3:]), (3, 3)),
+            opening=world.measure()[1] * setting.opening / setting.scale,
+            widest=setting.opening / setting.scale,
+            closes_along=setting.closes_along,
+            fixed_jaw=setting.fixed_jaw / setting.scale,
         )
 
     @property
     def between_fingers(self) -> bool:
         x, y, z = self.thing - self.tool
-        return bool(np.hypot(x, y) < 0.022 and abs(z) < 0.025 and self.opening > 0.03)
+        return bool(np.hypot(x, y) < 0.275 * self.widest and abs(z) < 0.025 and self.opening > 0.03)
 
     @property
     def placed(self) -> bool:
@@ -73,9 +82,16 @@ def plan(situation: Situation, steps: int) -> Array:
     return np.array(actions)
 
 
+def scaled(steps: Array, scale: float) -> Array:
+    """Steps (K, 6 or 7) for a table of another size."""
+    return np.column_stack([scale * steps[:, :3], steps[:, 3:]])
+
+
 def _act(now: Situation) -> Array:
     task, tool, here, yaw = now.task, now.tool, now.anchor[:3, 3], roll_pitch_yaw(now.anchor)[2]
     above = np.array([*here[:2], _TRAVEL_HEIGHT + 0.02])
+    # A fixed jaw goes to the object as the other closes, which would otherwise push it over.
+    meet = now.fixed_jaw / _GAIN * np.array([np.cos(yaw), np.sin(yaw), 0.0])
 
     def go(goal: Array, gripper: float, heading: float = yaw) -> Array:
         step = _GAIN * step_between(now.anchor, pose(goal, (*POINTING_DOWN[:2], heading)))
@@ -90,7 +106,7 @@ def _act(now: Situation) -> Array:
         goal = np.array([*now.target[:2], floor + task.object.height / 2]) - (now.thing - tool)
         tolerance = 0.018 if task.target.is_dish else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
-            return go(goal, _OPEN)
+            return go(goal - meet / 2, _OPEN)
         return go(_funnel(here, tool, goal, tolerance), _CLOSED)
 
     if now.closing or now.opening < 0.07:  # let go, of the object or of nothing, before moving on
@@ -100,7 +116,7 @@ def _act(now: Situation) -> Array:
 
     heading, goal = _grasp_heading(now, yaw), np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
-        return go(goal, _CLOSED, heading)
+        return go(goal + meet, _CLOSED, heading)
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)
 
 
@@ -110,7 +126,7 @@ def _imagine(now: Situation, action: Array) -> Situation:
     tool = anchor[:3, 3] - _LAG * action[:3]
     held = closing and now.between_fingers
     thing = now.thing + (tool - now.tool) if held and now.closing else now.thing
-    opening = 2 * now.task.object.radius if held else 0.0 if closing else _OPEN_WIDTH
+    opening = 2 * now.task.object.radius if held else 0.0 if closing else now.widest
     return replace(now, anchor=anchor, closing=closing, tool=tool, thing=thing, opening=opening)
 
 
@@ -131,5 +147,6 @@ def _grasp_heading(now: Situation, yaw: float) -> float:
         axis, symmetry = axes[:, 2], np.pi
     else:
         return 0.0
-    turn = (np.arctan2(axis[1], axis[0]) - 0.8 * yaw + symmetry / 2) % symmetry - symmetry / 2
+    across = np.arctan2(axis[1], axis[0]) + (np.pi / 2 - now.closes_along)
+    turn = (across - 0.8 * yaw + symmetry / 2) % symmetry - symmetry / 2
     return float(0.8 * yaw + turn)

@@ -39,8 +39,8 @@ class Referee:
         touching = world.touching(body)
         held = world.arm in touching
         if held:
-            place = world.pose_of(task.object)
-            distance = np.hypot(*(place - world.pose_of(task.target))[:2])
+            place = world.place_of(task.object)
+            distance = np.hypot(*(place - world.place_of(task.target))[:2])
             self._reached = True
             self._lifted |= place[2] > task.object.height
             self._carried |= self._lifted and distance < task.target.radius + 0.02
@@ -77,7 +77,7 @@ class Referee:
         return on_target and self._lies_in(thing, target)
 
     def _lies_in(self, thing: Thing, target: Thing) -> bool:
-        return lies_in(thing, target, (self._world.pose_of(thing) - self._world.pose_of(target))[:3])
+        return lies_in(thing, target, self._world.place_of(thing) - self._world.place_of(target))
 
     def _still(self, body: int) -> bool:
         speed, spin = np.linalg.norm(self._world.bullet.getBaseVelocity(body), axis=1)

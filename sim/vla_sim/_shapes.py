@@ -42,29 +42,29 @@ def add_table(bullet: Bullet, conditions: Conditions) -> int:
     return table
 
 
-def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions) -> int:
+def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: float) -> int:
     """Dishes are fixed to the table, with their origin on it. An object's origin is its centre."""
     thing, colour = placed.thing, (*COLOURS[placed.thing.colour], 1)
     if thing.shape == "block":
-        look = bullet.createVisualShape(bullet.GEOM_BOX, halfExtents=[thing.radius] * 3)
+        look = bullet.createVisualShape(bullet.GEOM_BOX, halfExtents=[scale * thing.radius] * 3)
     else:
-        look = bullet.createVisualShape(bullet.GEOM_MESH, **_lathe(_outline(thing)))
+        look = bullet.createVisualShape(bullet.GEOM_MESH, **_lathe([scale * strip for strip in _outline(thing)]))
     body: int = bullet.createMultiBody(
-        0 if thing.is_dish else conditions.mass,
-        _solid(bullet, thing),
+        0 if thing.is_dish else conditions.mass * scale**3,
+        _solid(bullet, thing, scale),
         look,
-        (placed.x, placed.y, 0 if thing.is_dish else thing.height / 2),
+        (placed.x, placed.y, 0 if thing.is_dish else scale * thing.height / 2),
         _yaw(placed.yaw),
     )
     bullet.changeVisualShape(body, -1, rgbaColor=colour)
     bullet.changeDynamics(body, -1, lateralFriction=1.0 if thing.is_dish else conditions.friction)
     if thing.shape == "ball":  # like rubber: it comes to rest within a second
-        bullet.changeDynamics(body, -1, rollingFriction=0.001, spinningFriction=0.001)
+        bullet.changeDynamics(body, -1, rollingFriction=0.001 * scale, spinningFriction=0.001 * scale)
     return body
 
 
-def _solid(bullet: Bullet, thing: Thing) -> int:
-    radius, height = thing.radius, thing.height
+def _solid(bullet: Bullet, thing: Thing, scale: float) -> int:
+    radius, height, floor = scale * thing.radius, scale * thing.height, scale * DISH_FLOOR
     shape: int
     if thing.shape == "block":
         shape = bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=[radius] * 3)
@@ -73,13 +73,13 @@ def _solid(bullet: Bullet, thing: Thing) -> int:
     elif thing.shape == "cylinder":
         shape = bullet.createCollisionShape(bullet.GEOM_CYLINDER, radius=radius, height=height)
     else:  # a floor, and a ring of leaning boards
-        foot, rise = _FOOT[thing.shape], height - DISH_FLOOR
+        foot, rise = scale * _FOOT[thing.shape], height - floor
         lean, angles = np.arctan2(radius - foot, rise), np.arange(_SIDES) * 2 * np.pi / _SIDES
-        middle = ((radius + foot) / 2, 0, (height + DISH_FLOOR) / 2)
-        board = (_WALL / 2, radius * np.tan(np.pi / _SIDES), np.hypot(radius - foot, rise) / 2)
+        middle = ((radius + foot) / 2, 0, (height + floor) / 2)
+        board = (scale * _WALL / 2, radius * np.tan(np.pi / _SIDES), np.hypot(radius - foot, rise) / 2)
         shape = bullet.createCollisionShapeArray(
             [bullet.GEOM_BOX] * (_SIDES + 1),
-            halfExtents=[(foot, foot, DISH_FLOOR), *[board] * _SIDES],
+            halfExtents=[(foot, foot, floor), *[board] * _SIDES],
             collisionFramePositions=[
                 (0, 0, 0),
                 *(pose((0, 0, 0), (0, 0, a))[:3, :3] @ middle for a in angles),

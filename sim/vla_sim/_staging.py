@@ -15,8 +15,9 @@ from pydantic import Field, field_validator
 from vla_configs import Config, load, suggest
 from vla_safety.errors import InputError
 from vla_sim._grammar import SYNONYMS
+from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim._suites import Trial
-from vla_sim.scene import AREA, Conditions, Placed, Scene, draw_things, lay_out
+from vla_sim.scene import Conditions, Placed, Scene, draw_things, lay_out
 from vla_sim.things import COLOURS, THINGS, Task, Thing
 
 _MEANS = {word: usual for usual, words in SYNONYMS.items() for word in words}
@@ -33,8 +34,8 @@ _TRIES = 5000
 
 class _Item(Config):
     name: str  # such as "red block"
-    x: float = Field(ge=AREA[0, 0], le=AREA[1, 0])
-    y: float = Field(ge=AREA[0, 1], le=AREA[1, 1])
+    x: float
+    y: float
     yaw: float = 0.0
 
     @field_validator("name")
@@ -48,7 +49,7 @@ class _SceneFile(Config):
     things: list[_Item] = Field(min_length=1, max_length=_MOST_THINGS)
 
 
-def stage(instruction: str, seed: int, fixed: str | None = None) -> Trial:
+def stage(instruction: str, seed: int, fixed: str | None = None, setting: Setting = FULL_SIZE) -> Trial:
     """A scene with the things that `instruction` names, and look-alikes.
 
     `fixed` gives the scene instead: a list such as "red block, blue bowl", or a YAML file.
@@ -56,13 +57,13 @@ def stage(instruction: str, seed: int, fixed: str | None = None) -> Trial:
     """
     rng, mentions = np.random.default_rng(seed), _mentions(instruction)
     if fixed is None:
-        scene = lay_out(_things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions())
+        scene = lay_out(_things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions(), setting)
     elif fixed.lower().endswith((".yaml", ".yml")):
-        scene = _read_scene(Path(fixed))
+        scene = _read_scene(Path(fixed), setting)
     else:
         things = [_thing_called(name) for name in fixed.split(",") if name.strip()]
         _check_things(things)
-        scene = lay_out(things, rng, Conditions())
+        scene = lay_out(things, rng, Conditions(), setting)
     task, present = _task_of(mentions), {placed.thing for placed in scene.things}
     return Trial(scene, instruction, task if task and {task.object, task.target} <= present else None)
 
@@ -114,11 +115,18 @@ def _check_things(things: Sequence[Thing]) -> None:
         raise InputError("a scene holds 1 to 8 different things: at most 5 objects, and 3 bowls or plates")
 
 
-def _read_scene(path: Path) -> Scene:
+def _read_scene(path: Path, setting: Setting) -> Scene:
     items = load(_SceneFile, "scenes", path).things
     placed = [Placed(_thing_called(item.name), item.x, item.y, item.yaw) for item in items]
     _check_things([item.thing for item in placed])
+    for item in placed:
+        if not setting.holds(np.array([[item.x, item.y]]))[0]:
+            raise InputError(
+                f"{path}: the {item.thing} is out of reach; x, y must lie from {setting.area[0]} to "
+                f"{setting.area[1]}, and {setting.reach[0]} to {setting.reach[1]} m from the base"
+            )
     for a, b in combinations(placed, 2):
-        if np.hypot(a.x - b.x, a.y - b.y) < a.thing.radius + b.thing.radius + 0.02:
-            raise InputError(f"{path}: the {a.thing} and the {b.thing} are under 2 cm apart; move one")
+        if np.hypot(a.x - b.x, a.y - b.y) / setting.scale < a.thing.radius + b.thing.radius + 0.02:
+            apart = f"under {2 * setting.scale:g} cm apart"
+            raise InputError(f"{path}: the {a.thing} and the {b.thing} are {apart}; move one")
     return Scene(tuple(placed))

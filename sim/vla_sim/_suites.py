@@ -10,6 +10,7 @@ from numpy.random import Generator
 from vla_configs import suggest
 from vla_safety.errors import InputError
 from vla_sim import _grammar as grammar
+from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim.scene import Conditions, Scene, draw_things, lay_out, shifted_conditions, tasks_among
 from vla_sim.things import THINGS, Task, Thing
 
@@ -37,7 +38,7 @@ def check_suite(name: str) -> str:
     return suite
 
 
-def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Trial]:
+def draw_trials(suite: str, seed: int, wordings: Sequence[str] = (), setting: Setting = FULL_SIZE) -> list[Trial]:
     """The trials of one episode, which succeeds when all of them do. Only `swap` has two.
 
     `wordings` are sentences with {object} and {target}; they limit the targets to bowls.
@@ -46,7 +47,7 @@ def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Tri
     rng = _generator("standard" if suite == "delayed" else suite, seed)
     shape = "bowl" if wordings else grammar.pick(("bowl", "plate", "block"), rng)
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen"))
-    scene = lay_out(things, rng, shifted_conditions(rng) if suite == "shifted" else Conditions())
+    scene = lay_out(things, rng, shifted_conditions(rng) if suite == "shifted" else Conditions(), setting)
 
     def ask(task: Task) -> Trial:
         if wordings:
@@ -68,14 +69,14 @@ def draw_trials(suite: str, seed: int, wordings: Sequence[str] = ()) -> list[Tri
     return [ask(task)]
 
 
-def draw_demonstration(seed: int) -> Trial:
+def draw_demonstration(seed: int, setting: Setting = FULL_SIZE) -> Trial:
     """A trial to train on: no held-out pair or pattern, and shifted conditions three times in four."""
     rng = _generator("training", seed)
     shape = grammar.pick(("bowl", "plate", "block", "block"), rng)  # stacking needs the most precision
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and not t.held_out)
     # The trainer adds sensor noise afresh each time, and clean frames are a quarter of the size.
     conditions = replace(shifted_conditions(rng), noise=0.0) if rng.random() < 0.75 else Conditions()
-    return Trial(lay_out(things, rng, conditions), grammar.describe(task, rng).text, task)
+    return Trial(lay_out(things, rng, conditions, setting), grammar.describe(task, rng).text, task)
 
 
 def _generator(name: str, seed: int) -> Generator:

@@ -1,13 +1,8 @@
 """The simulated arm, as a `Robot`."""
 
-import numpy as np
-
 from vla_safety.types import Array, Command, JointState
 from vla_sim.world import STEP, World
 
-_GAIN = 0.5  # the share of a joint's error that its motor closes in one physics step
-_GRIP_FORCE = 20.0  # newtons at each finger
-_FINGER_SPEED = 0.15
 
 
 class SimArm:
@@ -23,11 +18,8 @@ class SimArm:
         self.engage()
 
     def read(self) -> JointState:
-        world = self._world
-        states = world.bullet.getJointStates(world.arm, world.joints + world.fingers)
-        gripper = (states[-2][0] + states[-1][0]) / (2 * world.finger_travel)
-        joints, efforts = np.array([(state[0], state[3]) for state in states[:-2]]).T
-        return JointState(world.now(), joints, min(max(gripper, 0.0), 1.0), efforts / world.efforts)
+        joints, gripper, load = self._world.measure()
+        return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load)
 
     def write(self, command: Command) -> None:
         world, bullet = self._world, self._world.bullet
@@ -37,10 +29,10 @@ class SimArm:
                     world.arm,
                     finger,
                     bullet.POSITION_CONTROL,
-                    targetPosition=command.gripper * world.finger_travel,
-                    force=_GRIP_FORCE,
-                    positionGain=_GAIN,
-                    maxVelocity=_FINGER_SPEED,
+                    targetPosition=world.finger_position(command.gripper),
+                    force=world.setting.grip_effort,
+                    positionGain=world.setting.gain,
+                    maxVelocity=world.setting.finger_speed,
                 )
         start = (self.goal or command).joints
         self._setpoints = [start + (command.joints - start) * share for share in self._shares]
@@ -67,5 +59,5 @@ class SimArm:
                 world.bullet.POSITION_CONTROL,
                 targetPositions=self._setpoints.pop(0).tolist(),
                 forces=world.efforts.tolist(),
-                positionGains=[_GAIN] * len(world.joints),
+                positionGains=[world.setting.gain] * len(world.joints),
             )

@@ -41,7 +41,7 @@ class SimCamera:
         world, config, conditions = self._world, self._config, self._world.scene.conditions
         eye, aim, up = np.array([config.position, config.look_at, config.up])
         if config.link is None:
-            eye, aim = eye + conditions.camera_offset, aim + conditions.camera_offset
+            eye, aim = np.array([eye, aim]) + world.setting.scale * np.array(conditions.camera_offset)
         else:
             frame = world.link_pose(config.link)
             eye, aim, up = np.array([eye, aim, up]) @ frame[:3, :3].T

@@ -11,11 +11,11 @@ from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Image
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps
 from vla_safety.types import Command, Reason
-from vla_sim._expert import LARGEST_STEP, PERIOD
+from vla_sim._expert import LARGEST_STEP, PERIOD, scaled
 from vla_sim._referee import TIME_LIMIT, Referee
+from vla_sim._settings import setting_for
 from vla_sim._suites import draw_trials
 from vla_sim.arm import SimArm
 from vla_sim.camera import SimCamera
@@ -28,7 +28,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
     """Each step lasts 0.1 s and goes through the gate. The reward is 1 at success, else 0.
 
     An action is dx, dy, dz, droll, dpitch, dyaw in -1..1, as shares of 4, 4 and 3.5 cm and of
-    0.06, 0.06 and 0.2 rad, then the gripper from -1 closed to 1 open.
+    0.06, 0.06 and 0.2 rad, then the gripper from -1 closed to 1 open. An SO-101's lengths are half.
     `reset(seed=k)` gives episode k of the suite.
     """
 
@@ -64,7 +64,7 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         super().reset(seed=seed)
         self.close()
         (self._trial,) = draw_trials(
-            self._suite, int(self.np_random.integers(2**62)) if seed is None else seed
+            self._suite, int(self.np_random.integers(2**62)) if seed is None else seed, setting=setting_for(self._rig)
         )
         assert self._trial.task is not None
         self._world = world = World(self._rig, self._trial.scene)
@@ -82,8 +82,8 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
             arm.stop("an action was not 7 finite numbers", Reason.INVALID_COMMAND)
             action = np.zeros(7)
         action = action.clip(-1, 1)
-        goal = follow_steps(rig.chain.tool_pose(start), action[None, :6] * LARGEST_STEP)
-        end, reasons = solve_ik(rig.chain, goal, start, rig.home)[0], set[Reason]()
+        goal = follow_steps(rig.chain.tool_pose(start), scaled(action[None, :6] * LARGEST_STEP, setting_for(rig).scale))
+        end, reasons = rig.joints_for(goal, start)[0], set[Reason]()
         for joints in np.linspace(start, end, round(PERIOD / rig.limits.tick) + 1)[1:]:
             self._target = Command(joints, (action[6] + 1) / 2)
             reasons.update(arm.tick(self._target).reasons)

@@ -7,12 +7,11 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
+from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim.things import COLOURS, DISH_SHAPES, OBJECT_SHAPES, Task, Thing
 
 Vector = tuple[float, float, float]
 
-AREA = np.array([[0.34, -0.28], [0.66, 0.28]])  # low and high x, y of things' centres
-_GAP = 0.05  # between two things, when one is to be grasped: room for an open finger
 _DISH_GAP = 0.015
 
 
@@ -26,7 +25,7 @@ class Placed:
 
 @dataclass(frozen=True)
 class Conditions:
-    """All that may differ between two tables that hold the same things."""
+    """All that may differ between two tables that hold the same things, given at full size."""
 
     camera_offset: Vector = (0.0, 0.0, 0.0)  # of each fixed camera
     table_colour: Vector = (0.62, 0.6, 0.57)
@@ -43,7 +42,7 @@ class Conditions:
 @dataclass(frozen=True)
 class Scene:
     things: tuple[Placed, ...]
-    tool_position: Vector = (0.45, 0.0, 0.3)  # where the arm starts
+    tool_position: Vector | None = None  # where the arm starts; by default over the table's middle
     tool_tilt: Vector = (0.0, 0.0, 0.0)  # roll, pitch and yaw away from pointing down
     conditions: Conditions = Conditions()
 
@@ -65,21 +64,22 @@ def tasks_among(things: Sequence[Thing]) -> list[Task]:
     return [task for pair in product(things, things) if (task := Task(*pair)).possible]
 
 
-def lay_out(things: Sequence[Thing], rng: Generator, conditions: Conditions) -> Scene:
+def lay_out(things: Sequence[Thing], rng: Generator, conditions: Conditions, setting: Setting = FULL_SIZE) -> Scene:
     """Random places and angles for the things, and a random start for the arm."""
     placed: list[Placed] = []
     order = sorted(things, key=lambda thing: -thing.radius)
     while len(placed) < len(order):
-        thing, spots = order[len(placed)], rng.uniform(AREA[0], AREA[1], (100, 2))
+        thing, spots = order[len(placed)], rng.uniform(*setting.area, (100, 2))
+        spots = spots[setting.holds(spots)]
         for other in placed:
-            gap = _DISH_GAP if thing.is_dish else _GAP
+            gap = setting.scale * _DISH_GAP if thing.is_dish else setting.gap
             distance = np.hypot(*(spots - (other.x, other.y)).T)
-            spots = spots[distance > thing.radius + other.thing.radius + gap]
+            spots = spots[distance > setting.scale * (thing.radius + other.thing.radius) + gap]
         if len(spots):
             placed.append(Placed(thing, float(spots[0, 0]), float(spots[0, 1]), rng.uniform(-np.pi, np.pi)))
         else:
             placed.clear()
-    start = _vector(rng.uniform((0.35, -0.2, 0.24), (0.55, 0.2, 0.34)))
+    start = _vector(rng.uniform(*setting.starts))
     return Scene(tuple(placed), start, _vector(rng.uniform(-1, 1, 3) * (0.1, 0.1, 0.5)), conditions)
 
 

@@ -8,11 +8,10 @@ import numpy as np
 import pybullet_data
 
 from vla_drivers.rig import Rig
-from vla_safety.errors import InputError
-from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps, pose
 from vla_safety.types import Array
 from vla_sim._bullet import Bullet
+from vla_sim._settings import setting_for
 from vla_sim._shapes import add_table, add_thing
 from vla_sim.scene import Scene
 from vla_sim.things import Thing
@@ -25,30 +24,28 @@ class World:
     """Is also the simulated `Clock`: sleeping runs the physics."""
 
     def __init__(self, rig: Rig, scene: Scene, gui: bool = False) -> None:
-        if rig.robot_name != "panda":
-            raise InputError(f"the simulator has scenes for the panda, not {rig.robot_name}; use sim-panda")
-        self.rig, self.scene = rig, scene
+        self.rig, self.scene, self.setting = rig, scene, setting_for(rig)
         self.bullet = bullet = Bullet(gui)
         bullet.setGravity(0, 0, -9.81)
         bullet.setPhysicsEngineParameter(
             fixedTimeStep=STEP, numSolverIterations=40, deterministicOverlappingPairs=1
         )
         self.table = add_table(bullet, scene.conditions)
-        self.bodies = {p.thing: add_thing(bullet, p, scene.conditions) for p in scene.things}
+        self.bodies = {p.thing: add_thing(bullet, p, scene.conditions, self.setting.scale) for p in scene.things}
         self.arm = self._add_arm()
         joints = [bullet.getJointInfo(self.arm, i) for i in range(bullet.getNumJoints(self.arm))]
         self.links = {info[12].decode(): info[0] for info in joints}
         self.joints = [info[0] for info in joints if info[1].decode() in rig.chain.names]
-        self.fingers = [self.links["left_finger"], self.links["right_finger"]]
+        self.fingers = [info[0] for info in joints if info[2] != bullet.JOINT_FIXED and info[0] not in self.joints]
         self.efforts = np.array([joints[index][10] for index in self.joints])
-        self.finger_travel: float = joints[self.fingers[0]][9]
-        self._couple_fingers()
+        self.finger_range: tuple[float, float] = joints[self.fingers[0]][8:10]  # closed and open
+        self._fit_fingers()
         self._steps = 0
         self.before_step: Callable[[], None] = lambda: None  # the arm's servo loop
 
-        down = pose(scene.tool_position, POINTING_DOWN)
+        down = pose(scene.tool_position or self.setting.start, POINTING_DOWN)
         start = follow_steps(down, np.array([[0, 0, 0, *scene.tool_tilt]]))
-        self.place_arm(solve_ik(rig.chain, start, rig.home, rig.home, rounds=30)[0])
+        self.place_arm(rig.joints_for(start, rig.home, rounds=30)[0])
 
     def __enter__(self) -> "World":
         return self
@@ -70,24 +67,39 @@ class World:
 
     def place_arm(self, joints: Array, gripper: float = 1.0) -> None:
         """Set up the arm's pose, without moving it there."""
-        positions = [*joints, *[gripper * self.finger_travel] * 2]
+        positions = [*joints, *[self.finger_position(gripper)] * len(self.fingers)]
         for index, position in zip(self.joints + self.fingers, positions, strict=True):
             self.bullet.resetJointState(self.arm, index, position)
 
+    def finger_position(self, gripper: float) -> float:
+        closed, opened = self.finger_range
+        return closed + gripper * (opened - closed)
+
+    def measure(self) -> tuple[Array, float, Array]:
+        """The joints, the gripper from 0 closed to 1 open, and each joint's share of its greatest effort."""
+        states, count = self.bullet.getJointStates(self.arm, self.joints + self.fingers), len(self.joints)
+        joints, efforts = np.array([(state[0], state[3]) for state in states[:count]]).T
+        finger, (closed, opened) = sum(s[0] for s in states[count:]) / len(self.fingers), self.finger_range
+        return joints, (finger - closed) / (opened - closed), efforts / self.efforts
+
     def snapshot(self) -> Array:
         """Where everything is, for drawing it elsewhere or later."""
-        states = self.bullet.getJointStates(self.arm, self.joints + self.fingers[:1])
-        return np.concatenate([[state[0] for state in states], *map(self.pose_of, self.bodies)])
+        joints, gripper, _ = self.measure()
+        return np.concatenate([joints, [gripper], *map(self.pose_of, self.bodies)])
 
     def restore(self, snapshot: Array) -> None:
         count = len(self.joints)
-        self.place_arm(snapshot[:count], snapshot[count] / self.finger_travel)
+        self.place_arm(snapshot[:count], snapshot[count])
         for body, row in zip(self.bodies.values(), snapshot[count + 1 :].reshape(-1, 7), strict=True):
             self.bullet.resetBasePositionAndOrientation(body, row[:3], row[3:])
 
     def pose_of(self, thing: Thing) -> Array:
         """x, y, z and the quaternion xyzw."""
         return np.concatenate(self.bullet.getBasePositionAndOrientation(self.bodies[thing]))
+
+    def place_of(self, thing: Thing) -> Array:
+        """x, y, z as if the table were full-sized, which is how `Thing` gives its own sizes."""
+        return self.pose_of(thing)[:3] / self.setting.scale
 
     def link_pose(self, name: str) -> Array:
         """A link's frame, (4, 4)."""
@@ -109,14 +121,14 @@ class World:
             arm: int = self.bullet.loadURDF(str(path), useFixedBase=True, flags=flags)
         return arm
 
-    def _couple_fingers(self) -> None:
-        """The fingers move as one, as a gear makes them do on the real hand. Their pads grip."""
-        bullet, (left, right), origin = self.bullet, self.fingers, (0, 0, 0)
-        gear = bullet.createConstraint(
-            self.arm, left, self.arm, right, bullet.JOINT_GEAR, (1, 0, 0), origin, origin
-        )
-        bullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=100)
-        for finger in self.fingers:
-            bullet.changeDynamics(
-                self.arm, finger, lateralFriction=1.5, spinningFriction=0.005, frictionAnchor=1
-            )
+    def _fit_fingers(self) -> None:
+        """Two fingers move as one, as a gear makes them do on a real hand. Their pads grip."""
+        bullet, arm, origin = self.bullet, self.arm, (0, 0, 0)
+        pads = self.fingers if len(self.fingers) == 2 else [*self.fingers, self.links["fixed_jaw"]]
+        if len(self.fingers) == 2:
+            gear = bullet.createConstraint(arm, pads[0], arm, pads[1], bullet.JOINT_GEAR, (1, 0, 0), origin, origin)
+            bullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=100)
+        for pad in pads:
+            spinning = 0.005 * self.setting.scale
+            bullet.changeDynamics(arm, pad, lateralFriction=1.5, spinningFriction=spinning, frictionAnchor=1)
+        self.pads = set(pads)  # they may touch each other

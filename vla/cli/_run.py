@@ -120,13 +120,14 @@ def run(
 
         from vla.simulation._run import RunOptions, run_trial
         from vla.simulation._video import check_video_path, save_video
+        from vla_sim._settings import setting_for
         from vla_sim._staging import stage
 
         if video:
             check_video_path(video)
         real_time = real_time or policy is not None  # a server's delays are real
         options = RunOptions(log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None)
-        done = run_trial(loaded, driver, stage(instruction, seed, scene), options)
+        done = run_trial(loaded, driver, stage(instruction, seed, scene, setting_for(loaded)), options)
         result = done.result
         if video and done.frames:
             save_video(video, done.frames)

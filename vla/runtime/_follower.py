@@ -9,7 +9,6 @@ import numpy as np
 from vla.runtime.types import ActionChunk, ActionSpace
 from vla_drivers.rig import Rig
 from vla_safety._monitors import is_sane
-from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps
 from vla_safety.types import Array, Command
 
@@ -36,7 +35,7 @@ class Plan:
         anchor, waypoints = chunk.anchor.joints, chunk.actions[:, :-1]
         if chunk.space is ActionSpace.TOOL_STEPS:
             poses = follow_steps(rig.chain.tool_pose(anchor), waypoints)
-            waypoints = solve_ik(rig.chain, poses, anchor, rig.home)
+            waypoints = rig.joints_for(poses, anchor)
         if rig.slow:
             chunk = replace(chunk, period=chunk.period / rig.limits.slow_factor)
         return Plan(chunk, np.concatenate([anchor[None], waypoints]))

@@ -17,6 +17,7 @@ from vla.runtime.types import Observation, Policy
 from vla.simulation._episode import Episode
 from vla_drivers.arm import GatedArm, Tick
 from vla_drivers.rig import Rig
+from vla_sim._settings import setting_for
 from vla_sim._suites import draw_trials
 
 
@@ -59,7 +60,7 @@ def percentiles(seconds: list[float]) -> dict[str, float]:
 def _record(rig: Rig, policy: Policy, seed: int) -> tuple[list[Observation], list[Tick]]:
     observations: list[Observation] = []
     ticks: list[Tick] = []
-    (trial,) = draw_trials("standard", seed)
+    (trial,) = draw_trials("standard", seed, setting=setting_for(rig))
     with Episode(rig, trial) as episode, GatedArm(episode.robot, episode.world, rig) as arm:
         loop = ControlLoop(arm, episode.cameras, InlineInference(policy, rig))
         loop.listeners.append(lambda answer, _: observations.append(answer.observation))

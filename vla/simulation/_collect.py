@@ -18,7 +18,8 @@ from vla.simulation._episode import Episode
 from vla.simulation._expert import PLAN_STEPS, ScriptedExpert
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
-from vla_sim._expert import PERIOD
+from vla_sim._expert import PERIOD, scaled
+from vla_sim._settings import setting_for
 from vla_sim._suites import draw_demonstration
 from vla_sim.things import THINGS
 
@@ -83,7 +84,7 @@ def _features(job: Job) -> dict[str, Feature]:
 
 
 def _demonstrate(job: Job, seed: int) -> EpisodeData:
-    trial = draw_demonstration(seed)
+    trial = draw_demonstration(seed, setting_for(job.rig))
     with Episode(job.rig, trial, _TIME_LIMIT) as episode:
         recorder = _Recorder(episode, job, np.random.default_rng(seed))
         verdict = episode.play(recorder)
@@ -137,7 +138,8 @@ class _Recorder:
         self._noise = _NOISE_MEMORY * self._noise + fresh
         self._fumbling = 2 if self._spread and self._rng.random() < _FUMBLE else self._fumbling - 1
         gripper = chunk.actions[0, 6]
-        action = [*(chunk.actions[0, :6] + self._noise), 1 - gripper if self._fumbling > 0 else gripper]
+        noise = scaled(self._noise[None], self._episode.world.setting.scale)[0]
+        action = [*(chunk.actions[0, :6] + noise), 1 - gripper if self._fumbling > 0 else gripper]
         return replace(chunk, actions=np.array([action]))
 
     def _record(self, observation: Observation, clean: ActionChunk, executed: ActionChunk) -> None:

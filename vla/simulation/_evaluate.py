@@ -15,7 +15,8 @@ from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
 from vla_drivers.rig import Rig
-from vla_sim._suites import draw_trials
+from vla_sim._settings import setting_for
+from vla_sim._suites import Trial, draw_trials
 
 _Z95 = 1.959964
 
@@ -29,6 +30,9 @@ class Evaluation:
     expert: bool = False  # score the scripted expert, as a baseline
     blank_images: bool = False  # a control: without sight the policy must fail
     device: str = "auto"
+
+    def trials(self, seed: int) -> list[Trial]:
+        return draw_trials(self.suite, seed, self.wordings, setting_for(self.rig))
 
     def load(self) -> Policy:
         return load_policy(self.bundle, self.rig, self.device)
@@ -55,13 +59,13 @@ def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> 
     if not evaluation.expert:  # refuse bad input before any worker starts
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():
-            for trial in draw_trials(evaluation.suite, seed, evaluation.wordings):
+            for trial in evaluation.trials(seed):
                 policy.prepare(trial.instruction)
     return ordered_map(score, evaluation, seeds, workers)
 
 
 def score(evaluation: Evaluation, seed: int) -> Score:
-    trials, verdicts = draw_trials(evaluation.suite, seed, evaluation.wordings), []
+    trials, verdicts = evaluation.trials(seed), []
     for trial in trials:
         with Episode(evaluation.rig, trial) as episode:
             policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()

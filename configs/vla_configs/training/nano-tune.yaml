@@ -1,5 +1,5 @@
 # The second round, from the first's bundle, with the states that its own driving reached.
 extends: nano
-steps: 4000
-learning_rate: 0.003
+steps: 6000
+learning_rate: 0.002
 seed: 1

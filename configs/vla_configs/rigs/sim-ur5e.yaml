@@ -1,0 +1,3 @@
+# A simulated UR5e at the Panda's table.
+extends: sim-panda
+robot: ur5e
