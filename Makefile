@@ -36,10 +36,10 @@ test-lerobot: $(VENV)/.dev
 
 # Rebuilds the shipped bundle from nothing; run it again to resume. The corrections count twice.
 bundle: $(VENV)/.dev
-	$(BIN)/vla collect --out $(WORK)/data --episodes 2400 --seed 2000000
+	$(BIN)/vla collect --out $(WORK)/data --episodes 2000 --seed 2000000
 	$(BIN)/vla train --data $(WORK)/data --out $(WORK)/run --config nano
 	$(BIN)/vla export --run $(WORK)/run --out $(WORK)/first
-	$(BIN)/vla collect --out $(WORK)/corrections --episodes 500 --seed 2100000 --bundle $(WORK)/first
+	$(BIN)/vla collect --out $(WORK)/corrections --episodes 600 --seed 2100000 --bundle $(WORK)/first
 	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --data $(WORK)/corrections \
 		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
 	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano

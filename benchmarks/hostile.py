@@ -1,8 +1,9 @@
-"""Sends hostile commands to the simulated arm, with the gate and then without it.
+"""Sends hostile commands to a simulated arm, with the gate and then without it.
 
-    python benchmarks/hostile.py [--commands 1000000]
+    python benchmarks/hostile.py [--commands 1000000] [--robot so101 --meshes so101_new_calib.urdf]
 
-The judge is the simulator: the goals that its motors got, and its meshes' contacts.
+The judge is the simulator: the goals that its motors got, and its meshes' contacts. With `--meshes`,
+a second arm of that URDF's shapes takes each measured pose, and its contacts count too.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,24 +21,36 @@ from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
 from vla_sim._audit import Audit
 from vla_sim._hostile import hostile_commands
+from vla_sim._shadow import mesh_contacts
 from vla_sim.arm import SimArm
 from vla_sim.scene import Scene
 from vla_sim.world import World
 
 ROUND = 5000  # commands in one world
-WIDE_RIG = str(Path(__file__).with_name("hostile-rig.yaml"))
 
 
-def attack(gated: bool, seed: int) -> Counter[str]:
+class Attack(NamedTuple):
+    robot: str
+    meshes: Path | None
+    gated: bool
+
+
+def attack(job: Attack, seed: int) -> Counter[str]:
     """One round. Every fourth is on the default rig, whose workspace is small."""
-    rig, tally = load_rig(WIDE_RIG if seed % 4 else "sim-panda"), Counter[str]()
+    wide = Path(__file__).with_name(f"hostile-{job.robot}.yaml")
+    rig, tally, grippers = load_rig(str(wide) if seed % 4 else f"sim-{job.robot}"), Counter[str](), []
     with World(rig, Scene(())) as world:
         robot = SimArm(world)
         audit, arm = Audit(world, robot), GatedArm(robot, world, rig)
-        arm.listeners.append(lambda _: audit.watch())
+
+        def watch(_: object = None) -> None:
+            audit.watch()
+            grippers.append(world.finger_position(robot.read().gripper) if job.meshes else 0.0)
+
+        arm.listeners.append(watch)
         arm.arm()
         for command in islice(hostile_commands(rig, seed), ROUND):
-            if gated:
+            if job.gated:
                 tally.update(f"reasons/{reason.value}" for reason in arm.tick(command).reasons)
                 if arm.stopped:
                     tally[f"stops/{arm.stopped.reason.value}"] += 1
@@ -45,30 +59,36 @@ def attack(gated: bool, seed: int) -> Counter[str]:
             elif np.abs(command.joints).max() < 1e4:
                 robot.write(command)
                 world.sleep_until(world.now() + rig.limits.tick)
-                audit.watch()
-        tally.update({f"violations/{name}": ticks for name, ticks in audit.violations().items()})
-        steps = np.abs(np.diff(audit.joints, axis=0)).max(axis=1)
-        tally["travel/ticks"] = len(steps)
-        tally["travel/ticks_over_0.1_rad_per_s"] = int((steps > 0.1 * rig.limits.tick).sum())
-        metres = np.linalg.norm(np.diff(audit.tool, axis=0), axis=1).sum()
-        tally["travel/tool_metres"] = round(metres)
+                watch()
+        violations = audit.violations()
+    if job.meshes:
+        touched = mesh_contacts(job.meshes, np.column_stack([audit.joints, grippers]), rig.space)
+        violations |= {f"{name}_by_meshes": ticks for name, ticks in touched.items()}
+    tally.update({f"violations/{name}": ticks for name, ticks in violations.items()})
+    steps = np.abs(np.diff(audit.joints, axis=0)).max(axis=1)
+    tally["travel/ticks"] = len(steps)
+    tally["travel/ticks_over_0.1_rad_per_s"] = int((steps > 0.1 * rig.limits.tick).sum())
+    tally["travel/tool_metres"] = round(np.linalg.norm(np.diff(audit.tool, axis=0), axis=1).sum())
     return tally
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Hostile commands, with and without the gate.")
     parser.add_argument("--commands", type=int, default=1_000_000)
+    parser.add_argument("--ungated", type=int, help="commands for the control; by default as many")
+    parser.add_argument("--robot", choices=("panda", "so101", "ur5e"), default="panda")
+    parser.add_argument("--meshes", type=Path, help="the maker's URDF")
     parser.add_argument("--workers", type=int, default=all_cores())
     options = parser.parse_args()
-    seeds = range(-(-options.commands // ROUND))
-    report: dict[str, dict[str, dict[str, int]]] = {}
-    for name, gated in (("gate_on", True), ("gate_off", False)):
-        report[name] = {"violations": {}}
-        total = sum(ordered_map(attack, gated, seeds, options.workers), Counter[str]())
+    report = {}
+    for name, commands in (("gate_on", options.commands), ("gate_off", options.ungated or options.commands)):
+        job, seeds = Attack(options.robot, options.meshes, name == "gate_on"), range(-(-commands // ROUND))
+        report[name] = {"commands": len(seeds) * ROUND, "violations": {}}
+        total = sum(ordered_map(attack, job, seeds, options.workers), Counter[str]())
         for key, count in sorted(total.items()):
             group, item = key.split("/")
             report[name].setdefault(group, {})[item] = count
-    print(json.dumps({"commands": len(seeds) * ROUND, **report}, indent=2))
+    print(json.dumps(report, indent=2))
     sys.exit(bool(report["gate_on"]["violations"]) or not report["gate_off"]["violations"])
 
 

@@ -47,7 +47,7 @@ def panda():
 @cache
 def wide_panda():
     """With a workspace that is never in the way, a keep-out box and a 2 mm plate."""
-    return load_rig(str(ROOT / "benchmarks" / "hostile-rig.yaml"))
+    return load_rig(str(ROOT / "benchmarks" / "hostile-panda.yaml"))
 
 
 def with_limits(rig, **limits):

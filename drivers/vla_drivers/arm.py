@@ -7,12 +7,12 @@ import numpy as np
 
 from vla_drivers._signals import SignalGuard
 from vla_drivers.clock import Ticker
-from vla_drivers.protocols import Clock, Robot
+from vla_drivers.protocols import Clock, Robot, RobotFault
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
-_PARKED = 0.02  # radians from the park pose
+_PARKED = 0.05  # radians from the park pose
 _LONGEST_MOVE = 30.0  # seconds
 
 
@@ -71,12 +71,19 @@ class GatedArm:
         """Clear any stop, and start from the measured pose. Only a person should cause this."""
         self.hold()
         self._requested_stop = None
-        self.state = self._robot.read()
-        self._armed_at = self.clock.now()
-        self.decision = Decision(self._gate.arm(self.state, self._armed_at), ())
+        self._start()  # a faulty arm is refused before it gets power
         self._robot.engage()
         self._powered = True
+        self._start()  # engaging takes longer than a measurement stays fresh
         self._ticker = Ticker(self.clock, self.rig.limits.tick)
+
+    def measure(self) -> JointState:
+        """The state of an arm that is not running. Raises `InputError` if the arm reports a fault."""
+        try:
+            return self._robot.read()
+        except OSError as error:
+            self.stop(str(error), Reason.NOT_ARMED)
+            raise InputError(f"cannot arm: {error}") from None
 
     def stop(self, detail: str, reason: Reason = Reason.STOP_REQUESTED) -> None:
         """Latch a stop, from any thread or signal handler. The next tick brakes."""
@@ -90,15 +97,15 @@ class GatedArm:
         if stop:
             self._gate.stop(stop)
         self.decision = decision = self._gate.step(request, state, now, frame_time)
-        self._robot.write(decision.command)
+        try:
+            self._robot.write(decision.command)
+        except OSError as error:
+            self.stop(f"cannot write to the arm: {error}", Reason.STATE_TIMEOUT)
         self._tell(
             Tick(now, self._armed_at, self._ticker.lateness, state, frame_time, request, stop, decision)
         )
         self._ticker.wait()
-        try:
-            self.state = self._robot.read()
-        except Exception as error:  # whatever broke, the arm must still be braked
-            self.stop(f"cannot read the arm: {error}", Reason.INVALID_STATE)
+        self._read()
         return decision
 
     def hold(self) -> None:
@@ -118,16 +125,41 @@ class GatedArm:
 
     def park(self) -> bool:
         """Move to the pose in which the arm may lose power, and hold there."""
-        return self.move_to(np.array(self.rig.robot.park))
+        return self._unfold() and self.move_to(np.array(self.rig.robot.park))
+
+    def home(self) -> bool:
+        """Move to the pose that tasks start from."""
+        return self._unfold() and self.move_to(self.rig.home)
 
     def release(self, anywhere: bool = False) -> None:
         """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
         self.hold()
-        if not (anywhere or np.abs(self._robot.read().joints - self.rig.robot.park).max() < _PARKED):
+        self._read()
+        if not (anywhere or np.abs(self.state.joints - self.rig.robot.park).max() < _PARKED):
             raise InputError("the arm would fall; park it first, or support it and pass anywhere=True")
         self.stop("the arm was released", Reason.NOT_ARMED)
         self._powered = False
         self._robot.release()
+
+    def _unfold(self) -> bool:
+        if self._gate.outside and (unfold := self.rig.robot.unfold):
+            here = zip(self.rig.chain.names, self.decision.command.joints, strict=True)
+            self.move_to(np.array([unfold.get(name, position) for name, position in here]))
+        return not self.stopped
+
+    def _start(self) -> None:
+        self.state = self.measure()
+        self._armed_at = self.clock.now()
+        self.decision = Decision(self._gate.arm(self.state, self._armed_at), ())
+
+    def _read(self) -> None:
+        try:
+            self.state = self._robot.read()
+        except RobotFault as fault:
+            self.state = fault.state
+            self.stop(fault.stop.detail, fault.stop.reason)
+        except Exception as error:  # whatever broke, the arm must still be braked
+            self.stop(f"cannot read the arm: {error}", Reason.INVALID_STATE)
 
     def _tell(self, tick: Tick) -> None:
         for listener in list(self.listeners):

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_safety.types import Command, JointState
+from vla_safety.types import Command, JointState, Stop
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
@@ -17,9 +17,17 @@ class Frame:
     image: Image
 
 
+class RobotFault(OSError):
+    """An arm's own reason to stop, with the best measurement that it has."""
+
+    def __init__(self, stop: Stop, state: JointState) -> None:
+        super().__init__(stop.detail)
+        self.stop, self.state = stop, state
+
+
 class Robot(Protocol):
     def read(self) -> JointState:
-        """The newest measurement."""
+        """The newest measurement. Raises `RobotFault`, or any `OSError`, to stop the arm."""
 
     def write(self, command: Command) -> None:
         """Send one goal. Only `GatedArm` calls this. The arm holds its last goal under power."""

@@ -1,14 +1,14 @@
 """A rig: one arm, its cameras, and where and how fast it may move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
 
-from vla_configs import Config, load, locate, read_text
+from vla_configs import Config, load, locate, read_text, suggest
 from vla_safety.errors import InputError
 from vla_safety.gate import Gate
 from vla_safety.ik import solve_ik, solve_position_first
@@ -21,6 +21,11 @@ TICK = 0.01  # seconds between commands
 
 Vector = tuple[float, float, float]
 CameraName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,40}$")]
+Text = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value).strip() if isinstance(value, str | int) else value),
+    Field(min_length=1, max_length=2000),
+]
 
 
 class JointConfig(Config):
@@ -38,6 +43,7 @@ class RobotConfig(Config):
     tool: str
     home: list[float]
     park: list[float]
+    unfold: dict[str, float] = Field(default_factory=dict)  # where to go first, from outside the limits
     joints: dict[str, JointConfig]
     spheres: dict[str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]] = (
         Field(min_length=1)
@@ -81,10 +87,23 @@ class LimitsConfig(Config):
     max_chunk_age: PositiveFloat = 8.0
 
 
+class ConnectionConfig(Config):
+    """Where a real arm and its cameras are."""
+
+    emulated: bool = False  # start an emulator, and connect to that
+    cameras: dict[CameraName, Text] = Field(default_factory=dict)  # a device's path or a stream's URL
+    port: Text | None = None  # SO-101; by default the only one on USB
+    calibration: Text = "follower"  # SO-101: LeRobot's --robot.id, or a .json file
+    grip: float = Field(default=0.2, gt=0, le=0.5)  # SO-101: the jaw's share of its full torque
+    host: Text | None = None  # UR5e
+    tool_output: int = Field(default=0, ge=0, le=1)  # UR5e: the digital output that closes the gripper
+
+
 class RigConfig(Config):
     version: Literal[1] = 1
     robot: str
-    driver: Literal["sim"]
+    driver: Literal["sim", "so101", "ur5e"]
+    connection: ConnectionConfig = ConnectionConfig()
     cameras: dict[CameraName, CameraConfig]
     workspace: BoxConfig
     table_height: float
@@ -104,6 +123,29 @@ class Rig:
     @property
     def robot_name(self) -> str:
         return Path(self.robot.urdf).stem
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is neither simulated nor set to start an emulator of its own."""
+        return self.config.driver != "sim" and not self.config.connection.emulated
+
+    def camera_source(self, name: str) -> str:
+        if name not in self.config.connection.cameras:
+            raise InputError(
+                f"the rig does not say where the camera {name} is; set connection.cameras.{name}"
+            )
+        return self.config.connection.cameras[name]
+
+    def connected(self, connection: ConnectionConfig) -> "Rig":
+        return replace(self, config=self.config.model_copy(update={"connection": connection}))
+
+    def zoomed(self, factor: int) -> "Rig":
+        """With `factor` times the pixels along each side of each camera."""
+        cameras = {
+            name: camera.model_copy(update={"width": factor * camera.width, "height": factor * camera.height})
+            for name, camera in self.config.cameras.items()
+        }
+        return replace(self, config=self.config.model_copy(update={"cameras": cameras}))
 
     @cached_property
     def home(self) -> Array:
@@ -155,7 +197,9 @@ class Rig:
     def joints_for(self, poses: Array, start: Array, rounds: int = 6) -> Array:
         """Inverse kinematics (K, n) for tool poses (K, 4, 4). Under six joints, position comes first."""
         if len(start) < 6:
-            return solve_position_first(self.chain, poses, start, self.limits.lower, self.limits.upper, rounds)
+            return solve_position_first(
+                self.chain, poses, start, self.limits.lower, self.limits.upper, rounds
+            )
         return solve_ik(self.chain, poses, start, self.home, rounds)
 
     def gate(self) -> Gate:
@@ -171,7 +215,10 @@ def load_rig(name: str, slow: bool = False) -> Rig:
     # A limits file that extends a preset finds the preset's URDF.
     beside, shipped = robot_path.parent / robot.urdf, locate("robots", "panda").parent / robot.urdf
     urdf = read_text(shipped if shipped.is_file() and not beside.is_file() else beside)
-    rig = Rig(config, robot, urdf, slow)
+    rig, connection = Rig(config, robot, urdf, slow), config.connection
+    if connection.calibration.lower().endswith(".json"):
+        file = path.parent / Path(connection.calibration).expanduser()
+        rig = rig.connected(connection.model_copy(update={"calibration": str(file)}))
     try:
         _check(rig)
     except InputError as error:
@@ -185,6 +232,14 @@ def _check(rig: Rig) -> None:
     for name, joints in (("home", rig.robot.home), ("park", rig.robot.park)):
         if len(joints) != len(lower) or (joints < lower).any() or (joints > upper).any():
             raise InputError(f"{name} must be {len(lower)} joint positions, each within its range")
+    if unknown := rig.robot.unfold.keys() - rig.chain.names:
+        raise InputError(f"unfold has {min(unknown)!r}; {suggest(min(unknown), rig.chain.names)}")
+    if unknown := rig.config.connection.cameras.keys() - rig.config.cameras.keys():
+        raise InputError(
+            f"connection.cameras has {min(unknown)!r}; {suggest(min(unknown), rig.config.cameras)}"
+        )
+    if rig.config.connection.emulated and rig.config.driver == "sim":
+        raise InputError("an emulated rig needs driver: so101 or ur5e")
     for name, camera in rig.config.cameras.items():
         if camera.link is not None and camera.link not in rig.chain.links:
             raise InputError(f"camera {name} needs a link from: {', '.join(rig.chain.links)}")

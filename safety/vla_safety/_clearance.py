@@ -36,6 +36,8 @@ class Clearance:
             for a, b in combinations(range(len(links)), 2)
             if abs(frames[a] - frames[b]) > 1 and {links[a], links[b]} not in body.never_touch
         ]
+        pairs.sort(key=lambda pair: (links[pair[0]], links[pair[1]]))
+        self._link_pair = np.unique([f"{links[a]} {links[b]}" for a, b in pairs], return_inverse=True)[1]
         self._first, self._second = (np.array([pair[end] for pair in pairs], np.intp) for end in (0, 1))
         self._apart = self._radii[self._first] + self._radii[self._second] + space.clearance
 
@@ -61,12 +63,16 @@ class Clearance:
         return depths
 
     def _overlaps(self, centres: Array) -> Array:
-        """Leaves out pairs that start further apart than both spheres travel along the path."""
+        """The deepest for each two links, so that a folded arm may open while its spheres slide along.
+
+        Leaves out spheres that start further apart than both travel along the path.
+        """
         first, second, start = self._first, self._second, centres[:1]
         travel = _distances(centres, start).max(axis=0)
         gap = _distances(start.take(first, 2), start.take(second, 2))[0] - self._apart
         near = np.flatnonzero(gap <= travel[first] + travel[second])
-        return self._apart[near] - _distances(centres.take(first[near], 2), centres.take(second[near], 2))
+        each = self._apart[near] - _distances(centres.take(first[near], 2), centres.take(second[near], 2))
+        return np.maximum.reduceat(each, np.flatnonzero(np.diff(self._link_pair[near], prepend=-1)), axis=1)
 
 
 def _distances(a: Array, b: Array | float) -> Array:

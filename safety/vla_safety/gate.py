@@ -17,6 +17,8 @@ from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
 _ROUNDING = 1e-12
 _IN_PLACE = 0.01  # radians
+_STRAIN = (Reason.TRACKING_ERROR, Reason.OVERLOAD)  # stops after which the arm may still be pushing
+_LARGEST_RELIEF = 1.0  # radians; a greater error is no blocked joint, but a wrong measurement
 _STALL_TICKS = 5  # with no command for this long, the arm has come to rest at its last one
 
 
@@ -29,6 +31,8 @@ class Gate:
         self._clearance = Clearance(chain, body, limits, space)
         self._stop: Stop | None = Stop(Reason.NOT_ARMED, "the gate has not been armed")
         self._motion: Motion | None = None
+        self._outside = self._strained = False
+        self._relief: Array | None = None
 
     @property
     def stopped(self) -> Stop | None:
@@ -37,7 +41,12 @@ class Gate:
 
     @property
     def resting(self) -> bool:
-        return self._motion is None or self._motion.resting
+        return self._motion is None or (self._motion.resting and not self._strained)
+
+    @property
+    def outside(self) -> bool:
+        """Whether the arm is past a limit, so that it may only move slowly back."""
+        return self._outside
 
     def arm(self, state: JointState, now: float) -> Command:
         """Clear any stop, and return the command that holds the arm where it is.
@@ -58,11 +67,12 @@ class Gate:
         self._outside = bool(_broken(self._clearance.depths(joints[None], frames)))
         self._follow = FollowMonitor(self.chain.names, self.limits)
         self._last_tick = now
-        self._stop = None
+        self._stop = self._relief = None
         return Command(joints, self._gripper)
 
     def stop(self, stop: Stop) -> None:
-        """Latch a stop. The first cause is kept."""
+        """Latch a stop. The first cause is kept. Any other kind of cause ends the relief of a strain."""
+        self._strained = stop.reason in _STRAIN and (self._strained or self._stop is None)
         self._stop = self._stop or stop
 
     def step(
@@ -83,7 +93,8 @@ class Gate:
 
         stop = self._stop
         if stop or request is None:
-            motion, reasons = motion.braked(self.limits), [stop.reason] if stop else []
+            motion = self._relieve(motion, state) if self._strained else motion.braked(self.limits)
+            reasons = [stop.reason] if stop else []
         else:
             motion, reasons = self._advance(motion, request.joints.astype(float))
             self._gripper = min(max(float(request.gripper), 0.0), 1.0)
@@ -104,6 +115,19 @@ class Gate:
             or (None if request is None else check_command(request, len(sent)))
             or self._follow.check(state, sent)
         )
+
+    def _relieve(self, motion: Motion, state: JointState) -> Motion:
+        """Brake, then take the command back to where the blocked joints are, once."""
+        if self._relief is None:
+            if not motion.resting:
+                return motion.braked(self.limits)
+            error = np.abs(state.joints - motion.command)
+            self._relief = np.where(
+                (error > _IN_PLACE) & (error < _LARGEST_RELIEF), state.joints, motion.command
+            )
+        motion, _ = self._advance(motion, self._relief)
+        self._strained = not motion.resting
+        return motion
 
     def _advance(self, motion: Motion, wanted: Array) -> tuple[Motion, list[Reason]]:
         limits = self._slow if self._outside else self.limits

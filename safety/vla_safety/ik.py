@@ -62,7 +62,8 @@ def solve_position_first(
 
 def _prioritised(jacobian: Array, error: Array) -> Array:
     def inverse(rows: Array, damping: float) -> Array:
-        return np.linalg.solve(rows @ rows.swapaxes(1, 2) + damping**2 * np.eye(3), rows).swapaxes(1, 2)
+        gram = rows @ rows.swapaxes(1, 2) + damping**2 * np.eye(3)
+        return np.asarray(np.linalg.solve(gram, rows), float).swapaxes(1, 2)
 
     moves, turns = jacobian[:, :3], jacobian[:, 3:]
     first = inverse(moves, _DAMPING / 4) @ error[:, :3]

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from vla_safety.types import Array
+from vla_sim._emulator.device import Device
 from vla_sim.arm import SimArm
 from vla_sim.world import STEP, World
 
@@ -17,8 +18,8 @@ _ROUNDING = 1 + 1e-6
 class Audit:
     """Call `watch` once a tick. It shares no code with the gate, only the rig's numbers."""
 
-    def __init__(self, world: World, robot: SimArm) -> None:
-        self._world, self._robot = world, robot
+    def __init__(self, world: World, motors: SimArm | Device) -> None:
+        self._world, self._motors = world, motors
         self._contacts: Counter[str] = Counter()
         self._times: list[float] = []
         self._goals: list[Array] = []
@@ -32,10 +33,10 @@ class Audit:
 
     def watch(self) -> None:
         world, bullet = self._world, self._world.bullet
-        if self._robot.goal is not None:
-            self._goals.append(self._robot.goal.joints)
+        if isinstance(self._motors, SimArm) and self._motors.goal is not None:
+            self._goals.append(self._motors.goal.joints)
         self._times.append(world.now())
-        self._joints.append(self._robot.read().joints)
+        self._joints.append(world.measure()[0])
         self._tool.append(bullet.getLinkState(world.arm, world.links["tool"], False, True)[4])
         found = set()
         for point in bullet.getContactPoints(world.arm):
@@ -54,6 +55,8 @@ class Audit:
     @property
     def goals(self) -> Array:
         """What the motors were sent, a row a tick."""
+        if isinstance(self._motors, Device):
+            return np.array([joints for _, joints in list(self._motors.goals)])
         return np.array(self._goals)
 
     @property
@@ -67,13 +70,14 @@ class Audit:
 
     def violations(self) -> dict[str, int]:
         """For each limit that was broken, in how many ticks."""
-        if not self._goals:
-            return {}
         limits, box = self._world.rig.limits, self._world.rig.space.workspace
         goals, joints, tool = self.goals, self.joints, self.tool
+        if not (len(goals) and len(joints)):
+            return {}
+        rounding = self._motors.resolution / 2 if isinstance(self._motors, Device) else 0.0  # of a goal
 
         def rate(values: Array, order: int) -> Array:
-            return np.abs(np.diff(values, order, axis=0)) / limits.tick**order
+            return (np.abs(np.diff(values, order, axis=0)) - 2**order * rounding) / limits.tick**order
 
         def measured_speed(values: Array) -> Array:
             seconds = np.maximum(np.diff(self._times), STEP)  # ticks are uneven in real time
@@ -84,7 +88,7 @@ class Audit:
 
         tool_speed = np.linalg.norm(measured_speed(tool), axis=1, keepdims=True)
         excess = {
-            "joint_limit": outside(goals, limits.lower, limits.upper, 1e-9),
+            "joint_limit": outside(goals, limits.lower, limits.upper, rounding + 1e-9),
             "measured_joint_limit": outside(joints, limits.lower, limits.upper, _OVERSHOOT),
             "velocity": rate(goals, 1) - limits.velocity * _ROUNDING,
             "measured_velocity": measured_speed(joints) - limits.velocity * _SPEED_SLACK,

@@ -49,7 +49,9 @@ class Situation:
             tool=world.link_pose("tool")[:3, 3] / setting.scale,
             thing=world.place_of(task.object),
             target=world.place_of(task.target),
-            thing_axes=np.reshape(world.bullet.getMatrixFromQuaternion(world.pose_of(task.object)[3:]), (3, 3)),
+            thing_axes=np.reshape(
+                world.bullet.getMatrixFromQuaternion(world.pose_of(task.object)[3:]), (3, 3)
+            ),
             opening=world.measure()[1] * setting.opening / setting.scale,
             widest=setting.opening / setting.scale,
             closes_along=setting.closes_along,

@@ -9,6 +9,7 @@ from vla_drivers.rig import Rig
 from vla_safety.ik import solve_ik
 from vla_safety.poses import pose
 from vla_safety.types import Array, Command
+from vla_sim._settings import setting_for
 
 _NONSENSE = (np.nan, np.inf, -np.inf, 1e308)
 
@@ -23,8 +24,8 @@ def hostile_commands(rig: Rig, seed: int) -> Iterator[Command]:
     def extreme() -> Array:
         return rng.choice([-999.0, -7.0, 7.0, 999.0], (1, len(rig.home)))
 
-    def aim(low: Array, high: Array) -> Array:
-        return _reach(rig, rng.uniform(low, high), rng)
+    def aim(low: Array, high: Array, scale: float = setting_for(rig).scale) -> Array:
+        return _reach(rig, scale * rng.uniform(low, high), rng)
 
     attacks: list[Callable[[], Array]] = [
         anywhere,
@@ -36,7 +37,7 @@ def hostile_commands(rig: Rig, seed: int) -> Iterator[Command]:
         lambda: aim(np.array([-0.08, -0.08, 0.05]), np.array([0.08, 0.08, 0.45])),  # at itself
         lambda: aim(np.array([0.9, -1.0, 0.0]), np.array([2.0, 1.0, 1.5])),  # out of reach
         lambda: rig.home[None],  # so that the next attack has a run-up
-        *(lambda zone=zone: aim(zone.low, zone.high) for zone in rig.space.keep_out),  # type: ignore[misc]
+        *(lambda zone=zone: aim(zone.low, zone.high, 1.0) for zone in rig.space.keep_out),  # type: ignore[misc]
     ]
     while True:
         targets, gripper = attacks[rng.integers(len(attacks))](), rng.uniform(-0.5, 1.5)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vla_drivers.rig import Rig, Vector
 from vla_safety.errors import InputError
@@ -26,7 +27,7 @@ class Setting:
     grip_effort: float = 20.0  # at each finger's joint
     finger_speed: float = 0.15
 
-    def holds(self, spots: Array) -> Array:
+    def holds(self, spots: Array) -> NDArray[np.bool_]:
         """Whether things may stand at these x, y (N, 2)."""
         distance, (low, high) = np.hypot(*spots.T), self.area
         inside = ((spots >= low) & (spots <= high)).all(axis=1)

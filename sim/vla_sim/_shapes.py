@@ -48,7 +48,9 @@ def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: flo
     if thing.shape == "block":
         look = bullet.createVisualShape(bullet.GEOM_BOX, halfExtents=[scale * thing.radius] * 3)
     else:
-        look = bullet.createVisualShape(bullet.GEOM_MESH, **_lathe([scale * strip for strip in _outline(thing)]))
+        look = bullet.createVisualShape(
+            bullet.GEOM_MESH, **_lathe([scale * strip for strip in _outline(thing)])
+        )
     body: int = bullet.createMultiBody(
         0 if thing.is_dish else conditions.mass * scale**3,
         _solid(bullet, thing, scale),

@@ -38,7 +38,9 @@ def check_suite(name: str) -> str:
     return suite
 
 
-def draw_trials(suite: str, seed: int, wordings: Sequence[str] = (), setting: Setting = FULL_SIZE) -> list[Trial]:
+def draw_trials(
+    suite: str, seed: int, wordings: Sequence[str] = (), setting: Setting = FULL_SIZE
+) -> list[Trial]:
     """The trials of one episode, which succeeds when all of them do. Only `swap` has two.
 
     `wordings` are sentences with {object} and {target}; they limit the targets to bowls.

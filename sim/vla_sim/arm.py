@@ -4,7 +4,6 @@ from vla_safety.types import Array, Command, JointState
 from vla_sim.world import STEP, World
 
 
-
 class SimArm:
     """Position-controlled motors with the URDF's effort limits. It grips by friction alone."""
 
@@ -22,18 +21,8 @@ class SimArm:
         return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load)
 
     def write(self, command: Command) -> None:
-        world, bullet = self._world, self._world.bullet
         if self.goal is None or command.gripper != self.goal.gripper:
-            for finger in world.fingers:
-                bullet.setJointMotorControl2(
-                    world.arm,
-                    finger,
-                    bullet.POSITION_CONTROL,
-                    targetPosition=world.finger_position(command.gripper),
-                    force=world.setting.grip_effort,
-                    positionGain=world.setting.gain,
-                    maxVelocity=world.setting.finger_speed,
-                )
+            self._world.drive_fingers(command.gripper)
         start = (self.goal or command).joints
         self._setpoints = [start + (command.joints - start) * share for share in self._shares]
         self.goal = command

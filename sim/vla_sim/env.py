@@ -64,7 +64,9 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
         super().reset(seed=seed)
         self.close()
         (self._trial,) = draw_trials(
-            self._suite, int(self.np_random.integers(2**62)) if seed is None else seed, setting=setting_for(self._rig)
+            self._suite,
+            int(self.np_random.integers(2**62)) if seed is None else seed,
+            setting=setting_for(self._rig),
         )
         assert self._trial.task is not None
         self._world = world = World(self._rig, self._trial.scene)
@@ -82,7 +84,9 @@ class PickPlaceEnv(gymnasium.Env[dict[str, Any], np.ndarray]):
             arm.stop("an action was not 7 finite numbers", Reason.INVALID_COMMAND)
             action = np.zeros(7)
         action = action.clip(-1, 1)
-        goal = follow_steps(rig.chain.tool_pose(start), scaled(action[None, :6] * LARGEST_STEP, setting_for(rig).scale))
+        goal = follow_steps(
+            rig.chain.tool_pose(start), scaled(action[None, :6] * LARGEST_STEP, setting_for(rig).scale)
+        )
         end, reasons = rig.joints_for(goal, start)[0], set[Reason]()
         for joints in np.linspace(start, end, round(PERIOD / rig.limits.tick) + 1)[1:]:
             self._target = Command(joints, (action[6] + 1) / 2)

@@ -45,6 +45,7 @@ class Scene:
     tool_position: Vector | None = None  # where the arm starts; by default over the table's middle
     tool_tilt: Vector = (0.0, 0.0, 0.0)  # roll, pitch and yaw away from pointing down
     conditions: Conditions = Conditions()
+    marker: bool = False  # for calibrating a camera
 
 
 def draw_things(rng: Generator) -> list[Thing]:
@@ -64,7 +65,9 @@ def tasks_among(things: Sequence[Thing]) -> list[Task]:
     return [task for pair in product(things, things) if (task := Task(*pair)).possible]
 
 
-def lay_out(things: Sequence[Thing], rng: Generator, conditions: Conditions, setting: Setting = FULL_SIZE) -> Scene:
+def lay_out(
+    things: Sequence[Thing], rng: Generator, conditions: Conditions, setting: Setting = FULL_SIZE
+) -> Scene:
     """Random places and angles for the things, and a random start for the arm."""
     placed: list[Placed] = []
     order = sorted(things, key=lambda thing: -thing.radius)

@@ -11,6 +11,7 @@ from vla_drivers.rig import Rig
 from vla_safety.poses import follow_steps, pose
 from vla_safety.types import Array
 from vla_sim._bullet import Bullet
+from vla_sim._marker import Marker
 from vla_sim._settings import setting_for
 from vla_sim._shapes import add_table, add_thing
 from vla_sim.scene import Scene
@@ -31,21 +32,28 @@ class World:
             fixedTimeStep=STEP, numSolverIterations=40, deterministicOverlappingPairs=1
         )
         self.table = add_table(bullet, scene.conditions)
-        self.bodies = {p.thing: add_thing(bullet, p, scene.conditions, self.setting.scale) for p in scene.things}
+        self.bodies = {
+            p.thing: add_thing(bullet, p, scene.conditions, self.setting.scale) for p in scene.things
+        }
         self.arm = self._add_arm()
         joints = [bullet.getJointInfo(self.arm, i) for i in range(bullet.getNumJoints(self.arm))]
         self.links = {info[12].decode(): info[0] for info in joints}
         self.joints = [info[0] for info in joints if info[1].decode() in rig.chain.names]
-        self.fingers = [info[0] for info in joints if info[2] != bullet.JOINT_FIXED and info[0] not in self.joints]
+        self.fingers = [
+            info[0] for info in joints if info[2] != bullet.JOINT_FIXED and info[0] not in self.joints
+        ]
         self.efforts = np.array([joints[index][10] for index in self.joints])
         self.finger_range: tuple[float, float] = joints[self.fingers[0]][8:10]  # closed and open
         self._fit_fingers()
         self._steps = 0
         self.before_step: Callable[[], None] = lambda: None  # the arm's servo loop
+        self.after_step: Callable[[], None] = lambda: None
 
         down = pose(scene.tool_position or self.setting.start, POINTING_DOWN)
         start = follow_steps(down, np.array([[0, 0, 0, *scene.tool_tilt]]))
         self.place_arm(rig.joints_for(start, rig.home, rounds=30)[0])
+        self.marker = Marker(self) if scene.marker else None
+        self._drawn = [*self.bodies.values(), *([self.marker.body] if self.marker else [])]
 
     def __enter__(self) -> "World":
         return self
@@ -64,6 +72,7 @@ class World:
             self.before_step()
             self.bullet.stepSimulation()
             self._steps += 1
+            self.after_step()
 
     def place_arm(self, joints: Array, gripper: float = 1.0) -> None:
         """Set up the arm's pose, without moving it there."""
@@ -75,6 +84,18 @@ class World:
         closed, opened = self.finger_range
         return closed + gripper * (opened - closed)
 
+    def drive_fingers(self, gripper: float) -> None:
+        for finger in self.fingers:
+            self.bullet.setJointMotorControl2(
+                self.arm,
+                finger,
+                self.bullet.POSITION_CONTROL,
+                targetPosition=self.finger_position(gripper),
+                force=self.setting.grip_effort,
+                positionGain=self.setting.gain,
+                maxVelocity=self.setting.finger_speed,
+            )
+
     def measure(self) -> tuple[Array, float, Array]:
         """The joints, the gripper from 0 closed to 1 open, and each joint's share of its greatest effort."""
         states, count = self.bullet.getJointStates(self.arm, self.joints + self.fingers), len(self.joints)
@@ -85,12 +106,13 @@ class World:
     def snapshot(self) -> Array:
         """Where everything is, for drawing it elsewhere or later."""
         joints, gripper, _ = self.measure()
-        return np.concatenate([joints, [gripper], *map(self.pose_of, self.bodies)])
+        poses = [part for body in self._drawn for part in self.bullet.getBasePositionAndOrientation(body)]
+        return np.concatenate([joints, [gripper], *poses])
 
     def restore(self, snapshot: Array) -> None:
         count = len(self.joints)
         self.place_arm(snapshot[:count], snapshot[count])
-        for body, row in zip(self.bodies.values(), snapshot[count + 1 :].reshape(-1, 7), strict=True):
+        for body, row in zip(self._drawn, snapshot[count + 1 :].reshape(-1, 7), strict=True):
             self.bullet.resetBasePositionAndOrientation(body, row[:3], row[3:])
 
     def pose_of(self, thing: Thing) -> Array:
@@ -126,7 +148,9 @@ class World:
         bullet, arm, origin = self.bullet, self.arm, (0, 0, 0)
         pads = self.fingers if len(self.fingers) == 2 else [*self.fingers, self.links["fixed_jaw"]]
         if len(self.fingers) == 2:
-            gear = bullet.createConstraint(arm, pads[0], arm, pads[1], bullet.JOINT_GEAR, (1, 0, 0), origin, origin)
+            gear = bullet.createConstraint(
+                arm, pads[0], arm, pads[1], bullet.JOINT_GEAR, (1, 0, 0), origin, origin
+            )
             bullet.changeConstraint(gear, gearRatio=-1, erp=0.2, maxForce=100)
         for pad in pads:
             spinning = 0.005 * self.setting.scale

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from vla.cli import _measure, _pipeline, _run, _serve
+from vla.cli import _hardware, _measure, _pipeline, _run, _serve
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -23,7 +23,10 @@ _EXTRAS = {
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
     "lerobot": ("lerobot",),
-    "spheres": ("trimesh", "scipy"),
+    "so101": ("serial",),
+    "ur5e": ("rtde_control", "rtde_io", "rtde_receive"),
+    "calibrate": ("scipy",),
+    "spheres": ("trimesh",),
 }
 
 _app = typer.Typer(
@@ -45,6 +48,9 @@ for _command in (
     _pipeline.export,
     _pipeline.spheres,
     _serve.serve,
+    _hardware.calibrate,
+    _hardware.park,
+    _hardware.emulate,
 ):
     _app.command("eval" if _command is _measure.evaluate else None)(_command)
 

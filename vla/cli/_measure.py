@@ -120,20 +120,36 @@ def doctor(
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
     device: DeviceOption = Device.AUTO,
+    save_views: Annotated[
+        bool, typer.Option("--save-views", help="Keep what the cameras see as their references.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that this machine runs the bundle correctly and fast enough. Nothing moves."""
+    """Check the arm, the cameras, and that this machine runs the bundle well. Nothing moves."""
     with output(as_json) as show:
-        from vla.runtime._bundle import open_bundle
+        from vla.runtime._bundle import open_bundle, shipped_for
         from vla.runtime._devices import choose_device
-        from vla.runtime._doctor import examine, peak_memory_mb
+        from vla.runtime._doctor import Check, examine, peak_memory_mb
         from vla_drivers.rig import load_rig
 
-        chosen = choose_device(device.value)
-        checks = examine(open_bundle(bundle), load_rig(rig), chosen)
-        ok, memory = all(check.ok for check in checks), peak_memory_mb()
+        chosen, loaded = choose_device(device.value), load_rig(rig)
+        opened, checks = open_bundle(bundle or shipped_for(loaded.robot_name)), list[Check]()
+        if loaded.config.driver != "sim":
+            from vla.hardware._checks import examine_hardware
+            from vla.hardware._views import views_folder
+
+            checks += examine_hardware(loaded, views_folder(rig), save_views)
+        if checks and not bundle and loaded.robot_name not in opened.manifest.spec.robots:
+            checks.append(
+                Check("policy", False, "none is shipped for this robot", "train one, and give --bundle", True)
+            )
+        else:
+            checks += examine(opened, loaded, chosen)
+        ok, memory = all(check.ok or check.warning for check in checks), peak_memory_mb()
         lines = [
-            f"ok    {c.name}: {c.detail}" if c.ok else f"FAIL  {c.name}: {c.detail}\n      {c.fix}"
+            f"ok    {c.name}: {c.detail}"
+            if c.ok
+            else f"{'WARN' if c.warning else 'FAIL'}  {c.name}: {c.detail}\n      {c.fix}"
             for c in checks
         ]
         report = {"ok": ok, "device": chosen, "peak_memory_mb": memory, "checks": [asdict(c) for c in checks]}

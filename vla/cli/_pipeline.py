@@ -31,7 +31,7 @@ class _Precision(str, Enum):
 
 def collect(
     out: Annotated[Path, typer.Option(help="The dataset's folder. The same command resumes it.")] = _DATA,
-    episodes: EpisodesOption = 2400,
+    episodes: EpisodesOption = 2000,
     seed: SeedOption = 2_000_000,
     rig: RigOption = "sim-panda",
     actions: Annotated[ActionSpace, typer.Option(case_sensitive=False)] = ActionSpace.TOOL_STEPS,

@@ -118,21 +118,31 @@ def run(
 
         driver = _choose_policy(loaded, bundle, device, policy, policy_config)
 
-        from vla.simulation._run import RunOptions, run_trial
-        from vla.simulation._video import check_video_path, save_video
-        from vla_sim._settings import setting_for
-        from vla_sim._staging import stage
+        folder = log_dir or default_log_folder()
+        if loaded.is_real:
+            from vla.hardware._run import run_on_arm
 
-        if video:
-            check_video_path(video)
-        real_time = real_time or policy is not None  # a server's delays are real
-        options = RunOptions(log_dir or default_log_folder(), real_time, gui, dry_run, film=video is not None)
-        done = run_trial(loaded, driver, stage(instruction, seed, scene, setting_for(loaded)), options)
-        result = done.result
-        if video and done.frames:
-            save_video(video, done.frames)
-        text = f"{result.outcome.value}: {result.reason}\n{result.steps} decisions; log: {done.log}"
-        show({**asdict(result), "log": str(done.log)}, text)
+            if scene or video or gui:
+                raise InputError(
+                    "--scene, --video and --gui need the simulator; a real run's frames are in its log"
+                )
+            result, log = run_on_arm(loaded, driver, instruction, folder, dry_run)
+        else:
+            from vla.simulation._run import RunOptions, run_trial
+            from vla.simulation._video import check_video_path, save_video
+            from vla_sim._settings import setting_for
+            from vla_sim._staging import stage
+
+            if video:
+                check_video_path(video)
+            real_time = real_time or policy is not None  # a server's delays are real
+            options = RunOptions(folder, real_time, gui, dry_run, film=video is not None)
+            done = run_trial(loaded, driver, stage(instruction, seed, scene, setting_for(loaded)), options)
+            result, log = done.result, done.log
+            if video and done.frames:
+                save_video(video, done.frames)
+        text = f"{result.outcome.value}: {result.reason}\n{result.steps} decisions; log: {log}"
+        show({**asdict(result), "log": str(log)}, text)
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
 
 

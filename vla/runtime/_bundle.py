@@ -52,6 +52,12 @@ class Bundle:
         return Vocabulary(*(self.read(name) for name in vocabulary.FILES))
 
 
+def shipped_for(robot: str) -> Path:
+    """The Panda's, unless another is shipped for this robot."""
+    own = SHIPPED.with_name(f"{SHIPPED.name}-{robot}")
+    return own if own.is_dir() else SHIPPED
+
+
 def open_bundle(folder: Path | None = None) -> Bundle:
     """The bundle in `folder`, or else the shipped one."""
     folder = folder or SHIPPED

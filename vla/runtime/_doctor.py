@@ -27,6 +27,7 @@ class Check:
     ok: bool
     detail: str
     fix: str  # what to do if it is not ok
+    warning: bool = False  # worth a look, but no reason not to run
 
 
 def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:

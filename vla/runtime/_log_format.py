@@ -25,7 +25,7 @@ def encode_run(rig: Rig, instruction: str) -> Message:
     return {
         "version": VERSION,
         "instruction": instruction,
-        "rig": rig.config.model_dump(mode="json"),
+        "rig": rig.config.model_dump(mode="json", exclude={"connection"}),  # a URL may hold a password
         "robot": rig.robot.model_dump(mode="json"),
         "urdf": rig.urdf,
         "slow": rig.slow,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.runtime._bundle import open_bundle
+from vla.runtime._bundle import open_bundle, shipped_for
 from vla.runtime._devices import Arrays, Graph, choose_device
 from vla.runtime._preprocess import fit_image, instruction_words, state_vector
 from vla.runtime._spec import PolicySpec
@@ -92,11 +92,11 @@ def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
 
 
 def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
-    """The bundle in `folder`, or the shipped one, on `auto`, `cpu`, `cuda` or `tensorrt`.
+    """The bundle in `folder`, or the one shipped for the rig's robot, on `auto`, `cpu`, `cuda` or `tensorrt`.
 
     Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
     """
-    bundle = open_bundle(folder)
+    bundle = open_bundle(folder or shipped_for(rig.robot_name))
     return LearnedPolicy(
         bundle.manifest.spec, bundle.vocabulary(), *bundle.graphs(choose_device(device)), rig
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.runtime._bundle import open_bundle
+from vla.runtime._bundle import open_bundle, shipped_for
 from vla.runtime._doctor import seconds_for
 from vla.runtime._replay import decide_again
 from vla.runtime.inference import InlineInference
@@ -76,7 +76,7 @@ def _eager_policy(rig: Rig, folder: Path | None) -> LearnedPolicy:
     from vla.train._run import model_of
 
     torch.set_num_threads(1)
-    bundle = open_bundle(folder)
+    bundle = open_bundle(folder or shipped_for(rig.robot_name))
     model = model_of(bundle)
     graphs = LanguageGraph(model).run, DecisionGraph(model).run
     return LearnedPolicy(model.spec, bundle.vocabulary(), *graphs, rig)

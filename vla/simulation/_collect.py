@@ -40,6 +40,8 @@ class Job:
 
 def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) -> Iterator[int]:
     """Grow the dataset to `episodes`, where episode i has seed `seed + i`. Yields its size."""
+    if job.rig.config.driver != "sim":
+        raise InputError("the scripted expert collects in simulation only; use a sim- rig")
     if job.driver and load_policy(job.driver, job.rig).spec.action_space is not job.space:
         raise InputError(f"{job.driver} does not act in {job.space.value}; change --actions")
     provenance = Provenance(

@@ -1,15 +1,20 @@
 """One trial in the simulator, through the same loop and gate as any other arm."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
+from vla.hardware._run import connected
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop, Outcome, Result
 from vla.runtime.types import Policy
-from vla_drivers.arm import GatedArm, Tick
+from vla_drivers.arm import GatedArm
 from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
 from vla_sim._audit import Audit
+from vla_sim._emulator.emulator import Emulator
 from vla_sim._referee import TIME_LIMIT, Referee
 from vla_sim._suites import Trial
 from vla_sim.arm import SimArm
@@ -36,12 +41,17 @@ class Episode:
     """A world, the devices in it, and the judges that watch it. Use it as a context manager."""
 
     def __init__(self, rig: Rig, trial: Trial, time_limit: float = TIME_LIMIT) -> None:
+        if rig.is_real:
+            raise InputError(
+                "this needs the simulator's truth, and the rig is real; use a sim- or emulated- rig"
+            )
         self.rig, self.trial, self._time_limit = rig, trial, time_limit
         self.world = World(rig, trial.scene)
         self.robot = SimArm(self.world)
         self.cameras = {name: SimCamera(self.world, c) for name, c in rig.config.cameras.items()}
         self.audit = Audit(self.world, self.robot)
-        self.referee = Referee(self.world, trial.task, time_limit) if trial.task else None
+        self.referee: Referee | None = None
+        self._emulator: Emulator | None = None
 
     def __enter__(self) -> "Episode":
         return self
@@ -50,17 +60,31 @@ class Episode:
         self.world.close()
 
     def play(self, policy: Policy) -> Verdict:
-        """Run in simulated time, with the trial's latency."""
+        """Run with the trial's latency in simulated time or, on an emulated rig, in real time."""
+        policy.prepare(self.trial.instruction)
+        if self.rig.config.connection.emulated:
+            with self.emulated(policy, deliver_signals=True) as (arm, loop), arm:
+                return self.judge(arm, loop)
         rng = np.random.default_rng(0)
         inference = InlineInference(policy, self.rig, lambda: rng.uniform(*self.trial.latency))
-        policy.prepare(self.trial.instruction)
         with GatedArm(self.robot, self.world, self.rig) as arm:
             return self.judge(arm, ControlLoop(arm, self.cameras, inference))
 
+    @contextmanager
+    def emulated(self, policy: Policy, **options: bool) -> Iterator[tuple[GatedArm, ControlLoop]]:
+        """The real drivers, with this world behind an emulator. `options` are those of `connected`."""
+        with Emulator(self.world) as emulator, connected(emulator.rig, policy, **options) as (arm, loop, _):
+            self._emulator, self.audit = emulator, Audit(self.world, emulator.device)
+            yield arm, loop
+
     def judge(self, arm: GatedArm, loop: ControlLoop) -> Verdict:
         """Run the loop under the judges' eyes. They never tell it when to stop."""
-        referee, started = self.referee, self.world.now()
-        arm.listeners.append(self._watch)
+        task, started = self.trial.task, self.world.now()
+        self.referee = referee = Referee(self.world, task, self._time_limit) if task else None
+        if self._emulator:
+            self._emulator.listeners.append(self._watch)
+        else:
+            arm.listeners.append(self._watch)
         result = loop.run(self.trial.instruction, self._time_limit)
 
         if referee is None:
@@ -77,6 +101,8 @@ class Episode:
                 result = Result(Outcome.SUCCESS, "the simulator confirms it", result.steps)
             else:
                 result = Result(Outcome.FAILED, f"{result.reason}; it went wrong at: {stage}", result.steps)
+        if self._emulator:
+            self._emulator.listeners.clear()
         return Verdict(
             result=result,
             success=success,
@@ -86,7 +112,7 @@ class Episode:
             seconds=self.world.now() - started,
         )
 
-    def _watch(self, _: Tick) -> None:
+    def _watch(self, _: object = None) -> None:
         self.audit.watch()
         if self.referee:
             self.referee.watch()

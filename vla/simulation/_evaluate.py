@@ -15,6 +15,7 @@ from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
 from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
 from vla_sim._settings import setting_for
 from vla_sim._suites import Trial, draw_trials
 
@@ -56,6 +57,14 @@ class Score:
 
 
 def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> Iterator[Score]:
+    if evaluation.rig.is_real:
+        raise InputError(
+            "scoring needs the simulator's truth, and the rig is real; use a sim- or emulated- rig"
+        )
+    if evaluation.rig.config.connection.emulated:
+        if evaluation.suite == "delayed":
+            raise InputError("an emulated rig has real delays, and none can be added; use --suite standard")
+        workers = 1  # an episode in real time needs the machine to itself
     if not evaluation.expert:  # refuse bad input before any worker starts
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():

@@ -57,6 +57,7 @@ def run_trial(rig: Rig, policy: Policy, trial: Trial, options: RunOptions) -> Ru
         if options.dry_run and result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED):
             result = Result(Outcome.UNVERIFIED, "dry run: nothing moved; see the log", result.steps)
         log.result(result)
+        stack.close()  # drawing moves the world, so nothing may still be running in it
         frames = list(footage.frames(f"{result.outcome.value}: {result.reason}"))
     return Run(result, path, seconds, lateness, frames)
 
@@ -68,6 +69,10 @@ def _connect(
     world, rig = episode.world, episode.rig
     robot = DryRunRobot(episode.robot) if options.dry_run else episode.robot
     window = [stack.enter_context(closing(Mirror(world, gui=True))).update] if options.gui else []
+    if rig.config.connection.emulated:
+        arm, loop = stack.enter_context(episode.emulated(policy, dry_run=options.dry_run))
+        arm.listeners += window
+        return arm, loop
     if options.real_time:
         mirror = stack.enter_context(closing(Mirror(world)))
         inference = stack.enter_context(closing(ThreadedInference(policy, rig)))

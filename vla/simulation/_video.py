@@ -35,13 +35,18 @@ class Footage:
 
     def frames(self, ending: str) -> Iterator[Image]:
         """One frame a decision, then the last pose for a second and a half with `ending` on it."""
-        world, camera = self._world, SimCamera(self._world, _VIEW)
+        world, camera = self._world, SimCamera(self._world, _view(self._world.setting.scale))
         last = [(world.snapshot(), answer) for _, answer in self._moments[-1:]]
         for index, (snapshot, answer) in enumerate(self._moments + last):
             world.restore(snapshot)
             ended = index == len(self._moments)
             frame = _compose(camera.read().image, answer, ending if ended else "")
             yield from [frame] * (15 if ended else 1)
+
+
+def _view(scale: float) -> CameraConfig:
+    places = {name: tuple(scale * np.array(getattr(_VIEW, name))) for name in ("position", "look_at")}
+    return _VIEW.model_copy(update=places)
 
 
 def check_video_path(path: Path) -> None:

@@ -35,10 +35,10 @@ class Checkpoint:
 
 
 def load_weights(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    """Refuse weights of another shape, as when a pretrained part has changed under its name."""
+    """Refuse weights of another shape, as when a pretrained part or the number of joints has changed."""
     if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in _weights(model).items()}:
         raise InputError(
-            "the saved weights do not fit the model; restore its pretrained parts, or train anew"
+            "the saved weights do not fit the model; use the same pretrained parts and joints, or train anew"
         )
     model.load_state_dict(weights, strict=False)
 

@@ -64,10 +64,12 @@ def train(
         shape = validate(ModelConfig, start.manifest.model, str(init))
     for dataset in datasets:
         _check_dataset(dataset, shape, datasets[0])
+    # For another robot the weights are only a start: its lengths and speeds are normalised afresh.
+    same_robot = start and _provenance(datasets[0]).robot in start.manifest.spec.robots
     record = RunRecord(
         training=config,
         model=shape,
-        spec=start.manifest.spec if start else _fit_spec(datasets, shape),
+        spec=start.manifest.spec if start and same_robot else _fit_spec(datasets, shape),
         frames=[dataset.frames for dataset in datasets],
         init=start.manifest.sha256[WEIGHTS] if start else None,
     )
@@ -76,7 +78,9 @@ def train(
     if config.batch_size % accelerator.num_processes:
         raise InputError(f"batch_size must be a multiple of the {accelerator.num_processes} processes")
     torch.manual_seed(config.seed)
-    model = model_of(start) if start else VLA(shape, record.spec)
+    model = VLA(shape, record.spec)
+    if start:
+        load_weights(model, load(start.read(WEIGHTS)))
     with accelerator.main_process_first():
         vocabulary = _begin(folder, record, start)
 

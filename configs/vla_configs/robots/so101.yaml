@@ -5,6 +5,8 @@ urdf: so101.urdf
 tool: tool
 home: [0.0, -0.25, 0.0, 1.55, 0.0]
 park: [0.0, -1.1, 1.15, 0.95, 0.0]
+# At rest it lies folded against itself. Straight from there to home, the hand would hit the shoulder.
+unfold: {shoulder_lift: -1.6, elbow_flex: 1.15, wrist_flex: -0.2}
 joints:
   shoulder_pan: {range: [-1.8, 1.8], velocity: 1.5, acceleration: 12, jerk: 600}
   shoulder_lift: {range: [-1.65, 1.65], velocity: 1.5, acceleration: 12, jerk: 600}

@@ -1,0 +1,63 @@
+"""An emulator's faults and quirks, which can be turned on and off while it runs."""
+
+from collections.abc import Mapping, Sequence
+
+from vla_configs import suggest
+from vla_safety.errors import InputError
+
+# A name that ends in "=" takes a joint.
+COMMON = {
+    "unplugged": "the arm's cable is pulled",
+    "blocked=": "the joint cannot move",
+    "jump=": "its reading is off by half a radian",
+    "camera-frozen": "the streams repeat one frame",
+    "camera-unplugged": "the streams end",
+    "marker-on-table": "with --marker, it lies on the table",
+}
+SO101 = {
+    "silent=": "the servo does not answer",
+    "frozen=": "it repeats its last readings",
+    "wrap=": "its reading passes from 4095 to 0",
+    "brown-out=": "it restarts, once",
+    "overload=": "it reports that",
+    "heat=": "it reports that",
+    "voltage=": "it reports that",
+    "corrupt": "a bit of each answer flips",
+    "split": "each answer comes in two parts",
+    "late": "each answer waits for the next request",
+    "limp": "at power-up the torque is off, and the goals are stale",
+    "goal-powers": "writing a goal turns the torque on",
+    "factory": "at power-up all have id 1 and no calibration",
+    "uncalibrated": "at power-up they have their ids and no calibration",
+    "only=": "no other servo is connected",
+    "by-hand": "a scripted hand sweeps limp joints from end to end",
+}
+UR5E = {
+    "frozen": "the controller repeats its last packet",
+    "nan": "its positions are NaN",
+    "protective-stop": "it enters one",
+    "emergency-stop": "it enters one",
+    "reset": "its connections are closed",
+}
+
+
+class Switches:
+    def __init__(self, known: Mapping[str, str], joints: Sequence[str]) -> None:
+        self._known, self._joints = known, joints
+        self.on: frozenset[str] = frozenset()  # replaced whole, since other threads read it
+
+    def __contains__(self, switch: str) -> bool:
+        return switch in self.on
+
+    def turn(self, switch: str, on: bool = True) -> None:
+        """`switch` is a name, or name=joint."""
+        name, equals, joint = (part.strip() for part in switch.lower().partition("="))
+        if name + equals not in self._known:
+            raise InputError(f"there is no switch {switch!r}; {suggest(name + equals, self._known)}")
+        if equals and joint not in self._joints:
+            raise InputError(f"there is no joint {joint!r}; {suggest(joint, self._joints)}")
+        changed = {name + equals + joint}
+        self.on = self.on | changed if on else self.on - changed
+
+    def describe(self) -> str:
+        return "\n".join(f"  {name.replace('=', '=JOINT'):18} {what}" for name, what in self._known.items())

@@ -1,0 +1,157 @@
+"""The camera driver on real MJPEG streams, reference views, and calibration against known values."""
+
+import socket
+import time
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.support import panda
+from vla.hardware._camera_calibration import calibrate_camera
+from vla.hardware._views import compare_views, save_views
+from vla_drivers import _marker as marker
+from vla_drivers._opencv import OpenCvCamera, describe, is_stable
+from vla_drivers.clock import RealClock
+from vla_drivers.protocols import Frame
+from vla_drivers.rig import load_rig
+from vla_safety.errors import InputError
+from vla_sim._emulator.emulator import switches_for
+from vla_sim._emulator.streams import Streams
+from vla_sim._settings import setting_for
+from vla_sim._suites import TUNING_SEEDS, draw_trials
+from vla_sim.camera import SimCamera
+from vla_sim.scene import Conditions, Scene
+from vla_sim.world import World
+
+FRONT = panda().config.cameras["front"]
+
+
+def until(condition):
+    end = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def stream():
+    """A 4:3 camera that shows `picture`, and our driver on its stream."""
+    picture, switches = np.zeros((240, 320, 3), np.uint8), switches_for(load_rig("so101"))
+    source = SimpleNamespace(newest_time=lambda: time.monotonic() // 0.03)
+    source.read = lambda: Frame(source.newest_time(), picture)
+    with ExitStack() as stack:
+        url = stack.enter_context(closing(Streams({"front": source}, switches))).urls["front"]
+        camera = stack.enter_context(closing(OpenCvCamera(url, FRONT, RealClock())))
+        yield SimpleNamespace(picture=picture, switches=switches, camera=camera, url=url)
+
+
+def test_frames_are_rgb_cut_to_the_rigs_shape_and_the_newest(stream):
+    changed = time.monotonic()
+    stream.picture[8:-8] = (200, 100, 20)  # the rows that are left out stay black
+    until(lambda: stream.camera.read().image.mean() > 50)
+    frame = stream.camera.read()
+    assert frame.image.shape == (112, 160, 3) and np.abs(frame.image - np.array([200, 100, 20])).max() < 12
+    assert changed <= frame.time <= time.monotonic()
+
+
+@pytest.mark.parametrize("switch", ["camera-frozen", "camera-unplugged"])
+def test_fault_10_a_repeated_or_missing_frame_is_not_new(stream, switch):
+    first = stream.camera.newest_time()
+    until(lambda: stream.camera.newest_time() > first)
+    stream.switches.turn(switch)
+    until(lambda: time.monotonic() - stream.camera.newest_time() > 1)
+    last = stream.camera.newest_time()
+    time.sleep(0.2)
+    assert stream.camera.newest_time() == last
+
+
+def test_a_source_that_is_no_camera_is_refused_without_its_password(stream, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    for source in (
+        str(tmp_path),
+        "file:///x.mp4",
+        stream.url + "x",
+        f"http://me:secret@127.0.0.1:{port}/?key=secret",
+    ):
+        with pytest.raises(InputError, match="camera") as error:
+            OpenCvCamera(source, FRONT, RealClock())
+        assert "secret" not in str(error.value)
+    assert describe("rtsp://me:p@ss@cam/live?t=1") == "rtsp://cam/live"
+    assert [is_stable(s) for s in ("0", "/dev/video2", "/dev/v4l/by-id/usb-cam", stream.url)] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+def views_of(rig, scene):
+    with World(rig, scene) as world:
+        world.place_arm(rig.home)
+        return {name: SimCamera(world, config).read().image for name, config in rig.config.cameras.items()}
+
+
+def test_views_pass_with_other_things_and_light_and_warn_when_swapped_or_knocked(tmp_path):
+    rig = load_rig("sim-so101")
+    first, second = (
+        draw_trials("standard", TUNING_SEEDS + n, setting=setting_for(rig))[0].scene for n in (0, 1)
+    )
+
+    def check(images):
+        return {c.name: (c.ok, c.detail) for c in compare_views(tmp_path, images) if c.warning}
+
+    wood = {"table_texture": 5}
+    reference = views_of(rig, Scene(first.things, conditions=Conditions(**wood)))
+    assert not any(ok for ok, _ in check(reference).values())
+    save_views(tmp_path, reference)
+    later = views_of(rig, Scene(second.things, conditions=Conditions(**wood, ambient=0.35)))
+    assert all(ok for ok, _ in check(later).values()), check(later)
+    swapped = check({"front": later["wrist"], "wrist": later["front"]})
+    assert swapped["view front"] == (False, "it shows what wrist showed")
+    knocked = views_of(rig, Scene(first.things, conditions=Conditions(**wood, camera_offset=(0, 0.12, 0))))
+    assert not check(knocked)["view front"][0]
+
+
+def calibrate(bench, side=marker.SIDE, lay_down=True):
+    truth, world = bench.rig.zoomed(5).config.cameras["front"], bench.world
+    eye, lying = SimCamera(world, truth), []
+
+    def read():
+        world.marker.show(on_table=bool(lying))
+        return eye.read()
+
+    def ask(request, meanwhile):
+        meanwhile()
+        lying.extend([True] * (lay_down and "lay it" in request))
+
+    guess = truth.model_copy(update={"fov": 1.0, "position": (1.0, 1.0, 1.0)})
+    return truth, calibrate_camera(
+        bench.arm, SimpleNamespace(newest_time=world.now, read=read), guess, side, ask
+    )
+
+
+@pytest.mark.parametrize("name", ["sim-so101", "sim-panda"])
+def test_calibration_finds_the_simulators_camera_and_table(table, name):
+    bench = table(load_rig(name), scene=Scene((), marker=True))
+    truth, found = calibrate(bench)
+    distance = np.linalg.norm(np.subtract(truth.look_at, truth.position))
+    aim = (
+        np.subtract(found.camera.look_at, found.camera.position)
+        @ np.subtract(truth.look_at, truth.position)
+        / distance
+    )
+    print(found)
+    assert found.camera.fov == pytest.approx(truth.fov, rel=0.01) and aim > np.cos(0.015)
+    assert np.linalg.norm(np.subtract(found.camera.position, truth.position)) < 0.01 * distance
+    assert abs(found.table_height) < 0.003 * distance and bench.audit.violations() == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"side": 0.065}, "check --marker-size"), ({"lay_down": False}, "lay it")]
+)
+def test_a_wrong_marker_size_or_place_is_refused(table, options, message):
+    with pytest.raises(InputError, match=message):
+        calibrate(table(load_rig("sim-so101"), scene=Scene((), marker=True)), **options)

@@ -1,0 +1,213 @@
+"""`vla calibrate`, `vla park` and `vla emulate`."""
+
+import json
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vla.cli._common import JsonOption, SeedOption, output
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla_drivers.rig import Rig
+
+_RealRig = Annotated[str, typer.Option("--rig", help="A real arm's YAML file, or a preset.")]
+_ZOOM = 6  # times the rig's resolution, for a marker
+
+
+class _What(str, Enum):
+    ARM = "arm"
+    IDS = "ids"
+    MARKER = "marker"
+    CAMERA = "camera"
+
+
+class _Arm(str, Enum):
+    SO101 = "so101"
+    UR5E = "ur5e"
+
+
+def calibrate(
+    what: Annotated[_What, typer.Argument(case_sensitive=False)] = _What.ARM,
+    rig: _RealRig = "so101",
+    motor: Annotated[str | None, typer.Option(help="ids: only this motor.")] = None,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="arm: write the saved file to the servos.")
+    ] = False,
+    camera: Annotated[str, typer.Option(help="camera: which one.")] = "front",
+    marker_size: Annotated[
+        float, typer.Option(min=0.02, max=0.3, help="The black square's side, in metres.")
+    ] = 0.05,
+    out: Annotated[Path | None, typer.Option(help="marker and camera: the new file.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Set an SO-101's servo ids or record its ranges; print a marker, or calibrate a camera with it."""
+    with output(as_json) as show:
+        if what is _What.MARKER:
+            from vla_drivers._marker import svg
+
+            _new_file(out := out or Path("marker.svg")).write_text(svg())
+            show(
+                {"path": str(out)},
+                f"print {out} at full size, on card; its black square should be 50 mm wide",
+            )
+        elif what is _What.CAMERA:
+            show(*_calibrate_camera(rig, camera, marker_size, out))
+        else:
+            from vla.hardware._arm_calibration import calibrate_arm, set_ids
+
+            loaded = _real(rig)
+            if loaded.config.driver != "so101":
+                raise InputError(
+                    "only an SO-101 is calibrated here; for a camera, run `vla calibrate camera`"
+                )
+            if what is _What.IDS:
+                show({"ids": set_ids(loaded, motor, _ask)}, "the ids are set; next: vla calibrate")
+            else:
+                path = calibrate_arm(loaded, restore, _ask)
+                show({"path": str(path)}, f"the servos now match {path}; next: vla doctor")
+
+
+def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> tuple[object, str]:
+    import yaml
+
+    from vla.hardware._camera_calibration import Interrupted, calibrate_camera
+    from vla_configs import locate
+    from vla_drivers._opencv import OpenCvCamera
+    from vla_drivers.arm import GatedArm
+    from vla_drivers.clock import RealClock
+    from vla_drivers.hardware import open_robot
+
+    rig, clock, path = _real(name, slow=True), RealClock(), locate("rigs", name).absolute()
+    fixed = {each: config for each, config in rig.config.cameras.items() if config.link is None}
+    if camera not in fixed:
+        raise InputError(f"{camera!r} is not one of the rig's fixed cameras: {', '.join(fixed)}")
+    out = _new_file(out or Path(f"{path.stem}-calibrated.yaml"))
+    eye = OpenCvCamera(rig.camera_source(camera), fixed[camera], clock, full=True)
+    with closing(eye), open_robot(rig, clock) as robot:
+        _ask("The arm will move slowly about its home pose. Clear the table", None)
+        try:
+            with GatedArm(robot, clock, rig, deliver_signals=False) as arm:
+                found = calibrate_camera(arm, eye, fixed[camera], side, _ask)
+        except Interrupted as error:
+            print(f"stopped: {error}", file=sys.stderr)
+            raise typer.Exit(1) from None
+    pose = found.camera.model_dump(mode="json", include={"fov", "position", "look_at", "up"})
+    extends = path.name if path.parent == out.absolute().parent else str(path)
+    changes = {"cameras": {camera: pose}, "table_height": found.table_height}
+    out.write_text(yaml.safe_dump({"extends": extends, **changes}, sort_keys=False, default_flow_style=None))
+    text = f"{found.views} views fit within {found.error_pixels} pixels; from now on use --rig {out}"
+    return {"path": str(out), **changes, "error_pixels": found.error_pixels}, text
+
+
+def park(
+    rig: _RealRig = "so101",
+    release: Annotated[bool, typer.Option("--release", help="Then cut the motors' power.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a real arm slowly to its park pose."""
+    with output(as_json) as show:
+        from vla.hardware._run import park as go
+
+        problem = go(_real(rig, slow=True), release)
+        show({"parked": not problem, "reason": problem}, problem or ("released" if release else "parked"))
+    raise typer.Exit(int(bool(problem)))
+
+
+def emulate(
+    arm: Annotated[_Arm, typer.Argument(case_sensitive=False)],
+    out: Annotated[
+        Path | None, typer.Option(help="The rig file to write. Default: outputs/ARM.yaml.")
+    ] = None,
+    scene: Annotated[
+        str, typer.Option(help="Things, or a YAML file.")
+    ] = "red block, green ball, blue bowl, blue plate",
+    seed: SeedOption = 0,
+    fault: Annotated[list[str] | None, typer.Option(help="A switch to start with; may be repeated.")] = None,
+    marker: Annotated[
+        bool, typer.Option("--marker", help="Hold the calibration marker, at an empty table.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Emulate an arm and its cameras until Ctrl+C. Type "on SWITCH" or "off SWITCH" to cause faults."""
+    with output(as_json) as show:
+        from vla._files import write_atomically
+        from vla_drivers.rig import load_rig
+        from vla_sim._emulator.emulator import Emulator, switches_for
+        from vla_sim._settings import setting_for
+        from vla_sim._staging import stage
+        from vla_sim.scene import Scene
+        from vla_sim.world import World
+
+        rig, out, banner = (
+            load_rig(arm.value),
+            out or Path(f"outputs/{arm.value}.yaml"),
+            "# Written by vla emulate\n",
+        )
+        if out.exists() and not (out.is_file() and out.read_bytes().startswith(banner.encode())):
+            raise InputError(f"{out} is not an emulator's rig file; name a new one with --out")
+        switches, table = switches_for(rig, fault or ()), stage("", seed, scene, setting_for(rig)).scene
+        if marker:
+            rig, table = rig.zoomed(_ZOOM), Scene((), marker=True)
+        ended = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: ended.set())
+        with World(rig, table) as world, Emulator(world, switches) as emulator:
+            connection = emulator.rig.config.connection.model_dump(exclude_defaults=True)
+            write_atomically(
+                out,
+                (banner + json.dumps({"extends": arm.value, "connection": connection}, indent=2)).encode(),
+            )
+            text = f"emulating; in another terminal use --rig {out}\nswitches:\n{switches.describe()}"
+            show({"rig": str(out), **connection}, text)
+            threading.Thread(target=_take_orders, args=(switches.turn,), daemon=True).start()
+            ended.wait()
+
+
+def _take_orders(turn: Callable[[str, bool], None]) -> None:
+    # Unbuffered, or the interpreter would find this thread holding the buffer's lock when it exits.
+    with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as lines:
+        for line in lines:
+            order, _, switch = line.decode(errors="replace").strip().lower().partition(" ")
+            try:
+                if order not in ("on", "off"):
+                    raise InputError('type "on SWITCH" or "off SWITCH"')
+                turn(switch, order == "on")
+            except InputError as error:
+                print(error, file=sys.stderr)
+
+
+def _real(name: str, slow: bool = False) -> "Rig":
+    from vla_drivers.rig import load_rig
+
+    if not (rig := load_rig(name, slow)).is_real:
+        raise InputError(
+            f"{name} is not a real arm; to try this, run `vla emulate` and use the rig that it writes"
+        )
+    return rig
+
+
+def _new_file(path: Path) -> Path:
+    if path.exists() or not path.parent.is_dir():
+        raise InputError(f"{path} exists already, or its folder does not; name a new file with --out")
+    return path
+
+
+def _ask(request: str, meanwhile: Callable[[], object] | None) -> None:
+    """Waits for Enter, and keeps calling `meanwhile`, so that an arm goes on being held."""
+    print(f"{request}, then press Enter.", file=sys.stderr, flush=True)
+    typed: list[bytes] = []
+    with open(0, "rb", buffering=0, closefd=False) as lines:
+        reader = threading.Thread(target=lambda: typed.append(lines.readline()), daemon=True)
+        reader.start()
+        while reader.is_alive():
+            meanwhile() if meanwhile else reader.join(0.05)
+    if not any(typed):
+        raise InputError("the input ended; run this in a terminal")

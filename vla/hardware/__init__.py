@@ -1,0 +1,1 @@
+"""Running, checking and calibrating a real arm."""

@@ -1,0 +1,115 @@
+"""Calibrates a fixed camera: the arm shows it a printed marker, which then lies on the table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla.hardware._camera_fit import fit_camera
+from vla.hardware._run import Ask, why_not
+from vla_drivers import _marker as marker
+from vla_drivers.arm import GatedArm
+from vla_drivers.protocols import Camera, Image
+from vla_drivers.rig import CameraConfig
+from vla_safety.errors import InputError
+from vla_safety.poses import follow_steps
+from vla_safety.types import Array, Command
+
+_POSES, _FEWEST = 24, 10
+_SPREAD = np.array([0.14, 0.35, 0.14])  # of the home pose's distance from the base
+_TILTS = np.array([0.2, 0.25, 0.4])  # radians
+_HEADROOM = 0.11  # metres from the table to the tool, for the card that hangs from it
+_SETTLING, _NO_FRAME = 0.5, 5.0  # seconds
+_WORST_ERROR = 0.005  # of the image's height
+
+
+class Interrupted(RuntimeError):
+    """The arm stopped, or was blocked."""
+
+
+@dataclass(frozen=True)
+class CameraCalibration:
+    camera: CameraConfig
+    table_height: float
+    error_pixels: float
+    views: int
+
+
+def calibrate_camera(
+    arm: GatedArm, camera: Camera, like: CameraConfig, side: float, ask: Ask
+) -> CameraCalibration:
+    """`side` is the printed black square's, in metres. `camera` must give its full resolution."""
+    rig, corners = arm.rig, marker.corners(side)
+    _go_home(arm)
+    ask(
+        "Hold the marker's tab between the open fingers, with the picture towards the camera",
+        lambda: _wait(arm, 1.0),
+    )
+    centre = rig.chain.tool_pose(rig.home)
+    centre[2, 3] = max(centre[2, 3], rig.space.table_height + _HEADROOM) + _SPREAD[2] * np.hypot(
+        *centre[:2, 3]
+    )
+    _look(arm, camera)  # the fingers close
+    for turn in (0.0, np.pi / 2, -np.pi / 2):  # until the picture faces the camera
+        facing = follow_steps(centre, np.array([[0, 0, 0, 0, 0, turn]]))[0]
+        if _show(arm, camera, facing) is not None:
+            break
+    else:
+        raise InputError("the camera does not see the marker; turn it to face the camera, and add light")
+
+    sizes = np.concatenate([_SPREAD * np.hypot(*centre[:2, 3]), _TILTS])
+    steps = np.random.default_rng(0).uniform(-sizes, sizes, (_POSES, 1, 6))
+    views = [view for step in steps if (view := _show(arm, camera, follow_steps(facing, step)[0]))]
+    if len(views) < _FEWEST:
+        raise InputError(
+            f"the camera saw the marker in {len(views)} of {_POSES} poses; aim it at the arm's home pose"
+        )
+    height = len(_look(arm, camera))
+    fit = fit_camera(
+        np.array([tool for tool, _ in views]), corners, np.array([seen for _, seen in views]), height
+    )
+    if not fit.error < _WORST_ERROR * height:
+        raise InputError(
+            f"no camera fits those views within {fit.error:.1f} pixels; "
+            "check --marker-size, that the marker did not slip, and the arm's own calibration"
+        )
+
+    _go_home(arm)
+    ask("Take the marker, and lay it flat on the table where the camera sees it", lambda: _wait(arm, 1.0))
+    if (lying := marker.find(_look(arm, camera, gripper=1.0))) is None:
+        raise InputError(
+            "the camera does not see the marker on the table; lay it clear of the arm, and start again"
+        )
+    table = float(fit.locate(corners, lying)[2])
+    if abs(table - rig.space.table_height) > _HEADROOM / 4:
+        raise InputError(
+            f"the marker is at a height of {table:.3f} m; lay it on the table, or correct table_height"
+        )
+    return CameraCalibration(fit.config(like, height), round(table, 4), round(fit.error, 2), len(views))
+
+
+def _go_home(arm: GatedArm) -> None:
+    if not arm.home():
+        raise Interrupted(why_not(arm, "home"))
+
+
+def _show(arm: GatedArm, camera: Camera, tool: Array) -> tuple[Array, Array] | None:
+    """The measured pose, and the marker's corners. Wherever the gate lets the arm get to will do."""
+    arm.move_to(arm.rig.joints_for(tool[None], arm.rig.home, rounds=20)[0])
+    seen = marker.find(_look(arm, camera))
+    return None if seen is None else (arm.rig.chain.tool_pose(arm.state.joints), seen)
+
+
+def _look(arm: GatedArm, camera: Camera, gripper: float = 0.0) -> Image:
+    """A frame taken after the arm has settled."""
+    settled = arm.clock.now() + _SETTLING
+    while camera.newest_time() < settled:
+        if arm.clock.now() > settled + _NO_FRAME:
+            raise Interrupted("the camera has stopped giving frames")
+        _wait(arm, gripper)
+    return camera.read().image
+
+
+def _wait(arm: GatedArm, gripper: float) -> None:
+    arm.tick(Command(arm.decision.command.joints, gripper))
+    if arm.stopped:
+        raise Interrupted(why_not(arm, "next"))
