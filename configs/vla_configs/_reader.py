@@ -125,7 +125,10 @@ def _read_layers(kind: str, path: Path, above: tuple[Path, ...]) -> dict[str, An
     extends = next((key for key in data if _folded(key) == "extends"), None)
     if extends is None:
         return data
-    base = locate(kind, str(data.pop(extends)), path.parent)
+    try:
+        base = locate(kind, str(data.pop(extends)), path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: extends: {error}") from None
     return _overlay(_read_layers(kind, base, (*above, path.resolve())), data)
 
 

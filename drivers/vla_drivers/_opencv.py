@@ -1,5 +1,6 @@
 """A USB or network camera, through OpenCV."""
 
+import os
 import re
 import threading
 from pathlib import Path
@@ -75,6 +76,7 @@ def describe(source: str) -> str:
 
 
 def _open(source: str) -> cv2.VideoCapture:
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: our own message says what is wrong
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     if _STREAM.match(source):
         waits = [

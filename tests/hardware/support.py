@@ -26,8 +26,8 @@ OFFICIAL = SHARED / "so101"
 needs_official = pytest.mark.skipif(
     not OFFICIAL.is_dir(), reason="the SO-101's files are not beside this checkout"
 )
-# As the SO-101 lies with its power off: against its end stops, and against itself.
-FOLDED = np.array([0.0, -1.78, 1.62, 1.1, 0.0])
+# Nearly as the SO-101 lies with its power off. Any further, and the emulator's boxes overlap.
+FOLDED = np.array([0.0, -1.78, 1.4, 1.15, 0.0])
 # For tests on the real clock, which a busy machine must not fail.
 LENIENT = PATIENT | {"tracking_error": 3.0, "load_time": 5.0}
 

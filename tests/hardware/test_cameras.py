@@ -8,10 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from benchmarks.camera_calibration import errors
 from tests.support import panda
-from vla.hardware._camera_calibration import calibrate_camera
 from vla.hardware._views import compare_views, save_views
-from vla_drivers import _marker as marker
 from vla_drivers._opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.clock import RealClock
 from vla_drivers.protocols import Frame
@@ -115,43 +114,18 @@ def test_views_pass_with_other_things_and_light_and_warn_when_swapped_or_knocked
     assert not check(knocked)["view front"][0]
 
 
-def calibrate(bench, side=marker.SIDE, lay_down=True):
-    truth, world = bench.rig.zoomed(5).config.cameras["front"], bench.world
-    eye, lying = SimCamera(world, truth), []
-
-    def read():
-        world.marker.show(on_table=bool(lying))
-        return eye.read()
-
-    def ask(request, meanwhile):
-        meanwhile()
-        lying.extend([True] * (lay_down and "lay it" in request))
-
-    guess = truth.model_copy(update={"fov": 1.0, "position": (1.0, 1.0, 1.0)})
-    return truth, calibrate_camera(
-        bench.arm, SimpleNamespace(newest_time=world.now, read=read), guess, side, ask
+@pytest.mark.parametrize(("name", "millimetres"), [("sim-so101", 2), ("sim-ur5e", 25)])
+def test_calibration_finds_the_simulators_camera_and_table(name, millimetres):
+    off = errors(name)
+    assert (
+        max(off["position_mm"], off["table_mm"]) < millimetres
+        and max(off["aim_degrees"], off["fov_percent"]) < millimetres / 10
     )
-
-
-@pytest.mark.parametrize("name", ["sim-so101", "sim-panda"])
-def test_calibration_finds_the_simulators_camera_and_table(table, name):
-    bench = table(load_rig(name), scene=Scene((), marker=True))
-    truth, found = calibrate(bench)
-    distance = np.linalg.norm(np.subtract(truth.look_at, truth.position))
-    aim = (
-        np.subtract(found.camera.look_at, found.camera.position)
-        @ np.subtract(truth.look_at, truth.position)
-        / distance
-    )
-    print(found)
-    assert found.camera.fov == pytest.approx(truth.fov, rel=0.01) and aim > np.cos(0.015)
-    assert np.linalg.norm(np.subtract(found.camera.position, truth.position)) < 0.01 * distance
-    assert abs(found.table_height) < 0.003 * distance and bench.audit.violations() == {}
 
 
 @pytest.mark.parametrize(
     ("options", "message"), [({"side": 0.065}, "check --marker-size"), ({"lay_down": False}, "lay it")]
 )
-def test_a_wrong_marker_size_or_place_is_refused(table, options, message):
+def test_a_wrong_marker_size_or_place_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        calibrate(table(load_rig("sim-so101"), scene=Scene((), marker=True)), **options)
+        errors("sim-so101", **options)

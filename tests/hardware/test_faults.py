@@ -338,7 +338,7 @@ def test_fault_19_an_arm_that_starts_outside_only_moves_slowly_back(wired, kind)
     start = FOLDED if kind == "so101" else reach(rig, 0.5, 0, 0.67)
     bench = wired(kind, rig=rig, start=start)
     start = bench.arm.state.joints
-    bench.drive(start + 0.3 * (start - rig.home), 10)
+    bench.drive(start + 0.3 * (np.sign(FOLDED) if kind == "so101" else start - rig.home), 10)
     assert np.abs(bench.goals - start).max() < 1e-9
     assert bench.arm.home()
     assert (

@@ -3,6 +3,7 @@
 import codecs
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,9 +21,12 @@ from vla_drivers._so101.calibration import calibration_path, calibration_text, r
 from vla_drivers._so101.protocol import Packet, take_packets
 from vla_drivers._so101.robot import too_narrow
 from vla_drivers._spheres import _vertices
+from vla_drivers.arm import GatedArm
+from vla_drivers.dry_run import DryRunRobot
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
+from vla_safety.types import Reason
 from vla_safety.urdf import parse_xml
 from vla_sim._shadow import mesh_contacts
 from vla_sim.world import POINTING_DOWN
@@ -70,6 +74,17 @@ def test_the_official_meshes_show_each_kind_of_contact(joints, contact):
     assert contact in found if contact else not found
 
 
+@pytest.mark.parametrize("rest", [[0, -1.78, 1.62, 1.1, 0], [0.2, -1.8, 1.69, 1.25, 1.5]])
+def test_it_unfolds_from_lying_against_itself_but_not_straight_to_home(table, rest):
+    bench = table(load_rig("sim-so101"))
+    bench.robot.corrupt = lambda state: replace(state, joints=np.array(rest, float))
+    direct, unfolding = (GatedArm(DryRunRobot(bench.robot), bench.world, bench.rig) for _ in range(2))
+    with direct:
+        assert not direct.move_to(bench.rig.home) and Reason.SELF_COLLISION in direct.decision.reasons
+    with unfolding:
+        assert unfolding.home()
+
+
 def test_position_comes_first_and_the_joints_stay_in_range():
     rig, rng = wide("so101"), np.random.default_rng(0)
     places = rng.uniform((0.18, -0.12, 0.02), (0.3, 0.12, 0.22), (60, 3))
@@ -106,9 +121,9 @@ def test_packets_survive_noise_and_any_splitting(sent, step, noise):
 
 @given(packets, st.integers(0, 10_000), st.binary(max_size=600))
 def test_a_flipped_bit_loses_only_its_packet_and_junk_is_not_hoarded(packet, bit, junk):
-    damaged, following = bytearray(packet.encode()), Packet(2, 0, b"\x01\x02")
+    damaged, following = bytearray(packet.encode()), Packet(2, 0, bytes(len(packet.data)))
     damaged[bit // 8 % len(damaged)] ^= 1 << bit % 8
-    found = take_packets(damaged + following.encode())
+    found = take_packets(damaged + following.encode(), len(packet.data))
     assert packet not in found[:-1] and found[-1] == following
     take_packets(stream := bytearray(junk))
     assert len(stream) < 260

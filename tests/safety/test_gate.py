@@ -206,6 +206,30 @@ def test_only_a_lasting_load_stops_the_arm_and_the_joint_is_named():
     assert "joint5" in arm.gate.stopped.detail
 
 
+@pytest.mark.parametrize(("stuck_at", "relieved"), [(0.2, True), (-3.0, False)])
+def test_a_blocked_joints_goal_goes_back_to_it_once_but_not_to_a_wild_reading(stuck_at, relieved):
+    arm, last = Ideal(panda().gate()), np.eye(7)[6]
+    arm.drive(HOME + 2 * last, 22)
+    while not (arm.gate.stopped and arm.gate.resting):
+        arm.step(HOME + 2 * last, joints=HOME + stuck_at * last)
+    furthest = max(sent[6] for sent in arm.sent) - HOME[6]
+    assert furthest > 0.4 and arm.sent[-1] == pytest.approx(
+        HOME + (stuck_at if relieved else furthest) * last
+    )
+    arm.check_motion()
+    assert (arm.step(HOME, joints=HOME).command.joints == arm.sent[-2]).all()
+
+
+def test_another_stop_ends_the_relief():
+    arm, last = Ideal(panda().gate()), np.eye(7)[6]
+    arm.drive(HOME + 2 * last, 22)
+    arm.step(HOME, joints=HOME)
+    arm.gate.stop(Stop(Reason.STOP_REQUESTED, "the button"))
+    for _ in range(60):
+        arm.step(HOME, joints=HOME)
+    assert arm.gate.stopped.reason is Reason.TRACKING_ERROR and (np.diff(arm.sent, axis=0) >= 0).all()
+
+
 def test_any_serial_arm_will_do():
     arm = Ideal(load_rig(str(SAMPLES / "v1/rig.yaml")).gate(), np.zeros(2))
     assert Reason.KEEP_OUT in arm.drive(np.array([0.8, 0.0]), 250)

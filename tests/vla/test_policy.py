@@ -93,11 +93,14 @@ def test_it_points_at_what_the_sentence_names(text, object_, target):
         ("put the blue plate in the blue bowl", "I see no blue plate to pick up"),
         ("make me a coffee", "does not ask for one thing"),
         ("don't put the red block in the blue bowl", "does not ask for one thing"),
-        ("把红色方块放进碗里", "does not ask for one thing"),
     ],
 )
 def test_it_refuses_with_a_reason(text, reason):
     assert reason in decide(text).refusal
+
+
+def test_it_refuses_another_language():
+    assert decide("把红色方块放进碗里").refusal and decide("lege den roten Würfel in die Schüssel").refusal
 
 
 @pytest.mark.parametrize(
@@ -142,7 +145,7 @@ def test_a_damaged_bundle_is_refused_by_file(tmp_path, name, damage):
         (lambda m: m["spec"].update(action_space="joint_positions"), "For state"),
         (lambda m: m["spec"]["cameras"].update(top=m["spec"]["cameras"].pop("front")), "For camera 'top'"),
         (lambda m: m["spec"]["cameras"]["wrist"].update(fixed=True), "For camera 'wrist'"),
-        (lambda m: m["spec"]["cameras"]["front"].update(width=112), "For camera 'front'"),
+        (lambda m: m["spec"]["cameras"]["front"].update(aspect=1.0), "For camera 'front'"),
         (lambda m: m["spec"]["actions"]["q99"].reverse() or m["spec"]["actions"]["q01"].pop(), "needs a q01"),
         (lambda m: m.update(version=2), "upgrade vla-controller"),
     ],

@@ -28,7 +28,7 @@ from vla_safety.errors import InputError
 
 _OPSET = 18
 _LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
-_REFERENCE_FRAMES, _CALIBRATION_FRAMES = 16, 200
+_REFERENCE_FRAMES = 16
 
 
 def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | None = None) -> Parity:
@@ -50,9 +50,10 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
     if precision == "fp16":
         graph = to_fp16(graph)
     elif precision == "int8":
+        frames = 32 if model.frozen else 200  # to calibrate on
         graph = to_int8(
             graph,
-            (policy_inputs(language, each) for each in islice(probes, _CALIBRATION_FRAMES)),
+            (policy_inputs(language, each) for each in islice(probes, frames)),
             bool(model.frozen),
         )
     files = {

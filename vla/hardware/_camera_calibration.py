@@ -1,6 +1,7 @@
 """Calibrates a fixed camera: the arm shows it a printed marker, which then lies on the table."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -45,12 +46,10 @@ def calibrate_camera(
         lambda: _wait(arm, 1.0),
     )
     centre = rig.chain.tool_pose(rig.home)
-    centre[2, 3] = max(centre[2, 3], rig.space.table_height + _HEADROOM) + _SPREAD[2] * np.hypot(
-        *centre[:2, 3]
-    )
+    centre[2, 3] = rig.space.table_height + _HEADROOM + _SPREAD[2] * np.hypot(*centre[:2, 3])
     _look(arm, camera)  # the fingers close
-    for turn in (0.0, np.pi / 2, -np.pi / 2):  # until the picture faces the camera
-        facing = follow_steps(centre, np.array([[0, 0, 0, 0, 0, turn]]))[0]
+    for lean, turn in product((0.0, -0.6), (0.0, np.pi / 2, -np.pi / 2)):  # until the camera sees the picture
+        facing = follow_steps(centre, np.array([[0, 0, 0, 0, 0, turn], [0, 0, 0, 0, lean, 0]]))[-1]
         if _show(arm, camera, facing) is not None:
             break
     else:

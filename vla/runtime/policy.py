@@ -82,7 +82,7 @@ def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
     if not (slots[1] and slots[3]):
         return "that does not ask for one thing to be put in or on another"
     for role, purpose in enumerate(("to pick up", "to put it in or on")):
-        name = " ".join(slots[2 * role] + slots[2 * role + 1])
+        name = " ".join(dict.fromkeys(slots[2 * role] + slots[2 * role + 1]))
         _, _, found, focus = max(points[:, role], key=lambda point: point[2])
         if found < _FOUND:
             return f"I see no {name} {purpose}"

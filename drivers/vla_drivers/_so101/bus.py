@@ -99,5 +99,5 @@ class Bus:
             line.timeout = patience
         line.read(line.in_waiting)  # what came too late for an earlier request
         line.write(request.encode())
-        replies = take_packets(bytearray(line.read(len(servos) * (OVERHEAD + size))))
-        return {reply.id: reply for reply in replies if reply.id in servos and len(reply.data) == size}
+        replies = take_packets(bytearray(line.read(len(servos) * (OVERHEAD + size))), size)
+        return {reply.id: reply for reply in replies if reply.id in servos}

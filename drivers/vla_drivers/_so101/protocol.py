@@ -71,13 +71,16 @@ class Packet(NamedTuple):
         return _HEADER + body + bytes([~sum(body) & 0xFF])
 
 
-def take_packets(stream: bytearray) -> list[Packet]:
-    """Remove and return the whole packets. Noise is skipped, and a packet's beginning is kept."""
+def take_packets(stream: bytearray, size: int | None = None) -> list[Packet]:
+    """Remove and return the whole packets. Noise is skipped, and a packet's beginning is kept.
+
+    Knowing the `size` of their data keeps a damaged length from swallowing the next packet.
+    """
     packets, start, used = [], 0, 0
     while 0 <= (start := stream.find(_HEADER, start)) <= len(stream) - OVERHEAD:
         end = start + 4 + stream[start + 3]
         whole = start + OVERHEAD <= end <= len(stream) and stream[start + 2] != 0xFF
-        if whole and sum(stream[start + 2 : end]) & 0xFF == 0xFF:
+        if whole and size in (None, end - start - OVERHEAD) and sum(stream[start + 2 : end]) & 0xFF == 0xFF:
             packets.append(Packet(stream[start + 2], stream[start + 4], bytes(stream[start + 5 : end - 1])))
             start = used = end
         else:

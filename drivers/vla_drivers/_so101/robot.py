@@ -16,7 +16,6 @@ from vla_safety.types import Command, JointState, Reason, Stop
 from vla_safety.urdf import parse_xml
 
 _JAW_SPEED = 2.5  # radians a second
-_SPEED_MARGIN = 1.04  # the servos' own cap, over the gate's
 _GRIPPING = Alarm.OVERLOAD | Alarm.CURRENT  # no fault in a gripper that holds something
 
 
@@ -78,7 +77,7 @@ class So101:
 
     def engage(self) -> None:
         """A servo may hold a stale goal, and a goal may itself turn the torque on. Hence this order."""
-        bus, speeds = self._bus, [*_SPEED_MARGIN * self._rig.limits.velocity, _JAW_SPEED]
+        bus, speeds = self._bus, [*self._rig.limits.velocity, _JAW_SPEED]
         for servo, speed in zip(self._servos, speeds, strict=True):
             if servo.obeys:
                 continue
