@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PYTHON312 ?= python3.12
 WORK ?= outputs/nano
 
-.PHONY: demo test setup lint test-install test-lerobot bundle figures
+.PHONY: demo test setup lint test-install test-lerobot bundle bundle-so101 figures beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -27,11 +27,7 @@ test-install: $(VENV)/.dev
 	tests/install.sh $(BIN)/python
 
 # LeRobot's own loader on a dataset of ours, and `vla serve` on its checkpoints. It needs Python 3.12 and 6 GB.
-test-lerobot: $(VENV)/.dev
-	test -d outputs/lerobot || $(PYTHON312) -m venv outputs/lerobot
-	outputs/lerobot/bin/pip install --quiet 'lerobot[dataset]==0.6.1'
-	outputs/lerobot/bin/pip install --quiet --no-deps --editable .
-	outputs/lerobot/bin/pip install --quiet fastapi uvicorn websockets msgpack pydantic typer rich
+test-lerobot: $(VENV)/.dev outputs/lerobot/.done
 	LEROBOT_PYTHON=outputs/lerobot/bin/python $(BIN)/pytest -k with_lerobot
 
 # Rebuilds the shipped bundle from nothing; run it again to resume. The corrections count twice.
@@ -44,15 +40,35 @@ bundle: $(VENV)/.dev
 		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
 	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano
 
+# Rebuilds the SO-101's, starting from the Panda's.
+bundle-so101: $(VENV)/.dev
+	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/data --episodes 650 --seed 2000000
+	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
+	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101
+
 # Every figure in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
 	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite || exit; done
 	$(BIN)/vla eval --expert
 	$(BIN)/vla eval --blank-images --episodes 100
 	$(BIN)/vla bench
-	$(BIN)/python benchmarks/gate_cost.py
+	$(BIN)/vla eval --json | $(BIN)/python benchmarks/gate_cost.py -
 	$(BIN)/python benchmarks/real_time.py
 	$(BIN)/python benchmarks/hostile.py
+
+# Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
+beside-lerobot: $(VENV)/.dev outputs/lerobot/.done
+	$(BIN)/vla collect --out outputs/base/data --episodes 300
+	$(BIN)/vla train --data outputs/base/data --out outputs/full/run --config benchmarks/base-untrained.yaml
+	$(BIN)/vla export --run outputs/full/run --data outputs/base/data --out outputs/full/fp32
+	$(BIN)/python benchmarks/beside_lerobot.py outputs/lerobot/bin/python vla/bundles/nano outputs/full/fp32
+
+outputs/lerobot/.done:
+	$(PYTHON312) -m venv outputs/lerobot
+	outputs/lerobot/bin/pip install --quiet 'lerobot[dataset,smolvla]==0.6.1'
+	outputs/lerobot/bin/pip install --quiet --no-deps --editable .
+	outputs/lerobot/bin/pip install --quiet fastapi uvicorn websockets msgpack pydantic typer rich
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=...")'

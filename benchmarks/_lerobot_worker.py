@@ -24,7 +24,9 @@ def build(kind: str, setup: dict, dtype: torch.dtype | None = None) -> tuple[Cal
         device="cpu",
         **({"pretrained_backbone_weights": None} if kind == "act" else {}),
     )
-    policy = get_policy_class(kind)(config).to(dtype).eval()
+    policy = get_policy_class(kind)(config).eval()
+    if dtype:
+        policy.model.vlm_with_expert.to(dtype)
     sizes = dict.fromkeys(shapes, (3, 1, 1)) | {STATE: (8,), "action": (8,)}
     stats = {key: {"mean": torch.zeros(size), "std": torch.ones(size)} for key, size in sizes.items()}
     before, after = make_pre_post_processors(config, dataset_stats=stats)
@@ -39,6 +41,8 @@ def main() -> None:
     os.dup2(2, 1)  # LeRobot prints as it builds
     torch.set_num_threads(1)
     built = {"act": build("act", setup), "smolvla": build("smolvla", setup, torch.float32)}
+    if torch.cpu._is_avx512_bf16_supported():  # as its checkpoint loads; on other CPUs that is slower
+        built["smolvla_bf16"] = build("smolvla", setup, torch.bfloat16)
     print(json.dumps({name: count for name, (_, count) in built.items()}), file=replies)
     for line in sys.stdin:
         with torch.inference_mode():

@@ -37,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Decision time beside LeRobot's policies.")
     parser.add_argument("python", help="of an environment with lerobot[smolvla]")
     parser.add_argument("bundles", nargs="+", type=Path)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=5)
     options, rig = parser.parse_args(), load_rig("sim-panda")
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the worker inherits this
     seen = observe(rig)

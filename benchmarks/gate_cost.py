@@ -1,6 +1,6 @@
 """Task success with the gate and without it, on the same seeds.
 
-python benchmarks/gate_cost.py [--episodes 200]
+vla eval --json | python benchmarks/gate_cost.py -
 """
 
 import argparse
@@ -32,23 +32,25 @@ class UngatedRig(Rig):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Task success with and without the gate.")
-    parser.add_argument("--episodes", type=int, default=200)
-    seeds, rig = range(parser.parse_args().episodes), load_rig("sim-panda")
-    report: dict[str, object] = {"episodes": len(seeds)}
-    successes = []
-    for name, each in (("gate_on", rig), ("gate_off", UngatedRig(rig.config, rig.robot, rig.urdf))):
-        scores = list(evaluate(Evaluation(each, "standard"), seeds, all_cores()))
-        successes.append(np.array([score.success for score in scores]))
-        count = int(successes[-1].sum())
-        report[name] = {
-            "successes": count,
-            "ci95": wilson_interval(count, len(seeds)),
-            "episodes_with_violations": sum(bool(s.verdicts[0].violations) for s in scores),
-        }
-    on, off = successes
-    report["only_with_gate"] = int((on & ~off).sum())
-    report["only_without_gate"] = int((off & ~on).sum())
-    report["cost_in_points"] = 100 * float(off.mean() - on.mean())
+    parser.add_argument("gated", type=argparse.FileType(), help="what `vla eval --json` printed; - reads it")
+    gated, rig = json.load(parser.parse_args().gated), load_rig("sim-panda")
+    seeds = [row["seed"] for row in gated["results"]]
+    scores = list(
+        evaluate(Evaluation(UngatedRig(rig.config, rig.robot, rig.urdf), gated["suite"]), seeds, all_cores())
+    )
+    on, off = np.array([[row["success"] for row in gated["results"]], [score.success for score in scores]])
+    report = {
+        "episodes": len(seeds),
+        "gate_on": {"successes": int(on.sum()), "ci95": gated["ci95"]},
+        "gate_off": {
+            "successes": int(off.sum()),
+            "ci95": wilson_interval(int(off.sum()), len(seeds)),
+            "episodes_with_violations": sum(bool(score.verdicts[0].violations) for score in scores),
+        },
+        "only_with_gate": int((on & ~off).sum()),
+        "only_without_gate": int((off & ~on).sum()),
+        "cost_in_points": 100 * float(off.mean() - on.mean()),
+    }
     print(json.dumps(report, indent=2))
 
 

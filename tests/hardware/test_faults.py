@@ -11,6 +11,7 @@ import pytest
 
 from tests.hardware.support import FOLDED, wide
 from tests.support import steps_chunk, turning, with_limits
+from vla.runtime._bundle import SHIPPED
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
 from vla_drivers._so101 import protocol as sts
@@ -19,6 +20,7 @@ from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
 from vla_safety.types import Command, Reason
+from vla_sim._emulator.rtde import RtdeClient
 from vla_sim._settings import setting_for
 from vla_sim.scene import Placed, Scene
 from vla_sim.things import Thing
@@ -88,8 +90,6 @@ def test_fault_3_chunks_that_disagree_at_every_seam(wired, kind):
 
 
 def test_fault_4_a_bundle_for_another_arm_is_refused(kind):
-    from vla.runtime._bundle import SHIPPED
-
     with pytest.raises(InputError, match="For robot it expects"):
         load_policy(SHIPPED, wide(kind))
 
@@ -245,8 +245,6 @@ def test_fault_15_back_in_step_within_two_ticks(wired, switch):
 
 
 def test_fault_15_an_rtde_packet_may_come_in_pieces():
-    from vla_sim._emulator.rtde import RtdeClient
-
     client, setup = RtdeClient(), b"\x00\x17Iinput_int_register_0"
     heard = [
         fields for byte in setup + b"\x00\x08U\x01\x00\x00\x00\x23" for fields in client.hear(bytes([byte]))

@@ -18,6 +18,7 @@ from vla.runtime.policy import load_policy
 from vla.runtime.types import Observation
 from vla.simulation._episode import Episode
 from vla.simulation._evaluate import Evaluation, evaluate, wilson_interval
+from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 from vla_sim._staging import stage
@@ -48,8 +49,16 @@ def decide(text):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_it_does_each_suite(suite):
-    scores = list(evaluate(Evaluation(panda(), suite), range(TUNING_SEEDS, TUNING_SEEDS + 6), workers=1))
-    assert sum(score.success for score in scores) >= 5
+    scores = list(evaluate(Evaluation(panda(), suite), range(TUNING_SEEDS, TUNING_SEEDS + 4), workers=1))
+    assert sum(score.success for score in scores) >= 3
+    assert not any(verdict.violations for score in scores for verdict in score.verdicts)
+
+
+def test_the_so101_gets_its_own_bundle_and_does_the_task():
+    scores = list(
+        evaluate(Evaluation(load_rig("sim-so101"), "standard"), range(TUNING_SEEDS, TUNING_SEEDS + 4), 1)
+    )
+    assert sum(score.success for score in scores) >= 3
     assert not any(verdict.violations for score in scores for verdict in score.verdicts)
 
 

@@ -33,6 +33,7 @@ from vla.train._checkpoint import load_checkpoint
 from vla.train._config import load_training
 from vla.train._run import load_run, train
 from vla.train._windows import Windows
+from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_sim._suites import TRAINING_SEEDS
 
@@ -125,6 +126,21 @@ def test_export_gives_a_bundle_that_runs_and_trains_on(tmp_path, run, config, de
         [demonstrations, tmp_path / "more"], tmp_path / "tune", settings, shape, tmp_path / "bundle", quietly
     )
     assert torch.allclose(load_run(tmp_path / "tune")[0].head.weight, load_run(run)[0].head.weight, atol=1e-4)
+
+
+def test_starting_from_another_robots_bundle_fits_its_scales_afresh(tmp_path, config):
+    list(collect(Job(load_rig("sim-so101")), tmp_path / "data", 1, TRAINING_SEEDS, 1))
+    settings, shape = load_training(str(config))
+    train(
+        [tmp_path / "data"],
+        tmp_path / "run",
+        settings.model_copy(update={"steps": 1}),
+        shape,
+        SHIPPED,
+        quietly,
+    )
+    spec, old = load_run(tmp_path / "run")[0].spec, open_bundle().manifest.spec
+    assert spec.robots == ["so101"] and spec.actions.q99[2] < 0.6 * old.actions.q99[2]
 
 
 def test_export_writes_nothing_when_parity_fails(tmp_path, run, monkeypatch):

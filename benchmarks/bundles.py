@@ -1,0 +1,32 @@
+"""Times bundles against each other, in turns on the same observation.
+
+python benchmarks/bundles.py vla/bundles/nano outputs/fp16 outputs/int8
+"""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+from beside_lerobot import observe
+
+from vla.runtime._doctor import seconds_for
+from vla.runtime.policy import load_policy
+from vla.simulation._bench import percentiles
+from vla_drivers.rig import load_rig
+
+ROUNDS, TURN = 40, 25
+
+
+def main() -> None:
+    rig = load_rig("sim-panda")
+    seen, policies = observe(rig), {name: load_policy(Path(name), rig) for name in sys.argv[1:]}
+    seconds: dict[str, list[float]] = {name: [] for name in policies}
+    for _ in range(ROUNDS):
+        for name, policy in policies.items():
+            seconds[name] += [seconds_for(partial(policy.decide, seen)) for _ in range(TURN)]
+    print(json.dumps({name: percentiles(values) for name, values in seconds.items()}, indent=2))
+
+
+if __name__ == "__main__":
+    main()
