@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.camera_calibration import errors
 from tests.support import panda
+from vla.hardware._camera_calibration import _meanwhile
 from vla.hardware._views import compare_views, save_views
 from vla_drivers._opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.clock import RealClock
@@ -121,6 +122,16 @@ def test_calibration_finds_the_simulators_camera_and_table(name, millimetres):
         max(off["position_mm"], off["table_mm"]) < millimetres
         and max(off["aim_degrees"], off["fov_percent"]) < millimetres / 10
     )
+
+
+def test_the_arm_gets_commands_while_calibration_computes(table):
+    bench = table()
+
+    def slow():
+        until(lambda: len(bench.goals) > 5)
+        return "fitted"
+
+    assert _meanwhile(bench.arm, slow) == "fitted"
 
 
 @pytest.mark.parametrize(

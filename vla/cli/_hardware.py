@@ -82,7 +82,7 @@ def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> 
     from vla_configs import locate
     from vla_drivers._opencv import OpenCvCamera
     from vla_drivers.arm import GatedArm
-    from vla_drivers.clock import RealClock
+    from vla_drivers.clock import RealClock, prompt_threads
     from vla_drivers.hardware import open_robot
 
     rig, clock, path = _real(name, slow=True), RealClock(), locate("rigs", name).absolute()
@@ -91,7 +91,7 @@ def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> 
         raise InputError(f"{camera!r} is not one of the rig's fixed cameras: {', '.join(fixed)}")
     out = _new_file(out or Path(f"{path.stem}-calibrated.yaml"))
     eye = OpenCvCamera(rig.camera_source(camera), fixed[camera], clock, full=True)
-    with closing(eye), open_robot(rig, clock) as robot:
+    with closing(eye), prompt_threads(), open_robot(rig, clock) as robot:
         _ask("The arm will move slowly about its home pose. Clear the table", None)
         try:
             with GatedArm(robot, clock, rig, deliver_signals=False) as arm:

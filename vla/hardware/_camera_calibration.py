@@ -1,7 +1,10 @@
 """Calibrates a fixed camera: the arm shows it a printed marker, which then lies on the table."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +25,8 @@ _HEADROOM = 0.11  # metres from the table to the tool, for the card that hangs f
 _SETTLING, _NO_FRAME = 0.5, 5.0  # seconds
 _WORST_ERROR = 0.005  # of the image's height
 
+Result = TypeVar("Result")
+
 
 class Interrupted(RuntimeError):
     """The arm stopped, or was blocked."""
@@ -41,13 +46,10 @@ def calibrate_camera(
     """`side` is the printed black square's, in metres. `camera` must give its full resolution."""
     rig, corners = arm.rig, marker.corners(side)
     _go_home(arm)
-    ask(
-        "Hold the marker's tab between the open fingers, with the picture towards the camera",
-        lambda: _wait(arm, 1.0),
-    )
+    ask("The gripper will close. Hold the marker's tab in it, facing the camera", lambda: _wait(arm, 1.0))
+    ask("Take your hands away", lambda: _wait(arm, 0.0))
     centre = rig.chain.tool_pose(rig.home)
     centre[2, 3] = rig.space.table_height + _HEADROOM + _SPREAD[2] * np.hypot(*centre[:2, 3])
-    _look(arm, camera)  # the fingers close
     for lean, turn in product((0.0, -0.6), (0.0, np.pi / 2, -np.pi / 2)):  # until the camera sees the picture
         facing = follow_steps(centre, np.array([[0, 0, 0, 0, 0, turn], [0, 0, 0, 0, lean, 0]]))[-1]
         if _show(arm, camera, facing) is not None:
@@ -63,9 +65,8 @@ def calibrate_camera(
             f"the camera saw the marker in {len(views)} of {_POSES} poses; aim it at the arm's home pose"
         )
     height = len(_look(arm, camera))
-    fit = fit_camera(
-        np.array([tool for tool, _ in views]), corners, np.array([seen for _, seen in views]), height
-    )
+    tools, pixels = map(np.array, zip(*views, strict=True))
+    fit = _meanwhile(arm, fit_camera, tools, corners, pixels, height)
     if not fit.error < _WORST_ERROR * height:
         raise InputError(
             f"no camera fits those views within {fit.error:.1f} pixels; "
@@ -74,11 +75,11 @@ def calibrate_camera(
 
     _go_home(arm)
     ask("Take the marker, and lay it flat on the table where the camera sees it", lambda: _wait(arm, 1.0))
-    if (lying := marker.find(_look(arm, camera, gripper=1.0))) is None:
+    if (lying := _meanwhile(arm, marker.find, _look(arm, camera, gripper=1.0))) is None:
         raise InputError(
             "the camera does not see the marker on the table; lay it clear of the arm, and start again"
         )
-    table = float(fit.locate(corners, lying)[2])
+    table = float(_meanwhile(arm, fit.locate, corners, lying)[2])
     if abs(table - rig.space.table_height) > _HEADROOM / 4:
         raise InputError(
             f"the marker is at a height of {table:.3f} m; lay it on the table, or correct table_height"
@@ -94,7 +95,7 @@ def _go_home(arm: GatedArm) -> None:
 def _show(arm: GatedArm, camera: Camera, tool: Array) -> tuple[Array, Array] | None:
     """The measured pose, and the marker's corners. Wherever the gate lets the arm get to will do."""
     arm.move_to(arm.rig.joints_for(tool[None], arm.rig.home, rounds=20)[0])
-    seen = marker.find(_look(arm, camera))
+    seen = _meanwhile(arm, marker.find, _look(arm, camera))
     return None if seen is None else (arm.rig.chain.tool_pose(arm.state.joints), seen)
 
 
@@ -106,6 +107,15 @@ def _look(arm: GatedArm, camera: Camera, gripper: float = 0.0) -> Image:
             raise Interrupted("the camera has stopped giving frames")
         _wait(arm, gripper)
     return camera.read().image
+
+
+def _meanwhile(arm: GatedArm, work: Callable[..., Result], *arguments: object) -> Result:
+    """Work on a thread. An arm that got no commands for that long would stop."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(work, *arguments)
+        while not wait([future], timeout=0.002).done:
+            _wait(arm, arm.decision.command.gripper)
+        return future.result()
 
 
 def _wait(arm: GatedArm, gripper: float) -> None:

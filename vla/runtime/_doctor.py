@@ -17,7 +17,7 @@ from vla_drivers.clock import RealClock, Ticker
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
-_SAMPLES = 300
+_SAMPLES, _LONGEST = 300, 10.0  # of one timing, and the seconds that they may take
 _FULL_POWER = "close other programs, and set the machine's power mode to its highest"
 
 
@@ -103,7 +103,10 @@ def _late_ticks(period: float) -> int:
 
 
 def _p99(work: Callable[[], object]) -> float:
-    return float(np.percentile([seconds_for(work) for _ in range(_SAMPLES)], 99))
+    seconds: list[float] = []
+    while len(seconds) < _SAMPLES and sum(seconds) < _LONGEST:
+        seconds.append(seconds_for(work))
+    return float(np.percentile(seconds, 99))
 
 
 def seconds_for(work: Callable[[], object]) -> float:
