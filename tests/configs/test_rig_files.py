@@ -25,7 +25,9 @@ def load(folder, data):
 
 
 def test_every_preset_loads():
-    assert [load_rig(name).robot_name for name in presets("rigs")] == ["panda"]
+    assert len(presets("rigs")) == 7 and all(
+        name.endswith(load_rig(name).robot_name) for name in presets("rigs")
+    )
     assert {load_training(name)[1].chunk for name in presets("training")} == {8}
 
 

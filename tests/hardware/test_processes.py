@@ -36,6 +36,8 @@ with open_robot(rig, RealClock()) as robot, GatedArm(robot, RealClock(), rig) as
         arm.tick(Command(target, 1.0))
         if tick == 40:
             os.kill(os.getpid(), int(sys.argv[2]))
+        if arm.stopped:
+            break
 """
 
 

@@ -3,8 +3,8 @@
 import ctypes
 import platform
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +38,6 @@ class Trainer:
 
     def fit(self, stage: str, model: nn.Module, losses: Losses, steps: int) -> None:
         accelerator, path = self.accelerator, self.folder / f"{stage}.safetensors"
-        _tune_process()
         optimisers, first = _optimisers(model.to(accelerator.device)), 0
         if path.exists():
             checkpoint = load_checkpoint(path)
@@ -46,7 +45,7 @@ class Trainer:
             first = checkpoint.step
         accelerator.wait_for_everyone()  # none may read a checkpoint that this run wrote
 
-        with ExitStack() as stack:
+        with _tuned_process(), ExitStack() as stack:
             if accelerator.is_main_process:
                 board = stack.enter_context(
                     SummaryWriter(self.folder / "tensorboard" / stage, purge_step=first + 1)
@@ -117,10 +116,15 @@ def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
 
 
-def _tune_process() -> None:
+@contextmanager
+def _tuned_process() -> Iterator[None]:
     """Denormal floats and page faults on freshly mapped memory are a large share of a CPU step."""
     torch.set_flush_denormal(True)
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 1 << 29)
         libc.mallopt(mmap_threshold, 1 << 25)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

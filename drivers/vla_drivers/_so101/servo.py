@@ -18,7 +18,7 @@ class Servo:
         self.name, self.motor, self.position, self.heard = name, motor, position, now
         self.load, self.alarms, self.obeys = 0.0, Alarm(0), False
         self.goal_speed = 0  # as we set it; a restart clears it
-        self._moved = now
+        self._moved, self._speed = now, 0
 
     def update(self, reply: Packet | None, now: float, timeout: float) -> Stop | None:
         if reply is None:
@@ -32,8 +32,8 @@ class Servo:
         change, elapsed = abs(position - self.position), now - self.heard
         self.position, self.heard, self.load = position, now, load / 1000
         self.alarms = Alarm(reply.code & sum(Alarm))
-        if change or not speed:
-            self._moved = now
+        if change or speed != self._speed:  # a joint that only vibrates gives one position, but many speeds
+            self._moved, self._speed = now, speed
 
         if Alarm.SENSOR in self.alarms:
             return self._doubt(Reason.INVALID_STATE, "reports a faulty sensor")
