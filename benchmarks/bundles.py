@@ -5,6 +5,7 @@ python benchmarks/bundles.py vla/bundles/nano outputs/fp16 outputs/int8
 
 import json
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from vla.runtime.policy import load_policy
 from vla.simulation._bench import percentiles
 from vla_drivers.rig import load_rig
 
-ROUNDS, TURN = 40, 25
+ROUNDS, TURN = 20, 0.05  # seconds, and at least one decision
 
 
 def main() -> None:
@@ -24,7 +25,9 @@ def main() -> None:
     seconds: dict[str, list[float]] = {name: [] for name in policies}
     for _ in range(ROUNDS):
         for name, policy in policies.items():
-            seconds[name] += [seconds_for(partial(policy.decide, seen)) for _ in range(TURN)]
+            end = time.monotonic() + TURN
+            while time.monotonic() < end:
+                seconds[name].append(seconds_for(partial(policy.decide, seen)))
     print(json.dumps({name: percentiles(values) for name, values in seconds.items()}, indent=2))
 
 

@@ -179,6 +179,15 @@ def test_fault_10_a_dead_camera_stops_the_arm_within_260_ms(table, how):
     assert bench.braking_from(1.5) <= 1.76 and bench.audit.violations() == {}
 
 
+@pytest.mark.parametrize(("back_at", "outcome"), [(0.5, Outcome.FAILED), (9.0, Outcome.STOPPED)])
+def test_a_run_waits_a_second_at_rest_for_its_first_fresh_frame(table, back_at, outcome):
+    bench = table()
+    bench.camera.frozen_at = -0.3
+    bench.at(back_at, lambda: setattr(bench.camera, "frozen_at", None))
+    assert bench.loop(turning).run("", 1).outcome is outcome
+    assert not bench.speeds[bench.times < back_at].any()
+
+
 def test_frozen_joint_feedback_stops_the_arm_within_50_ms(table):
     bench = table()
     bench.at(1.5, lambda: setattr(bench.robot, "corrupt", lambda _, last=bench.arm.state: last))

@@ -12,6 +12,7 @@ from vla_drivers.protocols import Camera
 from vla_safety.types import Reason
 
 _RETRY = 0.1  # seconds before a policy that failed is asked again
+_CATCH_UP = 1.0  # seconds
 
 
 class Outcome(str, Enum):
@@ -42,6 +43,7 @@ class ControlLoop:
         self._limits = arm.rig.config.limits
 
     def run(self, instruction: str, time_limit: float) -> Result:
+        self._await_frames()
         arm, started = self._arm, self._arm.clock.now()
         self._follower = Follower(arm.decision.command, started, arm.rig)
         self._steps, self._moving, self._thinking, self._slow = 0, False, False, False
@@ -60,14 +62,24 @@ class ControlLoop:
                 if now - self._busy_until > self._limits.policy_timeout:
                     silence = f"no usable chunk for {self._limits.policy_timeout:g} s"
                     arm.stop("; ".join(filter(None, [silence, self._rejection])), Reason.POLICY_TIMEOUT)
-                frame_time = min((c.newest_time() for c in self._cameras.values()), default=None)
-                arm.tick(self._follower.advance(now), frame_time)
+                arm.tick(self._follower.advance(now), self._frame_time())
             return self._result(Outcome.STOPPED, f"{arm.stopped.reason.value}: {arm.stopped.detail}")
         except BaseException as error:
             arm.stop(f"interrupted by {type(error).__name__}")
             raise
         finally:
             arm.hold()
+
+    def _frame_time(self) -> float | None:
+        return min((camera.newest_time() for camera in self._cameras.values()), default=None)
+
+    def _await_frames(self) -> None:
+        """Arming can hold up the cameras' threads. The arm stands still while they catch up."""
+        arm, end = self._arm, self._arm.clock.now() + _CATCH_UP
+        while (newest := self._frame_time()) is not None and arm.clock.now() < end and not arm.stopped:
+            if arm.clock.now() - newest < self._limits.camera_timeout / 2:
+                return
+            arm.tick(None)
 
     def _wants_to_look(self, now: float) -> bool:
         if self._thinking or now < self._next_look:

@@ -56,8 +56,8 @@ def read_calibration(path: Path) -> Calibration:
     text = read_text(path)
     try:
         data = json.loads(text)
-    except (ValueError, RecursionError):
-        raise InputError(f"{path} is not JSON; restore it, or run `vla calibrate`") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}); restore it, or run `vla calibrate`") from None
     if isinstance(data, dict):
         data = {key.strip().lower(): value for key, value in data.items()}
         if "calib_mode" in data or "motor_names" in data:
