@@ -8,18 +8,21 @@ from vla.models._config import ModelConfig
 from vla_configs import Config, load, locate
 
 
-class TrainingConfig(Config):
+class Optimisation(Config):
     version: Literal[1] = 1
-    model: str  # a preset or a file
-    language_steps: PositiveInt
     steps: PositiveInt
     batch_size: int = Field(ge=2, le=65536)
     learning_rate: float = Field(gt=0, le=0.1)
     precision: Literal["auto", "fp32"] = "auto"  # auto is bfloat16 where that is faster
     seed: NonNegativeInt = 0
+    checkpoint_seconds: PositiveFloat = 60.0
+
+
+class TrainingConfig(Optimisation):
+    model: str  # a preset or a file
+    language_steps: PositiveInt
     episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used
     cache_features: bool = False  # run frozen towers once for each frame, with no augmentation
-    checkpoint_seconds: PositiveFloat = 60.0
 
 
 def load_training(name: str) -> tuple[TrainingConfig, ModelConfig]:

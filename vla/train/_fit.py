@@ -1,4 +1,4 @@
-"""The optimisation loop that both stages share."""
+"""The optimisation loop that all stages share."""
 
 import ctypes
 import platform
@@ -15,7 +15,8 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from vla.train._checkpoint import load_checkpoint, save_checkpoint
-from vla.train._config import TrainingConfig
+from vla.train._config import Optimisation
+from vla.train._muon import Muon
 from vla_safety.errors import InputError
 
 # Given a step's number, that step's named losses. They are summed.
@@ -32,7 +33,7 @@ class Trainer:
     """A step's batch depends on its number alone, so a resumed run ends with the same weights."""
 
     folder: Path
-    config: TrainingConfig
+    config: Optimisation
     accelerator: Accelerator
     progress: Progress
 
@@ -98,7 +99,7 @@ def _optimisers(model: nn.Module) -> list[Optimizer]:
             hidden = parameter.ndim == 2 and not name.endswith(("head.weight", "positions.weight"))
             (matrices if hidden else others).append(parameter)
     return [
-        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, torch.bfloat16 if _has_bfloat16(matrices[0].device) else torch.float32),
         torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
     ]
 
@@ -109,11 +110,13 @@ def _schedule(position: float) -> float:
 
 def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
     """bfloat16 where the processor has instructions for it; elsewhere it would be slower."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device) and precision == "auto")
+
+
+def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast(device.type, torch.bfloat16, enabled=native and precision == "auto")
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager
