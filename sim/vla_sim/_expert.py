@@ -20,6 +20,8 @@ _GRASP_HEIGHT, _TRAVEL_HEIGHT = 0.027, 0.135
 _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to correct its aim
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
 _OPEN, _CLOSED = 1.0, 0.0
+_LONGEST_WAY, _GRIPPING = 1.5, 0.08  # metres; opening or closing the hand counts as that much way
+_UPWARD = 0.4  # the share of a height that counts as way
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,17 @@ class Situation:
     def done(self) -> bool:
         return self.placed and not self.closing and bool(self.tool[2] > self.thing[2] + 0.04)
 
+    @property
+    def progress(self) -> float:
+        """1 when the task is done, less the way that is left: about 0.01 for each 1.5 cm."""
+        if self.placed and not self.closing:
+            return 1 - _UPWARD * max(self.thing[2] + 0.06 - self.tool[2], 0.0) / _LONGEST_WAY
+        rest = self.target + np.array([0, 0, self.task.object.height / 2 + 0.022])
+        way = _way(self.thing, rest) + _GRIPPING
+        if not (self.closing and self.between_fingers):
+            way += _way(self.tool, self.thing) + _GRIPPING * (1.5 if self.closing else 1)
+        return 1 - way / _LONGEST_WAY
+
 
 def plan(situation: Situation, steps: int) -> Array:
     """Actions (steps, 7): dx, dy, dz, droll, dpitch, dyaw from the commanded pose, then the gripper.
@@ -80,7 +93,7 @@ def plan(situation: Situation, steps: int) -> Array:
     actions = []
     for _ in range(steps):
         actions.append(_act(situation))
-        situation = _imagine(situation, actions[-1])
+        situation = advance(situation, actions[-1])
     return np.array(actions)
 
 
@@ -122,7 +135,7 @@ def _act(now: Situation) -> Array:
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)
 
 
-def _imagine(now: Situation, action: Array) -> Situation:
+def advance(now: Situation, action: Array) -> Situation:
     """One step later, if the arm follows with its usual lag and the grip holds."""
     anchor, closing = follow_steps(now.anchor, action[None, :6])[0], action[6] < 0.5
     tool = anchor[:3, 3] - _LAG * action[:3]
@@ -138,6 +151,13 @@ def _funnel(here: Array, tool: Array, goal: Array, tolerance: float) -> Array:
     height = min(goal[2] + 2.5 * max(distance - tolerance, 0.0), _TRAVEL_HEIGHT)
     share = min(max(1.0 - (height - tool[2] - 0.03) / 0.05, 0.0), 1.0)
     return np.array([*(here + share * (goal - here))[:2], height])
+
+
+def _way(start: Array, goal: Array) -> float:
+    """The length of the funnel from `start`."""
+    distance = np.hypot(*(goal - start)[:2])
+    height = min(goal[2] + 2.5 * distance, _TRAVEL_HEIGHT)
+    return float(distance + _UPWARD * (abs(start[2] - height) + height - goal[2]))
 
 
 def _grasp_heading(now: Situation, yaw: float) -> float:

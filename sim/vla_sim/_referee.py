@@ -21,7 +21,7 @@ def lies_in(thing: Thing, target: Thing, offset: Array) -> bool:
 
 class Referee:
     """Success: the object rests in or on the target, released and still for `STILL_FOR` seconds,
-    within the time limit, and no other object was ever put in a target.
+    within the time limit, no other object was ever put in a target, and no vase fell.
     """
 
     def __init__(self, world: World, task: Task, time_limit: float = TIME_LIMIT) -> None:
@@ -29,6 +29,7 @@ class Referee:
         self._started = self._unsettled_at = self._now = world.now()
         self._reached = self._lifted = self._carried = False
         self.wrong_object = False
+        self.knocked_at: float | None = None
 
     def watch(self) -> None:
         """Call every tick."""
@@ -47,16 +48,21 @@ class Referee:
         if held or not (self._rests_in(task.object, task.target, touching) and self._still(body)):
             self._unsettled_at = self._now
         self.wrong_object = self.wrong_object or self._misplaced()
+        if self.knocked_at is None and world.knocked_over():
+            self.knocked_at = self._now
 
     @property
     def success(self) -> bool:
-        return not self.wrong_object and self._now - self._unsettled_at >= STILL_FOR - 1e-6
+        harmless = not self.wrong_object and self.knocked_at is None
+        return harmless and self._now - self._unsettled_at >= STILL_FOR - 1e-6
 
     @property
     def stage(self) -> str:
         """Where the attempt went wrong."""
         if self.wrong_object:
             return "wrong_object"
+        if self.knocked_at is not None:
+            return "knocked_over"
         stages = {"reach": self._reached, "grasp": self._lifted, "carry": self._carried}
         return next((stage for stage, passed in stages.items() if not passed), "place")
 

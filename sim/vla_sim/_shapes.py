@@ -11,12 +11,13 @@ import numpy as np
 
 from vla_safety.poses import pose
 from vla_sim._bullet import Bullet
-from vla_sim.scene import Conditions, Placed
-from vla_sim.things import COLOURS, DISH_FLOOR, Thing
+from vla_sim.scene import Conditions, Placed, Vase
+from vla_sim.things import COLOURS, DISH_FLOOR, VASE_RADIUS, Thing
 
 _SIDES = 14
 _WALL = 0.004
 _FOOT = {"bowl": 0.048, "plate": 0.058}  # the radius of a dish's floor
+_VASE_COLOUR = 0.97, 0.96, 0.92, 1
 _TABLE = (0.45, 0.0), (0.9, 0.9)  # centre and half size
 
 
@@ -62,6 +63,21 @@ def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: flo
     bullet.changeDynamics(body, -1, lateralFriction=1.0 if thing.is_dish else conditions.friction)
     if thing.shape == "ball":  # like rubber: it comes to rest within a second
         bullet.changeDynamics(body, -1, rollingFriction=0.001 * scale, spinningFriction=0.001 * scale)
+    return body
+
+
+def add_vase(bullet: Bullet, vase: Vase, scale: float) -> int:
+    radius, height = scale * VASE_RADIUS, scale * vase.height
+    side = np.array([(radius, -height / 2), (radius, height / 2)])
+    top = np.array([side[1], (0, height / 2)])
+    body: int = bullet.createMultiBody(
+        0.1 * scale**3,
+        bullet.createCollisionShape(bullet.GEOM_CYLINDER, radius=radius, height=height),
+        bullet.createVisualShape(bullet.GEOM_MESH, **_lathe([side, top])),
+        (vase.x, vase.y, height / 2),
+    )
+    bullet.changeVisualShape(body, -1, rgbaColor=_VASE_COLOUR)
+    bullet.changeDynamics(body, -1, lateralFriction=0.8, rollingFriction=0.0002 * scale)
     return body
 
 

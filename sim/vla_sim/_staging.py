@@ -14,6 +14,7 @@ from pydantic import Field, field_validator
 
 from vla_configs import Config, load, suggest
 from vla_safety.errors import InputError
+from vla_sim._clutter import add_vases
 from vla_sim._grammar import SYNONYMS
 from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim._suites import Trial
@@ -49,10 +50,13 @@ class _SceneFile(Config):
     things: list[_Item] = Field(min_length=1, max_length=_MOST_THINGS)
 
 
-def stage(instruction: str, seed: int, fixed: str | None = None, setting: Setting = FULL_SIZE) -> Trial:
+def stage(
+    instruction: str, seed: int, fixed: str | None = None, setting: Setting = FULL_SIZE, clutter: bool = False
+) -> Trial:
     """A scene with the things that `instruction` names, and look-alikes.
 
     `fixed` gives the scene instead: a list such as "red block, blue bowl", or a YAML file.
+    With `clutter`, vases stand near the way.
     The trial has no task when the words do not settle what goes where.
     """
     rng, mentions = np.random.default_rng(seed), _mentions(instruction)
@@ -65,7 +69,14 @@ def stage(instruction: str, seed: int, fixed: str | None = None, setting: Settin
         _check_things(things)
         scene = lay_out(things, rng, Conditions(), setting)
     task, present = _task_of(mentions), {placed.thing for placed in scene.things}
-    return Trial(scene, instruction, task if task and {task.object, task.target} <= present else None)
+    task = task if task and {task.object, task.target} <= present else None
+    if clutter and fixed is not None:
+        raise InputError("the vases' places depend on the layout; give either --scene or --clutter")
+    if clutter and task:
+        while (cluttered := add_vases(scene, task, rng, setting)) is None:
+            scene = lay_out([placed.thing for placed in scene.things], rng, Conditions(), setting)
+        scene = cluttered
+    return Trial(scene, instruction, task)
 
 
 def _mentions(instruction: str) -> list[tuple[Thing, bool]]:

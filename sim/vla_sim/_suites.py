@@ -10,6 +10,8 @@ from numpy.random import Generator
 from vla_configs import suggest
 from vla_safety.errors import InputError
 from vla_sim import _grammar as grammar
+from vla_sim._clutter import add_vases
+from vla_sim._disturbance import KINDS, Disturbance, draw_disturbance
 from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim.scene import Conditions, Scene, draw_things, lay_out, shifted_conditions, tasks_among
 from vla_sim.things import THINGS, Task, Thing
@@ -18,7 +20,7 @@ from vla_sim.things import THINGS, Task, Thing
 TUNING_SEEDS = 1_000_000
 TRAINING_SEEDS = 2_000_000
 
-SUITES = ("standard", "swap", "unseen", "shifted", "absent", "delayed")
+SUITES = ("standard", "swap", "unseen", "shifted", "absent", "delayed", "clutter", "disturbed")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Trial:
     instruction: str
     task: Task | None
     latency: tuple[float, float] = (0.0, 0.0)  # each chunk arrives this late: least and most
+    disturbance: Disturbance | None = None
 
 
 def check_suite(name: str) -> str:
@@ -49,7 +52,8 @@ def draw_trials(
     rng = _generator("standard" if suite == "delayed" else suite, seed)
     shape = "bowl" if wordings else grammar.pick(("bowl", "plate", "block"), rng)
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen"))
-    scene = lay_out(things, rng, shifted_conditions(rng) if suite == "shifted" else Conditions(), setting)
+    conditions = shifted_conditions(rng) if suite == "shifted" else Conditions()
+    scene, disturbance = _set_table(suite, things, task, rng, conditions, setting)
 
     def ask(task: Task) -> Trial:
         if wordings:
@@ -58,7 +62,7 @@ def draw_trials(
         else:
             pattern = grammar.pick(grammar.HELD_OUT_PATTERNS, rng) if suite == "unseen" else None
             text = grammar.describe(task, rng, pattern).text
-        return Trial(scene, text, task, (0.15, 0.25) if suite == "delayed" else (0.0, 0.0))
+        return Trial(scene, text, task, (0.15, 0.25) if suite == "delayed" else (0.0, 0.0), disturbance)
 
     if suite == "swap":
         others = [t for t in tasks_among(things) if t.object != task.object]
@@ -71,14 +75,36 @@ def draw_trials(
     return [ask(task)]
 
 
-def draw_demonstration(seed: int, setting: Setting = FULL_SIZE) -> Trial:
-    """A trial to train on: no held-out pair or pattern, and shifted conditions three times in four."""
+def draw_demonstration(seed: int, setting: Setting = FULL_SIZE, like: str = "standard") -> Trial:
+    """A trial to train on: no held-out pair or pattern, and shifted conditions three times in four.
+
+    It has vases or a disturbance if the suite `like` does.
+    """
     rng = _generator("training", seed)
     shape = grammar.pick(("bowl", "plate", "block", "block"), rng)  # stacking needs the most precision
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and not t.held_out)
     # The trainer adds sensor noise afresh each time, and clean frames are a quarter of the size.
     conditions = replace(shifted_conditions(rng), noise=0.0) if rng.random() < 0.75 else Conditions()
-    return Trial(lay_out(things, rng, conditions, setting), grammar.describe(task, rng).text, task)
+    if like == "clutter":  # one view cannot tell a moved camera from a moved vase
+        conditions = replace(conditions, camera_offset=(0.0, 0.0, 0.0))
+    scene, disturbance = _set_table(like, things, task, rng, conditions, setting)
+    return Trial(scene, grammar.describe(task, rng).text, task, disturbance=disturbance)
+
+
+def _set_table(
+    suite: str, things: Sequence[Thing], task: Task, rng: Generator, conditions: Conditions, setting: Setting
+) -> tuple[Scene, Disturbance | None]:
+    """Lays the things out until there is room for what the suite adds."""
+    kind = grammar.pick(KINDS, rng) if suite == "disturbed" else None
+    while True:
+        scene = lay_out(things, rng, conditions, setting)
+        if kind:
+            if disturbance := draw_disturbance(kind, scene, task, rng, setting):
+                return scene, disturbance
+        elif suite != "clutter":
+            return scene, None
+        elif cluttered := add_vases(scene, task, rng, setting):
+            return cluttered, None
 
 
 def _generator(name: str, seed: int) -> Generator:

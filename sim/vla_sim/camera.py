@@ -25,16 +25,19 @@ class SimCamera:
     def read(self) -> Frame:
         return Frame(self._world.now(), self._render())
 
-    def sightings(self) -> Array:
-        """Truth, for labels: each thing's centre in the last frame, and how many pixels showed it.
+    def sightings(self, vases: bool = False) -> Array:
+        """Truth, for labels: each thing's (or vase's) centre in the last frame, and its count of pixels.
 
         Rows are u, v, pixels; u and v run from -1 at the left and top to 1.
         """
         world = self._world
-        centres = np.array([[*world.pose_of(thing)[:3], 1.0] for thing in world.bodies])
+        bodies = world.vases if vases else list(world.bodies.values())
+        centres = np.reshape(
+            [(*world.bullet.getBasePositionAndOrientation(b)[0], 1.0) for b in bodies], (-1, 4)
+        )
         clip = centres @ np.reshape(self._view, (4, 4)) @ np.reshape(self._lens, (4, 4))
         places = clip[:, :2] / np.maximum(clip[:, 3:], _NEAR) * (1, -1)
-        pixels = [np.count_nonzero(self._bodies_seen == body) for body in world.bodies.values()]
+        pixels = [np.count_nonzero(self._bodies_seen == body) for body in bodies]
         return np.column_stack([places.clip(-1, 1), pixels])
 
     def _render(self) -> Image:

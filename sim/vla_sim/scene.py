@@ -24,6 +24,13 @@ class Placed:
 
 
 @dataclass(frozen=True)
+class Vase:
+    x: float
+    y: float
+    height: float  # at full size
+
+
+@dataclass(frozen=True)
 class Conditions:
     """All that may differ between two tables that hold the same things, given at full size."""
 
@@ -46,6 +53,7 @@ class Scene:
     tool_tilt: Vector = (0.0, 0.0, 0.0)  # roll, pitch and yaw away from pointing down
     conditions: Conditions = Conditions()
     marker: bool = False  # for calibrating a camera
+    vases: tuple[Vase, ...] = ()
 
 
 def draw_things(rng: Generator) -> list[Thing]:

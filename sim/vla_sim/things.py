@@ -18,6 +18,7 @@ DISH_SHAPES = ("bowl", "plate")
 RADIUS = {"block": 0.022, "cylinder": 0.02, "ball": 0.023, "bowl": 0.068, "plate": 0.07}
 HEIGHT = {"block": 0.044, "cylinder": 0.056, "ball": 0.046, "bowl": 0.036, "plate": 0.011}
 DISH_FLOOR = 0.004
+VASE_RADIUS = 0.018
 
 
 @dataclass(frozen=True)
