@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import load_policy
+from vla.runtime.planner import load_planner
 from vla.simulation._run import RunOptions, run_trial
 from vla_drivers.clock import RealClock, Ticker
 from vla_drivers.rig import TICK, load_rig
@@ -34,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Tick lateness in real time.")
     parser.add_argument("--episodes", type=int, default=20)
     episodes, rig = parser.parse_args().episodes, load_rig("sim-panda")
-    policy, successes = load_policy(None, rig), 0
+    policy, successes = load_planner(None, rig, real_time=True), 0
     full: list[float] = []
     empty: list[float] = []
     with tempfile.TemporaryDirectory() as logs:

@@ -39,6 +39,7 @@ _app = typer.Typer(
 for _command in (
     _run.demo,
     _run.run,
+    _run.imagine,
     _run.replay,
     _measure.evaluate,
     _measure.bench,

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from vla_safety.errors import InputError
+if TYPE_CHECKING:
+    from vla.runtime.planner import Mode
 
 
 class Planner(str, Enum):
@@ -42,19 +43,19 @@ EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)
 WorkersOption = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")]
 SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler to use instead of this machine.")]
 PlannerOption = Annotated[
-    Planner, typer.Option("--planner", case_sensitive=False, help="Needs a world model.")
+    Planner | None,
+    typer.Option("--planner", case_sensitive=False, help="Default: on, if the bundle has a world model."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
+
+
+def mode_of(planner: Planner | None) -> "Mode | None":
+    return planner.value if planner else None
 
 
 def fail(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     sys.exit(2)
-
-
-def check_planner(planner: Planner) -> None:
-    if planner is not Planner.OFF:
-        raise InputError("the bundle has no world model to plan with; use --planner off")
 
 
 @contextmanager

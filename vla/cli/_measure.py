@@ -12,13 +12,12 @@ from vla.cli._common import (
     DeviceOption,
     EpisodesOption,
     JsonOption,
-    Planner,
     PlannerOption,
     RigOption,
     SchedulerOption,
     SeedOption,
     WorkersOption,
-    check_planner,
+    mode_of,
     output,
     progress,
 )
@@ -26,14 +25,14 @@ from vla.cli._common import (
 
 def evaluate(
     suite: Annotated[
-        str, typer.Option(help="standard, swap, unseen, shifted, absent or delayed.")
+        str, typer.Option(help="standard, swap, unseen, shifted, absent, delayed, clutter or disturbed.")
     ] = "standard",
     episodes: EpisodesOption = 200,
     seed: SeedOption = 0,
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
     device: DeviceOption = Device.AUTO,
-    planner: PlannerOption = Planner.OFF,
+    planner: PlannerOption = None,
     wordings: Annotated[
         Path | None, typer.Option(help="Sentences with {object} and {target}, one a line.")
     ] = None,
@@ -52,7 +51,6 @@ def evaluate(
         from vla_sim._suites import check_suite
         from vla_sim._wordings import read_wordings
 
-        check_planner(planner)
         suite, loaded, patterns = (
             check_suite(suite),
             load_rig(rig),
@@ -62,10 +60,8 @@ def evaluate(
         from vla.simulation import _evaluate as evaluation
 
         bundle = bundle and bundle.absolute()  # a worker may have another working folder
-        job, scores = (
-            evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images, device.value),
-            [],
-        )
+        mode, scores = mode_of(planner), []
+        job = evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images, device.value, mode)
         with progress() as update:
             for score in evaluation.evaluate(
                 job, range(seed, seed + episodes), scheduler or workers or all_cores()
@@ -101,7 +97,7 @@ def bench(
     episodes: EpisodesOption = 20,
     as_json: JsonOption = False,
 ) -> None:
-    """Time the policy and the gate."""
+    """Time the policy, the policy with its planner, and the gate."""
     with output(as_json) as show:
         from vla.simulation._bench import bench as measure
         from vla_drivers.rig import load_rig

@@ -10,10 +10,12 @@ import typer
 from vla.cli._common import (
     EpisodesOption,
     JsonOption,
+    PlannerOption,
     RigOption,
     SchedulerOption,
     SeedOption,
     WorkersOption,
+    mode_of,
     output,
     progress,
 )
@@ -29,6 +31,16 @@ class _Precision(str, Enum):
     INT8 = "int8"
 
 
+class _Trained(str, Enum):
+    POLICY = "policy"
+    WORLD_MODEL = "world-model"
+
+
+class _Experience(str, Enum):
+    PLAY = "play"
+    ROLLOUTS = "rollouts"
+
+
 def collect(
     out: Annotated[Path, typer.Option(help="The dataset's folder. The same command resumes it.")] = _DATA,
     episodes: EpisodesOption = 2000,
@@ -38,50 +50,78 @@ def collect(
     bundle: Annotated[
         Path | None, typer.Option(help="Let this policy drive, while the expert labels.")
     ] = None,
+    experience: Annotated[
+        _Experience | None, typer.Option(case_sensitive=False, help="Record for a world model instead.")
+    ] = None,
+    planner: PlannerOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Record the scripted expert's demonstrations as a LeRobot v3.0 dataset."""
+    """Record simulated episodes, by default the scripted expert's, as a LeRobot v3.0 dataset."""
     with output(as_json) as show, progress() as update:
         from vla._pool import all_cores
         from vla.simulation._collect import Job
         from vla.simulation._collect import collect as record
         from vla_drivers.rig import load_rig
 
-        for done in record(
-            Job(load_rig(rig), actions, bundle and bundle.absolute()),
-            out,
-            episodes,
-            seed,
-            scheduler or workers or all_cores(),
-        ):
+        kind = experience.value if experience else None
+        job = Job(load_rig(rig), actions, bundle and bundle.absolute(), kind, mode_of(planner))
+        for done in record(job, out, episodes, seed, scheduler or workers or all_cores()):
             update("episodes", done, episodes)
         show({"path": str(out), "episodes": episodes}, f"{episodes} episodes in {out}")
 
 
 def train(
+    what: Annotated[_Trained, typer.Argument(case_sensitive=False)] = _Trained.POLICY,
     data: Annotated[list[Path] | None, typer.Option(help="A dataset's folder; may be repeated.")] = None,
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")] = _RUN,
-    config: Annotated[str, typer.Option(help="A training preset's name or a YAML file.")] = "nano",
-    init: Annotated[Path | None, typer.Option(help="Start from this bundle's model.")] = None,
+    config: Annotated[
+        str | None, typer.Option(help="A preset or a YAML file. Default: nano, world-model.")
+    ] = None,
+    init: Annotated[Path | None, typer.Option(help="Policy: start from this bundle's model.")] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(help="World model: its policy. Default: the shipped one.")
+    ] = None,
+    held_out: Annotated[
+        list[Path] | None,
+        typer.Option(help="World model: runs to calibrate the monitor on; may be repeated."),
+    ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Replaces the configuration's.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a policy. TensorBoard's logs and the checkpoints go in the run's folder."""
+    """Train a policy, or a world model for one. Logs and checkpoints go in the run's folder."""
     with output(as_json) as show, progress() as update:
-        from vla.train._config import load_training
-
-        settings, shape = load_training(config)
-        settings = settings.model_copy(update={"steps": steps or settings.steps})
-
-        from vla.train._run import train as fit
 
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
             update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
-        fit(data or [_DATA], out, settings, shape, init, report)
-        show({"path": str(out), "steps": settings.steps}, f"trained; next: vla export --run {out}")
+        if init if what is _Trained.WORLD_MODEL else bundle or held_out:
+            raise InputError(
+                "--init is for a policy, and --bundle and --held-out for a world model; leave one out"
+            )
+        changes = {"steps": steps} if steps else {}
+        if what is _Trained.POLICY:
+            from vla.train._config import load_training
+
+            settings, shape = load_training(config or "nano")
+            settings = settings.model_copy(update=changes)
+
+            from vla.train._run import train as fit
+
+            fit(data or [_DATA], out, settings, shape, init, report)
+            done: dict[str, object] = {"steps": settings.steps}
+        else:
+            from vla.runtime._bundle import open_bundle
+            from vla.train._world.run import WorldConfig, train_world
+            from vla_configs import load, locate
+
+            world = load(WorldConfig, "training", locate("training", config or "world-model")).model_copy(
+                update=changes
+            )
+            thresholds = train_world(data or [_DATA], held_out or [], open_bundle(bundle), out, world, report)
+            done = {"steps": world.steps, "thresholds": thresholds.model_dump()}
+        show({"path": str(out), **done}, f"trained; next: vla export --run {out}")
 
 
 def export(
@@ -94,7 +134,16 @@ def export(
     """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
         from vla.export._bundle import export as write
+        from vla.export._world import export_world
+        from vla.train._world.run import RECORD
 
+        if (run / RECORD).exists():
+            if precision is not _Precision.FP32:
+                raise InputError("a world model is exported at fp32 only; leave out --precision")
+            gap = export_world(run, out)
+            return show(
+                {"path": str(out), "largest_difference": gap}, f"wrote {out}; within {gap:.2g} of torch"
+            )
         parity = write(run, out, precision.value, data)
         text = f"wrote {out}; within {parity} of torch"
         show({"path": str(out), "parity": asdict(parity)}, text)

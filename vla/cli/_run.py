@@ -1,4 +1,4 @@
-"""`vla demo`, `vla run` and `vla replay`."""
+"""`vla demo`, `vla run`, `vla imagine` and `vla replay`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +16,7 @@ from vla.cli._common import (
     PlannerOption,
     RigOption,
     SeedOption,
-    check_planner,
+    mode_of,
     output,
 )
 from vla_safety.errors import InputError
@@ -27,12 +27,14 @@ if TYPE_CHECKING:
 
 _LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")]
 _VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
+_AMONG_VASES = "carry the red ball to the green bowl"
 # Each instruction, the scene if it is fixed, and the outcome that is right.
 _DEMO = (
     ("put the red block in the blue bowl", None, "success"),
     ("grab the yellow ball and set it on the purple plate", None, "success"),
     ("stack the green cube on top of the orange cube", None, "success"),
     ("into the orange bowl goes the purple cylinder", None, "success"),
+    (_AMONG_VASES, None, "success"),
     (
         "put the blue ball in the green bowl",
         "blue block, red ball, red block, green bowl, yellow plate",
@@ -52,17 +54,21 @@ def demo(
     with output(as_json) as show:
         from vla.runtime._log import default_log_folder
         from vla.runtime.loop import Outcome
-        from vla.runtime.policy import load_policy
+        from vla.runtime.planner import load_planner
+        from vla.runtime.policy import LearnedPolicy
         from vla.simulation._run import RunOptions, run_trial
         from vla.simulation._video import check_video_path, save_video
         from vla_drivers.rig import load_rig
         from vla_sim._staging import stage
 
         rig, options = load_rig("sim-panda"), RunOptions(log_dir or default_log_folder(), film=True)
-        policy, results, frames = load_policy(bundle, rig), [], []
+        policy, results, frames = load_planner(bundle, rig), [], []
         check_video_path(video)
         for index, (instruction, scene, expected) in enumerate(_DEMO):
-            done = run_trial(rig, policy, stage(instruction, seed + index, scene), options)
+            clutter = instruction == _AMONG_VASES and not isinstance(
+                policy, LearnedPolicy
+            )  # it has a planner
+            done = run_trial(rig, policy, stage(instruction, seed + index, scene, clutter=clutter), options)
             latency, result = 1e3 * median(done.decision_seconds), done.result
             results.append(
                 {"instruction": instruction, **asdict(result), "expected": expected, "decision_ms": latency}
@@ -93,7 +99,8 @@ def run(
     scene: Annotated[
         str | None, typer.Option(help='Fix the scene: "red block, blue bowl" or a YAML file.')
     ] = None,
-    planner: PlannerOption = Planner.OFF,
+    clutter: Annotated[bool, typer.Option("--clutter", help="Stand vases near the way.")] = False,
+    planner: PlannerOption = None,
     video: Annotated[Path | None, typer.Option(help=_VIDEO_HELP)] = None,
     gui: Annotated[bool, typer.Option("--gui", help="Show the run in a window.")] = False,
     real_time: Annotated[
@@ -110,22 +117,21 @@ def run(
         from vla_drivers.rig import load_rig
 
         instruction_words(instruction)
-        check_planner(planner)
         loaded = load_rig(rig, slow)
 
         from vla.runtime._log import default_log_folder
         from vla.runtime.loop import Outcome
 
-        driver = _choose_policy(loaded, bundle, device, policy, policy_config)
+        # A server's delays are real, as are those of a driver.
+        real_time = real_time or policy is not None or loaded.config.driver != "sim"
+        driver = _choose_policy(loaded, bundle, device, planner, real_time, policy, policy_config)
 
         folder = log_dir or default_log_folder()
         if loaded.is_real:
             from vla.hardware._run import run_on_arm
 
-            if scene or video or gui:
-                raise InputError(
-                    "--scene, --video and --gui need the simulator; a real run's frames are in its log"
-                )
+            if scene or clutter or video or gui:
+                raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
             result, log = run_on_arm(loaded, driver, instruction, folder, dry_run)
         else:
             from vla.simulation._run import RunOptions, run_trial
@@ -135,29 +141,71 @@ def run(
 
             if video:
                 check_video_path(video)
-            real_time = real_time or policy is not None  # a server's delays are real
             options = RunOptions(folder, real_time, gui, dry_run, film=video is not None)
-            done = run_trial(loaded, driver, stage(instruction, seed, scene, setting_for(loaded)), options)
+            done = run_trial(
+                loaded, driver, stage(instruction, seed, scene, setting_for(loaded), clutter), options
+            )
             result, log = done.result, done.log
             if video and done.frames:
                 save_video(video, done.frames)
-        text = f"{result.outcome.value}: {result.reason}\n{result.steps} decisions; log: {log}"
-        show({**asdict(result), "log": str(log)}, text)
+        lines = [f"warning at {alarm.time:.1f} s: {alarm.reason}" for alarm in result.alarms]
+        lines += [f"{result.outcome.value}: {result.reason}", f"{result.steps} decisions; log: {log}"]
+        show({**asdict(result), "log": str(log)}, "\n".join(lines))
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
 
 
 def _choose_policy(
-    rig: "Rig", bundle: Path | None, device: Device, url: str | None, config: str | None
+    rig: "Rig",
+    bundle: Path | None,
+    device: Device,
+    planner: Planner | None,
+    real_time: bool,
+    url: str | None,
+    config: str | None,
 ) -> "Policy":
     if (url is not None and bundle) or (config and url is None):
         raise InputError("give either --bundle, or --policy with its --policy-config")
     if url is None:
-        from vla.runtime.policy import load_policy
+        from vla.runtime.planner import load_planner
 
-        return load_policy(bundle, rig, device.value)
+        return load_planner(bundle, rig, device.value, mode_of(planner), real_time)
+    if planner not in (None, Planner.OFF):
+        raise InputError("a server's policy has no world model to plan with; use --planner off")
     from vla.serve._client import RemotePolicy
 
     return RemotePolicy(url, rig, config)
+
+
+def imagine(
+    out: Annotated[Path, typer.Option(help="A .png of one decision, or a video of all.")] = Path(
+        "outputs/imagine.png"
+    ),
+    suite: Annotated[str, typer.Option(help="Where the episode comes from.")] = "clutter",
+    seed: SeedOption = 0,
+    step: Annotated[int | None, typer.Option(min=0, help="The decision. Default: one in a detour.")] = None,
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Save the world model's imagined futures, with their scores, beside what really happened."""
+    with output(as_json) as show:
+        from vla.simulation._imagine import imagine as draw
+        from vla_drivers.rig import load_rig
+        from vla_sim._settings import setting_for
+        from vla_sim._suites import check_suite, draw_trials
+
+        loaded = load_rig(rig)
+        trial = draw_trials(check_suite(suite), seed, setting=setting_for(loaded))[0]
+        result, step, futures = draw(loaded, bundle, trial, out, step)
+        lines = [f'"{trial.instruction}": {result.outcome.value}', f"at decision {step}:"]
+        lines += [f"  {f.score:5.2f}  {f.name}{' (chosen)' * f.chosen}" for f in futures]
+        report = {
+            "path": str(out),
+            "outcome": result.outcome,
+            "step": step,
+            "futures": [asdict(f) for f in futures],
+        }
+        show(report, "\n".join([*lines, f"saved {out}"]))
 
 
 def replay(

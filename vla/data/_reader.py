@@ -1,7 +1,9 @@
 """Reads a LeRobot v3.0 dataset an episode at a time."""
 
+import copy
+import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +73,18 @@ class Dataset:
     @property
     def frames(self) -> int:
         return sum(episode.length for episode in self.episodes)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the episodes do; for naming a cache."""
+        files = [(e.index, e.length, e.path.stat().st_size, e.path.stat().st_mtime_ns) for e in self.episodes]
+        return hashlib.sha256(repr((self.tasks, files)).encode()).hexdigest()[:16]
+
+    def only(self, wanted: Callable[[int], bool]) -> "Dataset":
+        """The episodes whose index is `wanted`."""
+        part = copy.copy(self)
+        part.episodes = [episode for episode in self.episodes if wanted(episode.index)]
+        return part
 
     def read(self, episode: EpisodeEntry, columns: Sequence[str]) -> dict[str, np.ndarray]:
         """Numbers come as (frames, width). Images stay encoded: see `schema.decode_image`."""

@@ -1,15 +1,11 @@
 """Export a run, and check that ONNX Runtime gives what torch gives."""
 
-import logging
-import warnings
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import torch
 from safetensors.torch import save
 
-from vla.export._graphs import DecisionGraph, LanguageGraph, TorchGraph
+from vla.export._graphs import DecisionGraph, LanguageGraph, to_onnx
 from vla.export._precision import to_fp16, to_int8
 from vla.export._probes import draw_probes
 from vla.runtime._bundle import (
@@ -21,12 +17,11 @@ from vla.runtime._bundle import (
     check_replaceable,
     save_bundle,
 )
-from vla.runtime._devices import Arrays, onnx_graph
+from vla.runtime._devices import onnx_graph
 from vla.runtime._references import BOUNDS, Parity, measure_parity, policy_inputs, record_references
 from vla.train._run import load_run
 from vla_safety.errors import InputError
 
-_OPSET = 18
 _LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
 _REFERENCE_FRAMES = 16
 
@@ -46,7 +41,7 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
     language, probes = reader.run, draw_probes(spec, vocabulary, data)
     checks = list(islice(probes, _REFERENCE_FRAMES))
 
-    graph = _to_onnx(decision, policy_inputs(language, checks[0]))
+    graph = to_onnx(decision, policy_inputs(language, checks[0]))
     if precision == "fp16":
         graph = to_fp16(graph)
     elif precision == "int8":
@@ -57,7 +52,7 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
             bool(model.frozen),
         )
     files = {
-        LANGUAGE_GRAPH: _to_onnx(reader, {name: checks[0][name] for name in ("tokens", "ids")}),
+        LANGUAGE_GRAPH: to_onnx(reader, {name: checks[0][name] for name in ("tokens", "ids")}),
         POLICY_GRAPH: graph,
         REFERENCES: record_references(language, decision.run, checks),
         WEIGHTS: save(model.learned()),
@@ -71,33 +66,3 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
         )
     save_bundle(folder, spec, model.config.model_dump(mode="json"), precision, files)
     return parity
-
-
-def _to_onnx(module: TorchGraph, inputs: Arrays) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            module,
-            (),
-            kwargs={"inputs": {name: torch.from_numpy(value) for name, value in inputs.items()}},
-            input_names=list(inputs),
-            output_names=list(module.run(inputs)),
-            opset_version=_OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    proto: Any = program.model_proto
-    # The exporter notes each node's stack trace, with this machine's paths in it.
-    graph = proto.graph
-    for item in (
-        proto,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
-        item.ClearField("metadata_props")
-    return bytes(proto.SerializeToString())

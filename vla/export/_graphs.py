@@ -1,6 +1,9 @@
-"""The two graphs of a bundle, as torch modules from named tensors to named tensors."""
+"""Graphs as torch modules from named tensors to named tensors, and a policy's two."""
 
+import logging
+import warnings
 from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -9,9 +12,13 @@ from torch import Tensor, nn
 from vla.models._vla import VLA
 from vla.runtime._devices import Arrays
 
+_OPSET = 18
 
-class TorchGraph(nn.Module):
-    def __init__(self, model: VLA) -> None:
+Model = TypeVar("Model", bound=nn.Module, covariant=True)
+
+
+class TorchGraph(nn.Module, Generic[Model]):
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
         self.eval()
@@ -23,7 +30,7 @@ class TorchGraph(nn.Module):
         return {name: value.numpy() for name, value in outputs.items()}
 
 
-class LanguageGraph(TorchGraph):
+class LanguageGraph(TorchGraph[VLA]):
     """All the work that depends on the instruction alone."""
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -31,7 +38,7 @@ class LanguageGraph(TorchGraph):
         return {**reading, "attention": attention}
 
 
-class DecisionGraph(TorchGraph):
+class DecisionGraph(TorchGraph[VLA]):
     """One decision, with the gripper and "done" as probabilities."""
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -45,3 +52,33 @@ class DecisionGraph(TorchGraph):
             "done": prediction.done.sigmoid(),
             "points": prediction.points,
         }
+
+
+def to_onnx(module: TorchGraph[nn.Module], inputs: Arrays) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            module,
+            (),
+            kwargs={"inputs": {name: torch.from_numpy(value) for name, value in inputs.items()}},
+            input_names=list(inputs),
+            output_names=list(module.run(inputs)),
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    proto: Any = program.model_proto
+    # The exporter notes each node's stack trace, with this machine's paths in it.
+    graph = proto.graph
+    for item in (
+        proto,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        item.ClearField("metadata_props")
+    return bytes(proto.SerializeToString())

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from vla._files import write_folder_atomically
 from vla.runtime import _vocabulary as vocabulary
@@ -18,10 +18,12 @@ from vla_safety.errors import InputError
 SHIPPED = Path(__file__).parents[1] / "bundles" / "nano"
 MANIFEST, LANGUAGE_GRAPH, POLICY_GRAPH = "bundle.json", "language.onnx", "policy.onnx"
 REFERENCES, WEIGHTS = "references.npz", "weights.safetensors"
+WORLD = "world"  # a folder, if it has a world model
 _FILES = (LANGUAGE_GRAPH, POLICY_GRAPH, REFERENCES, WEIGHTS, *vocabulary.FILES)
-_VERSION = 1
+_VERSION, _AGAIN = 1, "copy or export the bundle again"
 
 Precision = Literal["fp32", "fp16", "int8"]
+AnyManifest = TypeVar("AnyManifest", bound=Config)
 
 
 class Manifest(Config):
@@ -61,32 +63,49 @@ def shipped_for(robot: str) -> Path:
 def open_bundle(folder: Path | None = None) -> Bundle:
     """The bundle in `folder`, or else the shipped one."""
     folder = folder or SHIPPED
-    path, again = folder / MANIFEST, "copy or export the bundle again"
-    if not path.is_file():
+    if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is no bundle: it has no {MANIFEST}; name a folder made by `vla export`")
+    manifest = read_manifest(Manifest, folder / MANIFEST)
+    check_hashes(folder, _FILES, manifest.sha256)
+    return Bundle(folder, manifest)
+
+
+def read_manifest(kind: type[AnyManifest], path: Path) -> AnyManifest:
     try:
         data = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError):
-        raise InputError(f"{path} is cut short or damaged; {again}") from None
+        raise InputError(f"{path} is cut short or damaged; {_AGAIN}") from None
     if isinstance(data, dict) and data.get("version") != _VERSION:
         raise InputError(
             f"{path} has format version {data.get('version')}, not {_VERSION}; upgrade vla-controller"
         )
-    bundle = Bundle(folder, validate(Manifest, data, str(path)))
-    for name in _FILES:
+    return validate(kind, data, str(path))
+
+
+def check_hashes(folder: Path, names: Sequence[str], sha256: Mapping[str, str]) -> None:
+    for name in names:
         if not (folder / name).is_file():
-            raise InputError(f"{folder / name} is missing; {again}")
-        if hashlib.sha256(bundle.read(name)).hexdigest() != bundle.manifest.sha256.get(name):
-            raise InputError(f"{folder / name} is cut short or damaged: its hash differs; {again}")
-    return bundle
+            raise InputError(f"{folder / name} is missing; {_AGAIN}")
+        if hashlib.sha256((folder / name).read_bytes()).hexdigest() != sha256.get(name):
+            raise InputError(f"{folder / name} is cut short or damaged: its hash differs; {_AGAIN}")
 
 
 def check_replaceable(folder: Path) -> None:
-    """A bundle may replace another bundle, and nothing else."""
+    """A bundle may replace another bundle, and nothing else: not even that one's world model."""
+    if (folder / WORLD).is_dir():
+        raise InputError(
+            f"{folder} holds a world model, which would be lost; remove it, or name a new folder"
+        )
     if folder.exists() and not (
         folder.is_dir() and {p.name for p in folder.iterdir()} <= {MANIFEST, *_FILES}
     ):
         raise InputError(f"{folder} holds other files; name a new folder for the bundle")
+
+
+def copy_bundle(bundle: Bundle, folder: Path) -> None:
+    """Its policy only."""
+    check_replaceable(folder)
+    write_folder_atomically(folder, {name: bundle.read(name) for name in (MANIFEST, *_FILES)})
 
 
 def save_bundle(

@@ -11,6 +11,8 @@ import numpy as np
 
 from vla.runtime._bundle import REFERENCES, Bundle
 from vla.runtime._references import BOUNDS, measure_parity, read_references
+from vla.runtime._world.bundle import has_world
+from vla.runtime.planner import _with_world
 from vla.runtime.policy import LearnedPolicy
 from vla.runtime.types import Observation
 from vla_drivers.clock import RealClock, Ticker
@@ -45,7 +47,7 @@ def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
     policy.prepare(seen.instruction)
     decision, gate, tick = _p99(lambda: policy.decide(seen)), _p99(_gate_ticks(rig)), rig.limits.tick
     late = _late_ticks(tick)
-    return [
+    checks = [
         Check(
             "references",
             parity.within(bounds),
@@ -71,6 +73,13 @@ def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
             _FULL_POWER,
         ),
     ]
+    if has_world(bundle):
+        planner = _with_world(policy, bundle, "on")
+        seconds = _p99(lambda: planner.decide(seen))
+        detail = f"a decision with it takes {seconds * 1e3:.1f} ms at p99, with no detour to refine"
+        fix = f"late plans are dropped, so it will miss hazards; {_FULL_POWER}"
+        checks.append(Check("planner", seconds < 0.25 / spec.rate, detail, fix, warning=True))
+    return checks
 
 
 def peak_memory_mb() -> float | None:

@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import BinaryIO
@@ -72,7 +73,7 @@ class RunLog:
         self._add(now, lambda: [(log_format.CHUNK, log_format.encode_chunk(answer, rejection))])
 
     def result(self, result: Result) -> None:
-        self._add(self._arm.clock.now(), lambda: [(log_format.RESULT, vars(result))])
+        self._add(self._arm.clock.now(), lambda: [(log_format.RESULT, asdict(result))])
 
     def close(self) -> None:
         """Call once the arm rests: this waits for the disk, though not for ever."""

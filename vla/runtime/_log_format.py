@@ -89,6 +89,11 @@ def encode_chunk(answer: Answer, rejection: str | None) -> Message:
             "refusal": chunk.refusal,
             "points": {camera: _numbers(points) for camera, points in chunk.points.items()},
         }
+        if ahead := chunk.foresight:
+            message["foresight"] = vars(ahead) | {
+                "risk": _numbers(ahead.risk),
+                "places": _numbers(ahead.places),
+            }
     return message
 
 

@@ -6,13 +6,14 @@ from enum import Enum
 
 from vla.runtime._follower import Follower, InvalidChunk, Plan
 from vla.runtime.inference import Answer, Inference
-from vla.runtime.types import Observation
+from vla.runtime.types import Foresight, Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera
 from vla_safety.types import Reason
 
 _RETRY = 0.1  # seconds before a policy that failed is asked again
 _CATCH_UP = 1.0  # seconds
+_CALM = 0.5  # the risk below which an alarm is over
 
 
 class Outcome(str, Enum):
@@ -24,10 +25,20 @@ class Outcome(str, Enum):
 
 
 @dataclass(frozen=True)
+class Alarm:
+    """The failure monitor's risk has reached its threshold."""
+
+    time: float  # since the run began
+    risk: float
+    reason: str
+
+
+@dataclass(frozen=True)
 class Result:
     outcome: Outcome
     reason: str
     steps: int  # the policy's decisions
+    alarms: tuple[Alarm, ...] = ()
 
 
 # Told of each answer, and of why it was not executed, if it was not.
@@ -39,6 +50,7 @@ class ControlLoop:
 
     def __init__(self, arm: GatedArm, cameras: Mapping[str, Camera], inference: Inference) -> None:
         self.listeners: list[AnswerListener] = []
+        self.alarm_listeners: list[Callable[[Alarm], None]] = []  # the run goes on unless one stops it
         self._arm, self._cameras, self._inference = arm, cameras, inference
         self._limits = arm.rig.config.limits
 
@@ -49,6 +61,8 @@ class ControlLoop:
         self._steps, self._moving, self._thinking, self._slow = 0, False, False, False
         self._started = self._next_look = self._busy_until = started
         self._rejection: str | None = None  # of the last answer
+        self._alarms: list[Alarm] = []
+        self._alarmed = False
         try:
             while not arm.stopped:
                 now = arm.clock.now()
@@ -117,6 +131,7 @@ class ControlLoop:
         return result
 
     def _follow(self, plan: Plan, observed: float, now: float) -> Result | None:
+        self._heed(plan.chunk.foresight, now)
         self._rejection = self._follower.offer(plan, now)
         # To keep moving, a chunk must last while it is computed and then while the next one is.
         self._slow = 2 * (now - observed) > plan.duration
@@ -128,5 +143,14 @@ class ControlLoop:
             self._result(Outcome.UNVERIFIED, "the policy says that it is done") if plan.chunk.done else None
         )
 
+    def _heed(self, foresight: Foresight | None, now: float) -> None:
+        """One alarm for each rise of the risk."""
+        if foresight and foresight.warning and not self._alarmed:
+            self._alarms.append(Alarm(now - self._started, foresight.risk, foresight.warning))
+            for listener in self.alarm_listeners:
+                listener(self._alarms[-1])
+        if foresight:
+            self._alarmed = foresight.warning is not None or (self._alarmed and foresight.risk > _CALM)
+
     def _result(self, outcome: Outcome, reason: str) -> Result:
-        return Result(outcome, reason, self._steps)
+        return Result(outcome, reason, self._steps, tuple(self._alarms))

@@ -1,16 +1,16 @@
 """The learned policy, from a bundle."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from vla.runtime._bundle import open_bundle, shipped_for
 from vla.runtime._devices import Arrays, Graph, choose_device
-from vla.runtime._preprocess import fit_image, instruction_words, state_vector
+from vla.runtime._network import Network
+from vla.runtime._preprocess import state_vector
 from vla.runtime._spec import PolicySpec
-from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
-from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.runtime._vocabulary import Vocabulary
+from vla.runtime.types import ActionChunk, Observation
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
@@ -24,57 +24,40 @@ class LearnedPolicy:
         self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph, rig: Rig
     ) -> None:
         spec.check_fits(rig)
-        self.spec, self._vocabulary, self._rig = spec, vocabulary, rig
-        self._language, self._policy = language, policy
-        self._understand = lru_cache(maxsize=32)(self._read)
+        self.spec, self._rig = spec, rig
+        self._network = Network(spec, vocabulary, language, policy)
         # A view from the arm shows too little of the table to say that something is missing.
         fixed = [index for index, camera in enumerate(spec.cameras.values()) if camera.fixed]
         self._overview = fixed or list(range(len(spec.cameras)))
 
     def prepare(self, instruction: str) -> None:
-        home = self._rig.home
-        images = {n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self.spec.cameras.items()}
-        self.decide(
-            Observation(0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
-        )
-
-    def inputs(self, observation: Observation) -> Arrays:
-        """What the policy's graph is given."""
-        spec = self.spec
-        state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
-        inputs = self._understand(observation.instruction)[0] | {"state": spec.state.apply(state)[None]}
-        for name, camera in spec.cameras.items():
-            inputs[f"image_{name}"] = fit_image(observation.images[name], camera.height, camera.width)[None]
-        return inputs
+        self.decide(self._blank(instruction))
 
     def decide(self, observation: Observation) -> ActionChunk:
-        spec = self.spec
-        outputs = self._policy(self.inputs(observation))
-        chunks, scores, done, points = (outputs[name][0] for name in ("chunks", "scores", "done", "points"))
-        chunk = chunks[scores.argmax()]
-        if spec.action_space is ActionSpace.TOOL_STEPS:  # no step larger than any in training
-            chunk = chunk.clip(-1, 1)
-        actions = spec.actions.undo(chunk)
-        actions[:, -1] = actions[:, -1].round()
-        return ActionChunk(
+        return self._propose(observation)[0]
+
+    def _blank(self, instruction: str) -> Observation:
+        home = self._rig.home
+        images = {n: np.zeros((c.height, c.width, 3), np.uint8) for n, c in self.spec.cameras.items()}
+        return Observation(0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
+
+    def _propose(self, observation: Observation) -> tuple[ActionChunk, Arrays]:
+        """The chunk, and the network's inputs and outputs."""
+        spec, network = self.spec, self._network
+        state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
+        seen = network.run(observation.instruction, state, observation.images)
+        points = seen["points"][0]
+        chunk = ActionChunk(
             time=observation.time,
             anchor=observation.commanded,
-            actions=actions,
+            actions=network.proposals(seen)[0],
             space=spec.action_space,
             period=1 / spec.rate,
-            done=bool(done > _DONE),
-            refusal=_refusal(self._understand(observation.instruction)[1], points[self._overview]),
+            done=bool(seen["done"][0] > _DONE),
+            refusal=_refusal(network.words(observation.instruction), points[self._overview]),
             points=dict(zip(spec.cameras, points[..., :3], strict=True)),
         )
-
-    def _read(self, instruction: str) -> tuple[Arrays, list[list[str]]]:
-        """What the model made of the instruction, and the words that it chose for each of four slots."""
-        words = instruction_words(instruction)
-        tokens = self._vocabulary.encode([words], MAX_TOKENS)
-        reading = self._language(tokens.inputs())
-        attention = reading.pop("attention")
-        chosen = [tokens.words[0, (row > row.max() / 2) & (row.sum() > 0.5)] for row in attention[0]]
-        return reading, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
+        return chunk, seen
 
 
 def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:

@@ -28,6 +28,16 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class Foresight:
+    """What a world model made of one decision."""
+
+    risk: float  # of failure; at 1 it reaches what few successes do
+    warning: str | None  # the reason, from a risk of 1 up
+    choice: str  # "policy", or the detour that was taken instead
+    places: Array  # (K, 3): where the object is imagined to go; empty if nothing was imagined
+
+
+@dataclass(frozen=True)
 class ActionChunk:
     """Actions (K, A). Row k is due at `time + (k + 1) * period`, counted from `anchor`."""
 
@@ -40,6 +50,7 @@ class ActionChunk:
     refusal: str | None = None  # why the policy would not start on this task
     # For each camera, where the object and the target are: rows of u, v in -1..1, and confidence.
     points: Mapping[str, Array] = field(default_factory=dict)
+    foresight: Foresight | None = None
 
 
 class Policy(Protocol):

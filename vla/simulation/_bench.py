@@ -1,4 +1,4 @@
-"""Times the policy and the gate on the inputs of real episodes."""
+"""Times the policy, the planner and the gate on the inputs of real episodes."""
 
 import time
 from functools import partial
@@ -10,8 +10,10 @@ import numpy as np
 from vla.runtime._bundle import open_bundle, shipped_for
 from vla.runtime._doctor import seconds_for
 from vla.runtime._replay import decide_again
+from vla.runtime._world.planner import Planner
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
+from vla.runtime.planner import load_planner
 from vla.runtime.policy import LearnedPolicy, load_policy
 from vla.runtime.types import Observation, Policy
 from vla.simulation._episode import Episode
@@ -23,14 +25,15 @@ from vla_sim._suites import draw_trials
 
 def bench(rig: Rig, bundle: Path | None, episodes: int, device: str) -> dict[str, object]:
     """The document that `vla bench --json` prints. Everything runs on one thread."""
-    policies = {"policy": load_policy(bundle, rig, device)}
+    policies: dict[str, Policy] = {"policy": load_policy(bundle, rig, device)}
+    driver = load_planner(bundle, rig, device)
     if find_spec("torch") and find_spec("accelerate"):
         policies["policy_torch"] = _eager_policy(rig, bundle)
-    seconds: dict[str, list[float]] = {name: [] for name in (*policies, "gate")}
+    seconds: dict[str, list[float]] = {name: [] for name in (*policies, "gate", "planner")}
     simulated = spent = 0.0
     for seed in range(episodes):
         started = time.perf_counter()
-        observations, ticks = _record(rig, policies["policy"], seed)
+        observations, ticks = _record(rig, driver, "standard", seed)
         simulated, spent = (simulated + len(ticks) * rig.limits.tick, spent + time.perf_counter() - started)
         # Taking turns by the episode gives both the same machine.
         for name, policy in policies.items():
@@ -40,6 +43,10 @@ def bench(rig: Rig, bundle: Path | None, episodes: int, device: str) -> dict[str
             ]
         decisions = decide_again(rig.gate(), ticks)
         seconds["gate"] += [seconds_for(partial(next, decisions)) for _ in ticks]
+        if isinstance(driver, Planner) and seed % 2 == 0:  # with the policy, among vases: its hardest work
+            observations, _ = _record(rig, driver, "clutter", seed)
+            driver.prepare(observations[0].instruction)
+            seconds["planner"] += [seconds_for(partial(driver.decide, each)) for each in observations]
 
     timings = {name: percentiles(values) for name, values in seconds.items() if values}
     report: dict[str, object] = {
@@ -57,10 +64,10 @@ def percentiles(seconds: list[float]) -> dict[str, float]:
     return {"p50_ms": round(float(p50), 4), "p99_ms": round(float(p99), 4), "count": len(seconds)}
 
 
-def _record(rig: Rig, policy: Policy, seed: int) -> tuple[list[Observation], list[Tick]]:
+def _record(rig: Rig, policy: Policy, suite: str, seed: int) -> tuple[list[Observation], list[Tick]]:
     observations: list[Observation] = []
     ticks: list[Tick] = []
-    (trial,) = draw_trials("standard", seed, setting=setting_for(rig))
+    (trial,) = draw_trials(suite, seed, setting=setting_for(rig))
     with Episode(rig, trial) as episode, GatedArm(episode.robot, episode.world, rig) as arm:
         loop = ControlLoop(arm, episode.cameras, InlineInference(policy, rig))
         loop.listeners.append(lambda answer, _: observations.append(answer.observation))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from vla_drivers.arm import GatedArm
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim._audit import Audit
+from vla_sim._disturbance import Disturber
 from vla_sim._emulator.emulator import Emulator
 from vla_sim._referee import TIME_LIMIT, Referee
 from vla_sim._suites import Trial
@@ -35,6 +36,11 @@ class Verdict:
     wrong_object: bool
     violations: dict[str, int]
     seconds: float  # simulated
+    knocked_at: float | None  # when a vase fell
+
+    @property
+    def warned_at(self) -> float | None:
+        return round(self.result.alarms[0].time, 2) if self.result.alarms else None
 
 
 class Episode:
@@ -52,6 +58,8 @@ class Episode:
         self.audit = Audit(self.world, self.robot)
         self.referee: Referee | None = None
         self._emulator: Emulator | None = None
+        task, disturbance = trial.task, trial.disturbance
+        self.disturber = Disturber(self.world, task, disturbance) if task and disturbance else None
 
     def __enter__(self) -> "Episode":
         return self
@@ -94,13 +102,14 @@ class Episode:
             success, stage = False, result.outcome.value
         else:
             deadline = min(self.world.now() + _SETTLING, started + self._time_limit)
-            while not referee.success and self.world.now() < deadline:
+            while not referee.success and referee.knocked_at is None and self.world.now() < deadline:
                 arm.tick(None)
             success, stage = referee.success, referee.stage
             if success:
-                result = Result(Outcome.SUCCESS, "the simulator confirms it", result.steps)
+                result = replace(result, outcome=Outcome.SUCCESS, reason="the simulator confirms it")
             else:
-                result = Result(Outcome.FAILED, f"{result.reason}; it went wrong at: {stage}", result.steps)
+                reason = f"{result.reason}; it went wrong at: {stage}"
+                result = replace(result, outcome=Outcome.FAILED, reason=reason)
         if self._emulator:
             self._emulator.listeners.clear()
         return Verdict(
@@ -110,9 +119,12 @@ class Episode:
             wrong_object=referee is not None and referee.wrong_object,
             violations=self.audit.violations(),
             seconds=self.world.now() - started,
+            knocked_at=round(referee.knocked_at - started, 2) if referee and referee.knocked_at else None,
         )
 
     def _watch(self, _: object = None) -> None:
         self.audit.watch()
         if self.referee:
             self.referee.watch()
+        if self.disturber:
+            self.disturber.watch()

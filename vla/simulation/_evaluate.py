@@ -10,7 +10,7 @@ import numpy as np
 
 from vla._pool import Workers, ordered_map
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import load_policy
+from vla.runtime.planner import Mode, load_planner
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
@@ -31,12 +31,15 @@ class Evaluation:
     expert: bool = False  # score the scripted expert, as a baseline
     blank_images: bool = False  # a control: without sight the policy must fail
     device: str = "auto"
+    planner: Mode | None = None
 
     def trials(self, seed: int) -> list[Trial]:
         return draw_trials(self.suite, seed, self.wordings, setting_for(self.rig))
 
     def load(self) -> Policy:
-        return load_policy(self.bundle, self.rig, self.device)
+        return load_planner(
+            self.bundle, self.rig, self.device, self.planner, self.rig.config.connection.emulated
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> 
         if evaluation.suite == "delayed":
             raise InputError("an emulated rig has real delays, and none can be added; use --suite standard")
         workers = 1  # an episode in real time needs the machine to itself
+    if evaluation.expert and evaluation.planner not in (None, "off"):
+        raise InputError("the scripted expert has no planner; leave out --expert or --planner")
     if not evaluation.expert:  # refuse bad input before any worker starts
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():
@@ -112,6 +117,9 @@ def report(suite: str, scores: Sequence[Score]) -> dict[str, object]:
                 "success": score.success,
                 "steps": sum(verdict.result.steps for verdict in score.verdicts),
                 "failed_at": score.failure.stage if score.failure else None,
+                "warned_at": next((v.warned_at for v in score.verdicts if v.warned_at is not None), None),
+                "knocked_at": score.verdicts[-1].knocked_at,
+                "seconds": round(sum(verdict.seconds for verdict in score.verdicts), 2),
                 "reason": (score.failure or score.verdicts[-1]).result.reason,
             }
             for score in scores

@@ -19,7 +19,7 @@ _FPS = 10
 _CODECS = {".mp4": "mp4v", ".webm": "VP80", ".gif": None}
 _VIEW = CameraConfig(width=448, height=336, fov=0.62, position=(1.3, -0.55, 0.8), look_at=(0.48, 0.0, 0.1))
 _PANEL, _BANNER = 192, 56  # pixels
-_DARK, _WHITE, _GREY = (24, 26, 30), (245, 245, 245), (170, 175, 185)
+DARK, WHITE, GREY = (24, 26, 30), (245, 245, 245), (170, 175, 185)
 _MARKS = (cv2.MARKER_CROSS, cv2.MARKER_SQUARE)  # object, target
 
 
@@ -49,9 +49,10 @@ def _view(scale: float) -> CameraConfig:
     return _VIEW.model_copy(update=places)
 
 
-def check_video_path(path: Path) -> None:
+def check_video_path(path: Path, also: str = "") -> None:
     if path.suffix.lower() not in _CODECS or path.is_dir():
-        raise InputError(f"cannot save a video as {path}; name a file that ends in {', '.join(_CODECS)}")
+        endings = ", ".join(filter(None, [also, *_CODECS]))
+        raise InputError(f"cannot save a video as {path}; name a file that ends in {endings}")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
@@ -76,23 +77,30 @@ def save_video(path: Path, frames: Sequence[Image]) -> None:
 
 
 def _compose(view: Image, answer: Answer, ending: str) -> Image:
-    frame = np.full((_BANNER + _VIEW.height, _VIEW.width + _PANEL, 3), _DARK, np.uint8)
+    frame = np.full((_BANNER + _VIEW.height, _VIEW.width + _PANEL, 3), DARK, np.uint8)
     frame[_BANNER:, : _VIEW.width] = view
-    points = {} if isinstance(answer.plan, Exception) else answer.plan.chunk.points
+    chunk = None if isinstance(answer.plan, Exception) else answer.plan.chunk
+    points, ahead = (chunk.points, chunk.foresight) if chunk else ({}, None)
+    if ahead and not ending:
+        ending = ahead.warning or (
+            "" if ahead.choice == "policy" else f"the planner takes a detour: {ahead.choice}"
+        )
     top = _BANNER
     for name, image in answer.observation.images.items():
         height = _PANEL * image.shape[0] // image.shape[1]
         inset = cv2.resize(image, (_PANEL, height), interpolation=cv2.INTER_NEAREST)
         for (u, v, found), mark in zip(points.get(name, ()), _MARKS, strict=False):
             if found > 0.5:
-                cv2.drawMarker(
-                    inset, (int((u + 1) / 2 * _PANEL), int((v + 1) / 2 * height)), _WHITE, mark, 14
-                )
+                cv2.drawMarker(inset, (int((u + 1) / 2 * _PANEL), int((v + 1) / 2 * height)), WHITE, mark, 14)
         room = frame[top : top + height, _VIEW.width :]
         room[:] = inset[: len(room)]
         top += height + 10
     lines = textwrap.wrap(answer.observation.instruction, 66, max_lines=1, placeholder=" ...")
-    for text, baseline, colour in (("".join(lines), 23, _WHITE), (ending, 46, _GREY)):
-        printable = text.encode("ascii", "replace").decode()
-        cv2.putText(frame, printable, (10, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)
+    for text, baseline, colour in (("".join(lines), 23, WHITE), (ending, 46, GREY)):
+        write_text(frame, text, 10, baseline, colour)
     return frame
+
+
+def write_text(frame: Image, text: str, left: int, baseline: int, colour: tuple[int, int, int]) -> None:
+    printable = text.encode("ascii", "replace").decode()
+    cv2.putText(frame, printable, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,59 @@
+"""The failure monitor: surprise and falling value, each as a share of what successes seldom reach."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from vla.runtime._world.types import Belief
+from vla_configs import Config
+
+DISCOUNT = 0.98  # for each step
+_HOPELESS = 0.01  # values below this are all alike
+_CALMING = 0.7  # the share of the surprise that is left a step later
+_QUANTILES = 0.96, 0.99  # of successes that stay under each threshold
+
+
+@dataclass(frozen=True)
+class Worry:
+    """On the way to success, value grows by 1 / `DISCOUNT` a step. A fall or a stall leaves a shortfall."""
+
+    shortfall: float = 0.0  # in log value
+    surprise: float = 0.0
+    log_value: float | None = None
+
+    def after(self, belief: Belief, steps: int = 1) -> "Worry":
+        log_value = math.log(max(belief.value, 0.0) + _HOPELESS)
+        if self.log_value is None:  # the first sight of a table is no surprise
+            return Worry(log_value=log_value)
+        missed = self.log_value - steps * math.log(DISCOUNT) - log_value
+        surprise = _CALMING**steps * self.surprise + belief.surprise
+        return Worry(max(self.shortfall + missed, 0.0), surprise, log_value)
+
+
+class Thresholds(Config):
+    shortfall: PositiveFloat
+    surprise: PositiveFloat
+    successes: int  # that they were calibrated on
+
+    @staticmethod
+    def calibrate(successes: Iterable[Sequence[Belief]]) -> "Thresholds":
+        """From each step's belief, in successful episodes that the model was not trained on."""
+        peaks = []
+        for beliefs in successes:
+            worries = [Worry()]
+            for belief in beliefs:
+                worries.append(worries[-1].after(belief))
+            peaks.append(np.max([(worry.shortfall, worry.surprise) for worry in worries], axis=0))
+        shortfall, surprise = np.quantile(peaks, _QUANTILES, axis=0, method="higher").diagonal() + 1e-6
+        return Thresholds(shortfall=shortfall, surprise=surprise, successes=len(peaks))
+
+    def risk(self, worry: Worry) -> tuple[float, str | None]:
+        """The risk and, from 1 up, the reason to warn."""
+        risk, reason = max(
+            (worry.shortfall / self.shortfall, "the chance of success has fallen"),
+            (worry.surprise / self.surprise, "what I see is not what I expected"),
+        )
+        return risk, reason if risk >= 1 else None

@@ -1,0 +1,109 @@
+"""A policy that looks ahead before it acts, and watches for its own failure."""
+
+import threading
+import zlib
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from vla.runtime._devices import Arrays
+from vla.runtime._world.candidates import BENDS, NAMES, Bender
+from vla.runtime._world.monitor import Thresholds, Worry
+from vla.runtime._world.search import MARGIN, Choice, Search
+from vla.runtime._world.types import HORIZON, Belief, WorldModel
+from vla.runtime.policy import LearnedPolicy
+from vla.runtime.types import ActionChunk, Foresight, Observation
+from vla_safety.types import Array
+
+Mode = Literal["off", "on", "random"]
+
+_PATIENCE = 25  # detours in a row, after which each needs a wider margin than the last
+_FORGET_AFTER = 20  # steps with no observation
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Of the last decision."""
+
+    time: float
+    instruction: str
+    belief: Belief
+    worry: Worry
+    proposals: Array  # (P, H, 7)
+    choice: Choice
+    detours: int  # in a row
+
+
+class Planner:
+    """With the mode `off` it only watches. `deadline` is the seconds that it may add to a decision."""
+
+    def __init__(
+        self,
+        policy: LearnedPolicy,
+        model: WorldModel,
+        thresholds: Thresholds,
+        mode: Mode,
+        deadline: float | None = None,
+    ) -> None:
+        self.search = Search(model, Bender.of(policy.spec))
+        self.memory: Memory | None = None
+        self._policy, self._thresholds, self._mode, self._deadline = policy, thresholds, mode, deadline
+        rig = policy._rig
+        self._rate = policy.spec.rate * (rig.limits.slow_factor if rig.slow else 1.0)
+        self._thinking: threading.Thread | None = None
+
+    def prepare(self, instruction: str) -> None:
+        """Also forgets the last run."""
+        if self._thinking:
+            self._thinking.join()
+        observation = self._policy._blank(instruction)
+        self._improve(observation, *self._policy._propose(observation))
+        self.memory = None
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        chunk, seen = self._policy._propose(observation)
+        if self._deadline is None:
+            return self._improve(observation, chunk, seen)
+        if self._thinking and self._thinking.is_alive():
+            return chunk
+        chunks = [chunk]
+        self._thinking = threading.Thread(
+            target=lambda: chunks.append(self._improve(observation, chunk, seen)), name="planner", daemon=True
+        )
+        self._thinking.start()
+        self._thinking.join(self._deadline)
+        return chunks[-1]
+
+    def _improve(self, observation: Observation, chunk: ActionChunk, seen: Arrays) -> ActionChunk:
+        last, steps = self._recall(observation)
+        belief = self.search.model.observe(last.belief if last else None, seen, steps)
+        worry = (last.worry if last else Worry()).after(belief, steps)
+        proposals = self._policy._network.proposals(seen)[:, :HORIZON]
+        choice = self._choose(belief, proposals, last, chunk.done)
+        own = choice.name == NAMES[0]
+        detours = 0 if own else 1 + (last.detours if last else 0)
+        self.memory = Memory(
+            observation.time, observation.instruction, belief, worry, proposals, choice, detours
+        )
+        foresight = Foresight(*self._thresholds.risk(worry), choice.name, choice.places)
+        return replace(chunk, actions=chunk.actions if own else choice.actions, foresight=foresight)
+
+    def _recall(self, observation: Observation) -> tuple[Memory | None, int]:
+        """The last decision if it was part of this run, and how many steps ago."""
+        last = self.memory
+        if last and last.instruction == observation.instruction:
+            steps = (observation.time - last.time) * self._rate
+            if 0 < steps < _FORGET_AFTER:
+                return last, max(round(steps), 1)
+        return None, 1
+
+    def _choose(self, belief: Belief, proposals: Array, last: Memory | None, done: bool) -> Choice:
+        if self._mode == "off" or done:
+            return Choice(NAMES[0], proposals[0], BENDS[0], np.empty((0, 3)))
+        rng = np.random.default_rng(zlib.crc32(belief.latent.tobytes()))  # a seed gives the same episode
+        if self._mode == "random":
+            return self.search.at_random(belief, proposals, rng)
+        # A hazard that is only imagined must not keep the arm waiting for ever.
+        margin = MARGIN * max(1.0, last.detours / _PATIENCE if last else 0.0) ** 2
+        return self.search.best(belief, proposals, last.choice if last else None, margin, rng)
