@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTHON312 ?= python3.12
 WORK ?= outputs/nano
+WORLD ?= outputs/world
 
-.PHONY: demo test setup lint test-install test-lerobot bundle bundle-so101 figures beside-lerobot
+.PHONY: demo test setup lint test-install test-lerobot bundle bundle-so101 world-model figures figures-planner beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -38,7 +39,17 @@ bundle: $(VENV)/.dev
 	$(BIN)/vla collect --out $(WORK)/corrections --episodes 600 --seed 2100000 --bundle $(WORK)/first
 	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --data $(WORK)/corrections \
 		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
+	rm -rf vla/bundles/nano/world  # it is fitted to the old policy; `make world-model` fits another
 	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano
+
+# Rebuilds its world model. The monitor is calibrated again on runs with the planner.
+world-model: $(VENV)/.dev
+	$(BIN)/vla collect --experience play --out $(WORLD)/play --episodes 800 --seed 2200000
+	$(BIN)/vla train world-model --data $(WORLD)/play --out $(WORLD)/run
+	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano
+	$(BIN)/vla collect --experience rollouts --out $(WORLD)/rollouts --episodes 150 --seed 2300000
+	$(BIN)/vla train world-model --data $(WORLD)/play --held-out $(WORLD)/rollouts --out $(WORLD)/run
+	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano
 
 # Rebuilds the SO-101's, starting from the Panda's.
 bundle-so101: $(VENV)/.dev

@@ -103,7 +103,8 @@ def test_eval_reports_the_same_on_one_core_and_two(tmp_path):
 def test_bench_reports_each_part():
     report = vla_json("bench", "--episodes", 1)
     assert all(
-        0 < report[part]["p50_ms"] <= report[part]["p99_ms"] for part in ("policy", "policy_torch", "gate")
+        0 < report[part]["p50_ms"] <= report[part]["p99_ms"]
+        for part in ("policy", "policy_torch", "gate", "planner")
     )
 
 
@@ -118,7 +119,9 @@ def test_bench_reports_each_part():
         (["run", TASK, "--rig", "bad.yaml"], "limits.tool_speed"),
         (["run", TASK, "--bundle", "cut"], "policy.onnx is cut short"),
         (["run", TASK, "--bundle", "nowhere"], "no bundle"),
-        (["run", TASK, "--planner", "on"], "no world model"),
+        (["run", TASK, "--planner", "on", "--rig", "sim-so101"], "no world model"),
+        (["run", TASK, "--clutter", "--scene", "red block, blue bowl"], "either --scene or --clutter"),
+        (["imagine", "--out", "futures.txt"], ".png, .mp4"),
         (["run", TASK, "--video", "run.txt"], ".mp4"),
         (["run", TASK, "--video", "bad.yaml/run.mp4"], "bad.yaml"),
         (["run", TASK, "--log-dir", "bad.yaml"], "--log-dir"),

@@ -136,7 +136,7 @@ def test_language_stays_under_12_mb():
     )
 
 
-@pytest.mark.parametrize("name", [path.name for path in sorted(SHIPPED.iterdir())])
+@pytest.mark.parametrize("name", [path.name for path in sorted(SHIPPED.glob("*.*"))])
 @pytest.mark.parametrize("damage", ["truncated", "missing"])
 def test_a_damaged_bundle_is_refused_by_file(tmp_path, name, damage):
     path = shutil.copytree(SHIPPED, tmp_path / "bundle") / name
