@@ -38,7 +38,7 @@ class Oracle:
         self.hazards = Hazards(copy, episode.trial.task)
 
     def observe(self, belief: Belief | None, seen: Arrays, steps: int) -> Belief:
-        return Belief(goal_of(self.spec, seen), seen["state"], np.zeros((0, 4)), 1.0, 0.0)
+        return Belief(goal_of(self.spec, seen), seen["state"], np.zeros((0, 4)), 1.0, 0.0, 1.0)
 
     def imagine(self, belief: Belief, actions: Array) -> Futures:
         world, task, sent = self.episode.world, self.episode.trial.task, self.episode.robot.goal
@@ -54,14 +54,16 @@ class Oracle:
                     self.copy.bodies[task.object], held, (0, 0, 0, 1)
                 )
                 clearance = self.hazards.clearance(now.closing and now.between_fingers)
-                rows.append([now.progress, 0, 0, 0, 1 / (1 + np.exp((clearance - 0.01) / 0.004)), *now.thing])
+                knock = 1 / (1 + np.exp((clearance - 0.01) / 0.004))
+                rows.append([now.progress, 0, 0, 0, knock, clearance, *now.thing])
         table = np.reshape(rows, (*actions.shape[:2], -1))
-        return Futures(table[..., 0], table[..., 1], table[..., 2:5], table[..., 5:], table[..., :0])
+        progress, value, hazards, clearance, places, latents = np.split(table, [1, 2, 5, 6, 9], axis=-1)
+        return Futures(progress[..., 0], value[..., 0], hazards, clearance[..., 0], places, latents)
 
 
 def play(suite: str, seed: int) -> str | None:
     rig, (trial,) = load_rig("sim-panda"), draw_trials(suite, seed)
-    policy, never = load_policy(None, rig), Thresholds(shortfall=1e9, surprise=1e9, successes=0)
+    policy, never = load_policy(None, rig), Thresholds(shortfall=1e9, surprise=1e9, crowding=1e9, successes=0)
     with Episode(rig, trial) as episode, World(rig, trial.scene) as copy:
         return episode.play(Planner(policy, Oracle(episode, copy, policy.spec), never, "on")).stage
 

@@ -18,7 +18,7 @@ from vla.runtime._bundle import SHIPPED, open_bundle
 from vla.runtime._world.bundle import open_world
 from vla.runtime.planner import load_planner
 from vla.simulation._collect import Job, collect
-from vla.train._world.run import WorldConfig, load_world_run, train_world
+from vla.train._world.run import WorldConfig, _split, load_world_run, train_world
 from vla_safety.errors import InputError
 from vla_sim._suites import TRAINING_SEEDS
 
@@ -144,6 +144,14 @@ def test_the_monitor_is_never_calibrated_on_training_data(flagged, tmp_path):
         train([flagged], [flagged], tmp_path)
     with pytest.raises(InputError, match="at least 8 episodes"):
         train([flagged], [], tmp_path)
+
+
+def test_naming_held_out_data_does_not_change_what_trains(flagged, demonstrations, monkeypatch):
+    monkeypatch.setattr("vla.train._world.run._HELD_OUT", 4)
+    for held_out in ([], [demonstrations]):
+        (training,), (kept,) = _split([flagged], held_out)
+        assert [entry.index for entry in training.episodes] == [0, 1, 2]
+        assert len(kept.episodes) == (4 if held_out else 1)
 
 
 def test_the_first_formats_still_open(tmp_path, monkeypatch):

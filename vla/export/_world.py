@@ -38,9 +38,11 @@ class ObserveGraph(TorchGraph[Dynamics]):
         seen, posterior = model.rssm.observe(inputs["latent"], actions, embedding)
         prior = model.rssm.prior(seen[..., : model.rssm.sizes.recurrent])
         guessed = torch.cat([seen[..., : model.rssm.sizes.recurrent], prior.flatten(2)], dim=-1)
+        predicted = model.predict(seen, goals, inputs["landmarks"][:, None])
         return {
             "next_latent": torch.where(inputs["looking"] > 0, seen[:, 0], guessed[:, 0]),
-            "value": model.value.mean(model.predict(seen, goals, inputs["landmarks"][:, None]).value)[:, 0],
+            "value": model.value.mean(predicted.value)[:, 0],
+            "clearance": predicted.clearance[:, 0],
             "surprise": divergence(posterior, prior)[:, 0],
         }
 
@@ -54,6 +56,7 @@ class ImagineGraph(TorchGraph[Dynamics]):
             "progress": model.progress.mean(predicted.progress),
             "value": model.value.mean(predicted.value),
             "hazards": predicted.hazards.sigmoid(),
+            "clearance": predicted.clearance,
             "places": predicted.places,
             "latents": latents,
         }

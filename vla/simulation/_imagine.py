@@ -64,7 +64,7 @@ class Imaginer:
 
     def telling_step(self) -> int:
         """The middle one of the decisions that were detours, or of all if none was."""
-        steps = [step for step, (_, memory) in enumerate(self.moments) if memory.detours]
+        steps = [step for step, (_, memory) in enumerate(self.moments) if memory.choice.is_detour]
         return steps[len(steps) // 2] if steps else len(self.moments) // 2
 
     def sheet(self, step: int) -> tuple[Image, list[Imagined]]:
@@ -74,8 +74,8 @@ class Imaginer:
         actions = self._planner.search.bender.candidates(memory.proposals, belief.goal, BENDS)
         actions[-1] = choice.actions
         futures = self._world.imagine(belief, actions)
-        scores, first = score(futures), BRAKE + 1
-        rival = 0 if memory.detours else first + int(scores[first:-1].argmax())
+        scores, first = score(futures, memory.delay.caution), BRAKE + 1
+        rival = 0 if choice.is_detour else first + int(scores[first:-1].argmax())
 
         real = [self.moments[min(step + ahead, len(self.moments) - 1)][0] for ahead in _AHEAD]
         rows, shown = (

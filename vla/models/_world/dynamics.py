@@ -12,6 +12,7 @@ from vla.runtime._spec import PolicySpec
 
 _WORDS, _CONTEXT, _POOLED = 8, 12, 16  # widths
 _NEVER = -12.0  # a logit
+NEAR = 0.04  # metres; the unit in which clearance is learnt
 
 
 class Predicted(NamedTuple):
@@ -22,7 +23,7 @@ class Predicted(NamedTuple):
     value: Tensor
     end: Tensor  # a logit
     hazards: Tensor  # (..., 3): logits, in the order of `HAZARDS`
-    clearance: Tensor  # to the nearest landmark; for training
+    clearance: Tensor  # to the nearest landmark, in metres
     places: Tensor  # (..., 3): of the object, in metres
 
 
@@ -73,7 +74,7 @@ class Dynamics(nn.Module):
             value=self.value(self.outlook(torch.cat([features, pooled.relu()], dim=-1))),
             end=end[..., 0],
             hazards=torch.cat([mishaps, 4 * knock], dim=-1),
-            clearance=-nearness[..., 0],
+            clearance=-NEAR * nearness[..., 0],
             places=self.centre[:3] + self.reach[:3] * places,
         )
 

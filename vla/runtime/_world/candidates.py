@@ -42,15 +42,22 @@ class Bender:
 
     stride: float  # the largest step over the table
     rise: float  # the largest step up
+    floor: float  # below this the hand is among the things on the table
     ceiling: float
 
     @staticmethod
     def of(spec: PolicySpec) -> "Bender":
-        return Bender(spec.actions.q99[1], spec.actions.q99[2], spec.state.q99[2])
+        stride, rise = spec.actions.q99[1:3]
+        return Bender(stride, rise, spec.state.q01[2] + 2 * rise, spec.state.q99[2])
 
     def bend(self, chunk: Array, height: float, bends: Array) -> Array:
         """A chunk (H, 7) that starts at `height`, bent in N ways: (N, H, 7)."""
+        own = height + chunk[:, 2].cumsum()
+        low = own < self.floor
+        # Down there, grasping and setting down are left to the policy, and a lift goes straight up.
         each = bends.repeat(HORIZON // 2, axis=1)
+        each[:, low & (chunk[:, 2] < self.rise / 2)] = 0
+        each[:, low, 1] = 0
         slow, aside, climb = np.moveaxis(each, -1, 0)
         heading = np.arctan2(chunk[:, 1].sum(), chunk[:, 0].sum())
         left = self.stride * np.array([-np.sin(heading), np.cos(heading)])
@@ -60,7 +67,6 @@ class Bender:
         longest = np.maximum(np.hypot(*chunk[:, :2].T), self.stride)[:, None]
         actions[..., :2] = across / np.maximum(np.linalg.norm(across, axis=-1, keepdims=True) / longest, 1)
 
-        own = height + chunk[:, 2].cumsum()
         heights = own + (climb * np.maximum(self.rise - chunk[:, 2], 0)).cumsum(axis=1)
         heights = np.minimum(heights, max(self.ceiling, height, own.max()))
         actions[..., 2] = np.diff(heights, axis=1, prepend=height)

@@ -1,4 +1,4 @@
-"""The failure monitor: surprise and falling value, each as a share of what successes seldom reach."""
+"""The failure monitor: falling value, surprise and crowding, against what successes seldom reach."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,13 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import PositiveFloat
 
-from vla.runtime._world.types import Belief
+from vla.runtime._world.types import ROOM, Belief
 from vla_configs import Config
 
 DISCOUNT = 0.98  # for each step
-_HOPELESS = 0.01  # values below this are all alike
+_HOPELESS = 0.003  # values below this are all alike
 _CALMING = 0.7  # the share of the surprise that is left a step later
-_QUANTILES = 0.96, 0.99  # of successes that stay under each threshold
+# Each signal's reason, and the share of successes that stay under its threshold.
+_SIGNALS = {
+    "shortfall": ("the chance of success has fallen", 0.97),
+    "surprise": ("what I see is not what I expected", 0.99),
+    "crowding": ("I am about to touch something", 0.965),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Worry:
 
     shortfall: float = 0.0  # in log value
     surprise: float = 0.0
+    crowding: float = 0.0  # metres of `ROOM` that a landmark takes up
     log_value: float | None = None
 
     def after(self, belief: Belief, steps: int = 1) -> "Worry":
@@ -30,12 +36,15 @@ class Worry:
             return Worry(log_value=log_value)
         missed = self.log_value - steps * math.log(DISCOUNT) - log_value
         surprise = _CALMING**steps * self.surprise + belief.surprise
-        return Worry(max(self.shortfall + missed, 0.0), surprise, log_value)
+        return Worry(
+            max(self.shortfall + missed, 0.0), surprise, max(ROOM - belief.clearance, 0.0), log_value
+        )
 
 
 class Thresholds(Config):
     shortfall: PositiveFloat
     surprise: PositiveFloat
+    crowding: PositiveFloat
     successes: int  # that they were calibrated on
 
     @staticmethod
@@ -46,14 +55,16 @@ class Thresholds(Config):
             worries = [Worry()]
             for belief in beliefs:
                 worries.append(worries[-1].after(belief))
-            peaks.append(np.max([(worry.shortfall, worry.surprise) for worry in worries], axis=0))
-        shortfall, surprise = np.quantile(peaks, _QUANTILES, axis=0, method="higher").diagonal() + 1e-6
-        return Thresholds(shortfall=shortfall, surprise=surprise, successes=len(peaks))
+            peaks.append({name: max(getattr(worry, name) for worry in worries) for name in _SIGNALS})
+        thresholds = {
+            name: float(np.quantile([peak[name] for peak in peaks], share, method="higher")) + 1e-6
+            for name, (_, share) in _SIGNALS.items()
+        }
+        return Thresholds(**thresholds, successes=len(peaks))
 
     def risk(self, worry: Worry) -> tuple[float, str | None]:
         """The risk and, from 1 up, the reason to warn."""
         risk, reason = max(
-            (worry.shortfall / self.shortfall, "the chance of success has fallen"),
-            (worry.surprise / self.surprise, "what I see is not what I expected"),
+            (getattr(worry, name) / getattr(self, name), reason) for name, (reason, _) in _SIGNALS.items()
         )
         return risk, reason if risk >= 1 else None

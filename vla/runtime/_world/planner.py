@@ -10,7 +10,7 @@ import numpy as np
 from vla.runtime._devices import Arrays
 from vla.runtime._world.candidates import BENDS, NAMES, Bender
 from vla.runtime._world.monitor import Thresholds, Worry
-from vla.runtime._world.search import MARGIN, Choice, Search
+from vla.runtime._world.search import Choice, Delay, Search
 from vla.runtime._world.types import HORIZON, Belief, WorldModel
 from vla.runtime.policy import LearnedPolicy
 from vla.runtime.types import ActionChunk, Foresight, Observation
@@ -18,7 +18,6 @@ from vla_safety.types import Array
 
 Mode = Literal["off", "on", "random"]
 
-_PATIENCE = 25  # detours in a row, after which each needs a wider margin than the last
 _FORGET_AFTER = 20  # steps with no observation
 
 
@@ -32,7 +31,7 @@ class Memory:
     worry: Worry
     proposals: Array  # (P, H, 7)
     choice: Choice
-    detours: int  # in a row
+    delay: Delay
 
 
 class Planner:
@@ -80,14 +79,15 @@ class Planner:
         belief = self.search.model.observe(last.belief if last else None, seen, steps)
         worry = (last.worry if last else Worry()).after(belief, steps)
         proposals = self._policy._network.proposals(seen)[:, :HORIZON]
-        choice = self._choose(belief, proposals, last, chunk.done)
-        own = choice.name == NAMES[0]
-        detours = 0 if own else 1 + (last.detours if last else 0)
+        delay = last.delay.after(last.choice, belief.goal) if last else Delay(belief.goal)
+        choice = self._choose(belief, proposals, last.choice if last else None, delay, chunk.done)
         self.memory = Memory(
-            observation.time, observation.instruction, belief, worry, proposals, choice, detours
+            observation.time, observation.instruction, belief, worry, proposals, choice, delay
         )
         foresight = Foresight(*self._thresholds.risk(worry), choice.name, choice.places)
-        return replace(chunk, actions=chunk.actions if own else choice.actions, foresight=foresight)
+        return replace(
+            chunk, actions=choice.actions if choice.is_detour else chunk.actions, foresight=foresight
+        )
 
     def _recall(self, observation: Observation) -> tuple[Memory | None, int]:
         """The last decision if it was part of this run, and how many steps ago."""
@@ -98,12 +98,12 @@ class Planner:
                 return last, max(round(steps), 1)
         return None, 1
 
-    def _choose(self, belief: Belief, proposals: Array, last: Memory | None, done: bool) -> Choice:
+    def _choose(
+        self, belief: Belief, proposals: Array, before: Choice | None, delay: Delay, done: bool
+    ) -> Choice:
         if self._mode == "off" or done:
             return Choice(NAMES[0], proposals[0], BENDS[0], np.empty((0, 3)))
         rng = np.random.default_rng(zlib.crc32(belief.latent.tobytes()))  # a seed gives the same episode
         if self._mode == "random":
             return self.search.at_random(belief, proposals, rng)
-        # A hazard that is only imagined must not keep the arm waiting for ever.
-        margin = MARGIN * max(1.0, last.detours / _PATIENCE if last else 0.0) ** 2
-        return self.search.best(belief, proposals, last.choice if last else None, margin, rng)
+        return self.search.best(belief, proposals, before, delay.caution, rng)

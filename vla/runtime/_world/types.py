@@ -9,6 +9,7 @@ from vla_safety.types import Array
 HORIZON = 8  # steps that are imagined
 CANDIDATES = 24  # futures in one batch
 HAZARDS = ("drop", "collision", "knock_over")
+ROOM = 0.04  # metres that the arm should keep from a landmark
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Belief:
     landmarks: Array  # (L, 4): x, y, height and confidence of the tall things seen lately
     value: float  # the chance of success, discounted by the steps that it will take
     surprise: float  # nats by which the last observation changed its mind
+    clearance: float  # metres from the arm and its load to the nearest landmark
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Futures:
     progress: Array  # (N, H): 1 when the task is done
     value: Array  # (N, H)
     hazards: Array  # (N, H, 3): chances, in the order of `HAZARDS`
+    clearance: Array  # (N, H)
     places: Array  # (N, H, 3): of the object
     latents: Array  # (N, H, F)
 

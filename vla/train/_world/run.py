@@ -29,7 +29,7 @@ from vla_configs import Config
 from vla_safety.errors import InputError
 
 RECORD = "world-run.json"
-_HELD_OUT = 8  # one episode in so many, unless a dataset is named for it
+_HELD_OUT = 8  # one episode in so many
 _FEWEST_SUCCESSES = 3
 
 
@@ -138,19 +138,18 @@ def load_world_run(folder: Path) -> tuple[WorldRecord, Bundle, WorldParts]:
 
 
 def _split(data: Sequence[Path], held_out: Sequence[Path]) -> tuple[list[Dataset], list[Dataset]]:
+    """What trains does not depend on `held_out`, so a finished run can be calibrated again on others."""
     datasets = [Dataset(root) for root in data]
+    training = [dataset.only(lambda index: (index + 1) % _HELD_OUT > 0) for dataset in datasets]
     if {root.resolve() for root in data} & {root.resolve() for root in held_out}:
         raise InputError("a --held-out dataset cannot also be --data; name another, or leave the option out")
     if held_out:
-        return datasets, [Dataset(root) for root in held_out]
+        return training, [Dataset(root) for root in held_out]
     if min(len(dataset.episodes) for dataset in datasets) < _HELD_OUT:
         raise InputError(
             f"each dataset needs at least {_HELD_OUT} episodes, of which one is held out; record more"
         )
-    return (
-        [dataset.only(lambda index: (index + 1) % _HELD_OUT > 0) for dataset in datasets],
-        [dataset.only(lambda index: (index + 1) % _HELD_OUT == 0) for dataset in datasets],
-    )
+    return training, [dataset.only(lambda index: (index + 1) % _HELD_OUT == 0) for dataset in datasets]
 
 
 def _begin(folder: Path, record: WorldRecord) -> None:

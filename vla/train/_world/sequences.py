@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vla.models._world.dynamics import Dynamics, Predicted
+from vla.models._world.dynamics import NEAR, Dynamics, Predicted
 from vla.models._world.rssm import balanced_divergence, divergence
 from vla.models._world.two_hot import symlog
 from vla.runtime._world.monitor import DISCOUNT
@@ -18,8 +18,7 @@ from vla.train._world.experience import Experience
 
 _LENGTH, _FUTURES = 16, 4  # of a stretch, and imagined from each
 _LAMBDA = 0.85
-_NEAR, _FAR = 0.04, 2.0  # the unit of clearance in metres, and how many of them a label reaches
-_TOUCHED = 0.0  # a clearance
+_TOUCHED, _FAR = 0.0, 0.08  # clearances; a label reaches no further
 _WEIGHTS = {
     "kl": 0.1,
     "readout": 2.0,
@@ -73,7 +72,7 @@ class Sequences:
             rows, real = self.rows(starts, int((experience.last[starts] - starts).max()) + 1)
             latents, posteriors, priors, predicted = self.observe(model.eval(), rows)
             parts = self.columns["goal"][rows], latents, self.columns["landmarks"][rows]
-            numbers = model.value.mean(predicted.value), divergence(posteriors, priors)
+            numbers = model.value.mean(predicted.value), divergence(posteriors, priors), predicted.clearance
             for index, length in enumerate(real.sum(1).tolist()):
                 steps = (part[index, :length].cpu().numpy() for part in (*parts, *numbers))
                 episodes.append([Belief(*step) for step in zip(*steps, strict=True)])
@@ -132,12 +131,12 @@ class DynamicsLosses:
             columns[name][rows] for name in ("progress", "hazards", "clearance", "places")
         )
         labelled, judged = real & ~places[..., 0].isnan(), real & ~progress[..., 0].isnan()
-        progress, clearance = progress[..., 0].nan_to_num(), clearance[..., 0].nan_to_num() / _NEAR
+        progress, clearance = progress[..., 0].nan_to_num(), clearance[..., 0].nan_to_num()
         ended = torch.from_numpy(rows == self._sequences.experience.last[rows]).to(progress)
         mishaps = entropy(predicted.hazards, hazards.nan_to_num(), reduction="none")
         # Far from everything, any large clearance is right.
         gap = torch.where(
-            clearance < _FAR - 1e-3, predicted.clearance - clearance, (_FAR - predicted.clearance).relu()
+            clearance < _FAR - 1e-4, predicted.clearance - clearance, (_FAR - predicted.clearance).relu()
         )
         progress_miss = (model.progress.mean(predicted.progress) - progress).abs()
         return {
@@ -145,7 +144,7 @@ class DynamicsLosses:
             "progress": _mean(model.progress.loss(predicted.progress, progress) + 30 * progress_miss, judged),
             "end": _mean(entropy(predicted.end, ended, reduction="none"), real),
             "hazards": _mean(mishaps[..., :2].sum(-1) + mishaps[..., 2] * standing, labelled),
-            "clearance": _mean(gap.abs(), labelled & standing),
+            "clearance": _mean(gap.abs() / NEAR, labelled & standing),
             "places": _mean(
                 ((predicted.places - places.nan_to_num()) / model.reach[1]).abs().sum(-1), labelled
             ),
