@@ -57,15 +57,32 @@ bundle-so101: $(VENV)/.dev
 	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
 	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101
 
-# Every figure in docs/results.md. Use an idle machine.
+# The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
 	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite || exit; done
 	$(BIN)/vla eval --expert
 	$(BIN)/vla eval --blank-images --episodes 100
 	$(BIN)/vla bench
-	$(BIN)/vla eval --json | $(BIN)/python benchmarks/gate_cost.py -
+	$(BIN)/vla eval --planner off --json | $(BIN)/python benchmarks/gate_cost.py -
 	$(BIN)/python benchmarks/real_time.py
 	$(BIN)/python benchmarks/hostile.py
+
+# The planner's and the monitor's. The fine-tuned baseline needs the data of `make world-model`.
+figures-planner: $(VENV)/.dev
+	for suite in clutter standard disturbed; do for mode in on off; do \
+		$(BIN)/vla eval --suite $$suite --episodes 300 --planner $$mode --json > $(WORLD)/$$suite-$$mode.json || exit; \
+	done; done
+	$(BIN)/python benchmarks/successes.py $(WORLD)/play $(WORLD)/successes
+	$(BIN)/vla train --data $(WORLD)/successes --out $(WORLD)/tuned-run --config benchmarks/successes.yaml --init vla/bundles/nano
+	$(BIN)/vla export --run $(WORLD)/tuned-run --out $(WORLD)/tuned
+	for baseline in random high $(WORLD)/tuned; do \
+		$(BIN)/python benchmarks/planner.py baseline $$baseline > $(WORLD)/clutter-$${baseline##*/}.json || exit; \
+	done
+	$(BIN)/python benchmarks/planner.py paired $(patsubst %,$(WORLD)/clutter-%.json,on off random high tuned)
+	for suite in standard disturbed; do $(BIN)/python benchmarks/planner.py paired $(WORLD)/$$suite-on.json $(WORLD)/$$suite-off.json; done
+	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/*-on.json $(WORLD)/*-off.json
+	$(BIN)/python benchmarks/open_loop.py
+	$(BIN)/python benchmarks/oracle.py
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done

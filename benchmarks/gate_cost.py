@@ -1,6 +1,6 @@
 """Task success with the gate and without it, on the same seeds.
 
-vla eval --json | python benchmarks/gate_cost.py -
+vla eval --planner off --json | python benchmarks/gate_cost.py -
 """
 
 import argparse
@@ -35,9 +35,8 @@ def main() -> None:
     parser.add_argument("gated", type=argparse.FileType(), help="what `vla eval --json` printed; - reads it")
     gated, rig = json.load(parser.parse_args().gated), load_rig("sim-panda")
     seeds = [row["seed"] for row in gated["results"]]
-    scores = list(
-        evaluate(Evaluation(UngatedRig(rig.config, rig.robot, rig.urdf), gated["suite"]), seeds, all_cores())
-    )
+    ungated = Evaluation(UngatedRig(rig.config, rig.robot, rig.urdf), gated["suite"], planner="off")
+    scores = list(evaluate(ungated, seeds, all_cores()))
     on, off = np.array([[row["success"] for row in gated["results"]], [score.success for score in scores]])
     report = {
         "episodes": len(seeds),

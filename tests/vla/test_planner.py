@@ -18,7 +18,7 @@ from vla.runtime._bundle import SHIPPED, check_replaceable, open_bundle
 from vla.runtime._replay import read_messages
 from vla.runtime._world.candidates import BENDS, BRAKE, LEAST, MOST, Bender
 from vla.runtime._world.monitor import DISCOUNT, Thresholds, Worry
-from vla.runtime._world.search import MARGIN, Search, score
+from vla.runtime._world.search import Delay, Search, score
 from vla.runtime._world.senses import remember
 from vla.runtime._world.types import Belief, Futures
 from vla.runtime.planner import load_planner
@@ -37,8 +37,13 @@ BLOCKED = Trial(Scene(THINGS, vases=(Vase(0.51, 0.0, 0.2),)), "put the red block
 CARRYING = np.tile([0, 0.04, 0, 0, 0, 0, 0.0], (8, 1))
 
 
-def belief(value=1.0, surprise=0.0):
-    return Belief(np.array([0.5, -0.2, 0.135, 0, 0, 0, 0]), np.zeros(1), np.zeros((4, 4)), value, surprise)
+def belief(value=1.0, surprise=0.0, clearance=0.1):
+    goal = np.array([0.5, -0.2, 0.135, 0, 0, 0, 0])
+    return Belief(goal, np.zeros(1), np.zeros((4, 4)), value, surprise, clearance)
+
+
+def best(model, caution=1.0):
+    return Search(model, BENDER).best(belief(), CARRYING[None], None, caution, np.random.default_rng(0))
 
 
 def play(trial, mode):
@@ -47,21 +52,22 @@ def play(trial, mode):
 
 
 class Wall:
-    """A world with a wall across the way, whose hazard has a given chance."""
+    """A world with a wall across the way, whose hazard has a given chance. Height may count as progress."""
 
-    def __init__(self, chance):
-        self.chance = chance
+    def __init__(self, chance, lure=0.0):
+        self.chance, self.lure = chance, lure
 
     def imagine(self, belief, actions):
         places = belief.goal[:3] + actions[..., :3].cumsum(axis=1)
         hazards = np.zeros((*places.shape[:2], 3))
         hazards[..., 2] = self.chance * ((places[..., 1] > -0.07) & (places[..., 2] < 0.24))
-        return Futures(places[..., 1] / 1.5, 0 * places[..., 0], hazards, places, places)
+        progress = places[..., 1] / 1.5 + self.lure * places[..., 2]
+        return Futures(progress, 0 * progress, hazards, 1 + 0 * progress, places, places)
 
 
 def test_the_planner_gets_past_a_vase_that_the_policy_knocks_over():
     alone, planned = play(BLOCKED, "off"), play(BLOCKED, None)
-    assert alone.stage == "knocked_over" and "success has fallen" in alone.result.alarms[0].reason
+    assert alone.stage == "knocked_over" and alone.warned_at < alone.knocked_at
     assert planned.success and not planned.violations
     assert planned == play(BLOCKED, "on")
 
@@ -72,17 +78,30 @@ def test_with_nothing_in_the_way_it_keeps_the_policys_choice_and_does_not_warn()
         assert episode.play(load_policy(None, panda())) == play(trial, "on")
 
 
-@pytest.mark.parametrize("chance", [0.0, 0.1, np.nan])
+@pytest.mark.parametrize("chance", [0.0, 0.04, np.nan])
 def test_a_small_or_senseless_gain_changes_nothing(chance):
-    choice = Search(Wall(chance), BENDER).best(
-        belief(), CARRYING[None], None, MARGIN, np.random.default_rng(0)
-    )
+    choice = best(Wall(chance))
     assert choice.name == "policy" and np.allclose(choice.actions, CARRYING)
 
 
+def test_with_no_hazard_to_avoid_only_a_large_gain_overrules_the_policy():
+    assert not best(Wall(0.0, lure=2)).is_detour and best(Wall(0.0, lure=5)).is_detour
+
+
+def test_detours_that_get_nowhere_end_and_headway_restores_caution():
+    goal, wall = belief().goal, Wall(1.0, lure=5)
+    delay = Delay(goal)
+    while (choice := best(wall, delay.caution)).is_detour:
+        delay = delay.after(choice, goal)
+        assert delay.detours < 20
+    assert delay.detours > 8
+    for change in ([0, 0, 0.07, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 1]):
+        assert delay.after(choice, goal + change).caution == 1
+
+
 def test_refining_beats_every_fixed_candidate():
-    wall = Wall(1.0)
-    choice = Search(wall, BENDER).best(belief(), CARRYING[None], None, MARGIN, np.random.default_rng(0))
+    wall = Wall(1.0, lure=-0.5)
+    choice = best(wall)
     fixed = score(wall.imagine(belief(), BENDER.candidates(CARRYING[None], belief().goal, BENDS)))
     chosen = wall.imagine(belief(), choice.actions[None])
     assert score(chosen)[0] > fixed.max() and not chosen.hazards.any()
@@ -104,6 +123,13 @@ def test_a_bent_chunk_keeps_to_the_steps_and_heights_of_training(normalised, ben
     assert np.abs(bent[..., 2]).max() <= BENDER.rise + 1e-6
     highest = max(BENDER.ceiling, height, height + chunk[:, 2].cumsum().max())
     assert (height + bent[..., 2].cumsum(axis=1)).max() <= highest + 1e-9
+
+
+def test_no_detour_spoils_a_grasp():
+    grasp = np.zeros((8, 7))
+    grasp[:2, 2], grasp[:3, 6], grasp[6:, 2] = -0.01, 1, 0.02
+    assert np.allclose(BENDER.bend(grasp, 0.05, BENDS)[..., [0, 1, 6]], grasp[:, [0, 1, 6]])
+    assert np.allclose(BENDER.bend(grasp, 0.05, BENDS)[:, :6], grasp[:6])
 
 
 def test_no_detour_lets_go_where_the_policy_did_not_mean_to():
@@ -131,7 +157,7 @@ def test_a_late_plan_is_dropped_and_the_policys_chunk_goes_ahead(monkeypatch):
     assert len(calls) == 1  # the second decision did not queue behind the first
 
 
-def test_the_monitor_tells_a_stall_a_fall_and_a_surprise_from_progress():
+def test_the_monitor_tells_a_stall_a_fall_a_surprise_and_a_near_touch_from_progress():
     rising = [belief(DISCOUNT**steps, 1.0) for steps in range(30, -1, -1)]
     thresholds = Thresholds.calibrate([rising[:10] + [rising[10]] * wait + rising[10:] for wait in range(10)])
 
@@ -146,6 +172,7 @@ def test_the_monitor_tells_a_stall_a_fall_and_a_surprise_from_progress():
         [*rising, belief(0.1, 1)]
     )
     assert "expected" in reason([*rising[:10], replace(rising[10], surprise=9.0)])
+    assert "touch" in reason([*rising[:10], replace(rising[10], clearance=0.0)])
 
 
 def test_a_hidden_landmark_is_remembered_for_a_while_and_a_seen_one_counts_once():
@@ -182,9 +209,8 @@ def test_a_world_model_is_not_used_with_another_policy_nor_lost_to_one(tmp_path)
 
 
 def test_a_run_reports_and_logs_its_alarm():
-    result = vla_json(
-        "run", "carry the red ball to the green bowl", "--clutter", "--planner", "off", "--seed", 4, status=1
-    )
+    options = "--clutter", "--planner", "off", "--seed", TUNING_SEEDS + 1
+    result = vla_json("run", "carry the red ball to the green bowl", *options, status=1)
     assert "knocked_over" in result["reason"] and result["alarms"][0]["risk"] >= 1
     chunks = [message for topic, message in read_messages(Path(result["log"])) if topic == "/chunk"]
     assert chunks[0]["foresight"]["warning"] is None

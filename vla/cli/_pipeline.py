@@ -61,11 +61,11 @@ def collect(
     """Record simulated episodes, by default the scripted expert's, as a LeRobot v3.0 dataset."""
     with output(as_json) as show, progress() as update:
         from vla._pool import all_cores
-        from vla.simulation._collect import Job
+        from vla.simulation._collect import Experience, Job
         from vla.simulation._collect import collect as record
         from vla_drivers.rig import load_rig
 
-        kind = experience.value if experience else None
+        kind: Experience | None = experience.value if experience else None
         job = Job(load_rig(rig), actions, bundle and bundle.absolute(), kind, mode_of(planner))
         for done in record(job, out, episodes, seed, scheduler or workers or all_cores()):
             update("episodes", done, episodes)

@@ -182,7 +182,7 @@ def imagine(
     ),
     suite: Annotated[str, typer.Option(help="Where the episode comes from.")] = "clutter",
     seed: SeedOption = 0,
-    step: Annotated[int | None, typer.Option(min=0, help="The decision. Default: one in a detour.")] = None,
+    step: Annotated[int | None, typer.Option(min=0, help="The decision. Default: the best detour.")] = None,
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
     as_json: JsonOption = False,

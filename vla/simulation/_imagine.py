@@ -11,8 +11,8 @@ from vla.runtime._preprocess import fit_image
 from vla.runtime._world.candidates import BENDS, BRAKE, NAMES
 from vla.runtime._world.model import LearnedWorld
 from vla.runtime._world.planner import Memory
-from vla.runtime._world.search import score
-from vla.runtime._world.types import HAZARDS, HORIZON
+from vla.runtime._world.search import danger, score
+from vla.runtime._world.types import HAZARDS, HORIZON, Futures
 from vla.runtime.loop import Result
 from vla.runtime.planner import _with_world
 from vla.runtime.policy import load_policy
@@ -63,17 +63,14 @@ class Imaginer:
         return chunk
 
     def telling_step(self) -> int:
-        """The middle one of the decisions that were detours, or of all if none was."""
-        steps = [step for step, (_, memory) in enumerate(self.moments) if memory.choice.is_detour]
-        return steps[len(steps) // 2] if steps else len(self.moments) // 2
+        """The decision at which the choice avoided the most danger."""
+        dangers = [danger(self._futures(memory)) for _, memory in self.moments]
+        return int(np.argmax([each[0] - each[-1] for each in dangers]))
 
     def sheet(self, step: int) -> tuple[Image, list[Imagined]]:
         """Rows for real frames, the choice, the policy's own or else the next best, and the brake."""
         frame, memory = self.moments[step]
-        belief, choice = memory.belief, memory.choice
-        actions = self._planner.search.bender.candidates(memory.proposals, belief.goal, BENDS)
-        actions[-1] = choice.actions
-        futures = self._world.imagine(belief, actions)
+        belief, choice, futures = memory.belief, memory.choice, self._futures(memory)
         scores, first = score(futures, memory.delay.caution), BRAKE + 1
         rival = 0 if choice.is_detour else first + int(scores[first:-1].argmax())
 
@@ -106,7 +103,13 @@ class Imaginer:
             write_text(banner, f"+{ahead} steps", _LABEL + column * (_TILE + _GAP), 48, GREY)
         return np.vstack([banner, *rows]), shown
 
-    def _tile(self, picture: Image, path: Array | None = None, danger: bool = False) -> Image:
+    def _futures(self, memory: Memory) -> Futures:
+        """Of the fixed candidates, with the choice last."""
+        actions = self._planner.search.bender.candidates(memory.proposals, memory.belief.goal, BENDS)
+        actions[-1] = memory.choice.actions
+        return self._world.imagine(memory.belief, actions)
+
+    def _tile(self, picture: Image, path: Array | None = None, hazard: bool = False) -> Image:
         """With the object's imagined path on it, and a border if a hazard is likely by then."""
         size = _TILE, 2 * round(_TILE * self._size.height / self._size.width / 2)
         tile = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC), np.uint8)
@@ -114,7 +117,7 @@ class Imaginer:
             pixels = ((_project(self._camera, path).clip(-2, 2) + 1) / 2 * size).round().astype(np.int32)
             cv2.polylines(tile, [pixels], False, DARK, 1, cv2.LINE_AA)
             cv2.circle(tile, pixels[-1].tolist(), 7, DARK, 1, cv2.LINE_AA)
-        if danger:
+        if hazard:
             cv2.rectangle(tile, (0, 0), (size[0] - 1, size[1] - 1), _DANGER, 3)
         return tile
 

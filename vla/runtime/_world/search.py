@@ -13,7 +13,9 @@ from vla_safety.types import Array
 _VALUE = 0.05
 _HAZARDS = np.array([0.05, 0.02, 1.2])  # what each costs, if it is certain
 _CROWDING = 0.2  # what it costs to leave a landmark no room
-_MARGIN = 0.06  # by which another future must beat the policy's
+# Another future must beat the policy's by a margin. With no hazard to avoid it is wide, since the policy
+# knows the task better than the model does.
+_MARGIN, _WIDE_MARGIN = 0.06, 0.3
 _ROUNDS, _SPREAD, _TEMPERATURE = 2, 0.25, 0.01
 _HEADWAY, _PATIENCE, _BOLDER = 0.06, 4, 0.7  # metres; detours; a factor on caution
 
@@ -48,11 +50,15 @@ class Delay:
         return _BOLDER ** max(self.detours - _PATIENCE, 0)
 
 
-def score(futures: Futures, caution: float = 1.0) -> Array:
-    """(N,): mean progress and the value at the end, less each hazard at its likeliest and any crowding."""
+def danger(futures: Futures) -> Array:
+    """(N,): the cost of each hazard at its likeliest, and of crowding a landmark."""
     crowding = np.square((1 - futures.clearance / ROOM).clip(0, 2)).mean(axis=1)
-    risk = futures.hazards.max(axis=1) @ _HAZARDS + _CROWDING * crowding
-    return futures.progress.mean(axis=1) + _VALUE * futures.value[:, -1] - caution * risk
+    return futures.hazards.max(axis=1) @ _HAZARDS + _CROWDING * crowding
+
+
+def score(futures: Futures, caution: float = 1.0) -> Array:
+    """(N,): mean progress and the value at the end, less the danger."""
+    return futures.progress.mean(axis=1) + _VALUE * futures.value[:, -1] - caution * danger(futures)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,8 @@ class Search:
         futures = self.model.imagine(belief, actions)
         scores = score(futures, caution)
         index = int(scores.argmax())
-        if not scores[index] > scores[0] + _MARGIN / caution**0.25:  # written so that NaN keeps the policy's
+        margin = _MARGIN if caution * danger(futures)[0] > _MARGIN else _WIDE_MARGIN / caution
+        if not scores[index] > scores[0] + margin:  # written so that NaN keeps the policy's
             index = 0
         name = before.name if before and index == CANDIDATES - 1 else NAMES[index]
         choice = Choice(name, actions[index], bends[index], futures.places[index])
