@@ -18,6 +18,7 @@ Workers = int | str  # how many processes here, or a Dask scheduler's address
 _PATIENCE = 10  # seconds
 
 Job = TypeVar("Job")
+Seed = TypeVar("Seed")
 Done = TypeVar("Done")
 
 
@@ -26,7 +27,7 @@ def all_cores() -> int:
 
 
 def ordered_map(
-    work: Callable[[Job, int], Done], job: Job, seeds: Sequence[int], workers: Workers
+    work: Callable[[Job, Seed], Done], job: Job, seeds: Sequence[Seed], workers: Workers
 ) -> Iterator[Done]:
     """`work(job, seed)` for each seed, in order, with only a few results in memory at once."""
     if isinstance(workers, int) and min(workers, len(seeds)) <= 1:

@@ -135,6 +135,8 @@ def test_bench_reports_each_part():
         (["collect", "--bundle", "cut"], "cut short"),
         (["train", "--config", "bad.yaml"], "bad.yaml"),
         (["train", "--data", "cut"], "no LeRobot dataset"),
+        (["data", "inspect", "cut"], "no LeRobot dataset"),
+        (["data", "inspect", "cut", "--sheet", "bad.yaml"], ".png"),
         (["export", "--run", "cut"], "run.json"),
         (["replay", "bad.yaml"], "no run log"),
     ],

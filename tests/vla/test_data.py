@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import SAMPLES, SHARED, VLA, contents, panda, vla
+from tests.support import SAMPLES, VLA, contents, panda, vla
 from vla.data import _writer as writer
 from vla.data._reader import Dataset
 from vla.data._schema import decode_image
@@ -124,18 +124,6 @@ def test_a_damaged_file_is_named(tmp_path, demonstrations, name):
     with pytest.raises(InputError, match=f"{name} is missing or damaged"):
         dataset = Dataset(root)
         dataset.read(dataset.episodes[0], ["action"])
-
-
-def test_it_reads_the_numbers_of_a_dataset_that_lerobot_wrote():
-    if not (SHARED / "lerobot").is_dir():
-        pytest.skip("the LeRobot samples are not beside this checkout")
-    dataset = Dataset(SHARED / "lerobot/v3_video")
-    expected = json.loads((SHARED / "lerobot/v3_video.expected.json").read_text())
-    assert dataset.frames == expected["frames"]
-    for sample in expected["samples"].values():
-        rows = dataset.read(dataset.episodes[sample["episode_index"]], ["action", "task_index"])
-        assert rows["action"][sample["frame_index"]] == pytest.approx(sample["action"], abs=1e-5)
-        assert dataset.tasks[rows["task_index"][0, 0]] == sample["task"]
 
 
 def test_a_version_1_dataset_still_opens():

@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from tests.support import SAMPLES, first_observation, panda
+from tests.vla.foreign import write_v21
 from vla.data._reader import Dataset
-from vla.data._schema import Feature, decode_image, encode_episode
-from vla.data._writer import DatasetWriter
 from vla.export._world import export_world
 from vla.models._world.rssm import RSSM, Sizes, balanced_divergence
 from vla.models._world.two_hot import TwoHot, symexp, symlog
@@ -34,18 +33,14 @@ def train(data, held_out, folder, config=TINY, progress=lambda *_: None):
 
 @pytest.fixture(scope="module")
 def flagged(demonstrations, tmp_path_factory):
-    """The demonstrations as a user might have them: frames, state, task and a success flag."""
-    source, root = Dataset(demonstrations), tmp_path_factory.mktemp("flagged")
-    features = {name: feature for name, feature in source.features.items() if name.startswith("observation")}
-    flag = {"next.success": Feature("bool", (1,))}
-    with DatasetWriter(root, source.fps, features | flag, source.provenance) as writer:
-        for entry in source.episodes:
-            columns = source.read(entry, [*features, "task_index"])
-            columns |= {n: np.array([decode_image(f) for f in columns[n]]) for n in features if "images" in n}
-            columns["next.success"] = np.arange(entry.length) == entry.length - 1
-            writer.add(encode_episode(source.tasks[columns["task_index"][0, 0]], columns, features | flag))
-    (root / "meta/vla.json").unlink()
-    return root
+    """The demonstrations as a user might have them: videos, state, task and a success flag."""
+    source, episodes = Dataset(demonstrations), []
+    for entry in source.episodes:
+        columns = source.read(entry, ["observation.state"])
+        columns |= {camera: np.array(list(source.images(entry, camera))) for camera in source.cameras}
+        columns["next.success"] = np.arange(entry.length)[:, None] == entry.length - 1
+        episodes.append((source.tasks[source.read(entry, ["task_index"])["task_index"][0, 0]], columns))
+    return write_v21(tmp_path_factory.mktemp("flagged"), episodes, source.features["observation.state"].names)
 
 
 def test_two_hot_starts_at_zero_and_learns_a_value_between_its_bins():

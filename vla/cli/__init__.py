@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from vla.cli import _hardware, _measure, _pipeline, _run, _serve
+from vla.cli import _data, _hardware, _measure, _pipeline, _run, _serve
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -19,7 +19,7 @@ _EXTRAS = {
         "onnx",
         "onnxscript",
     ),
-    "data": ("pyarrow", "filelock"),
+    "data": ("pyarrow", "filelock", "av"),
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
     "lerobot": ("lerobot",),
@@ -54,6 +54,7 @@ for _command in (
     _hardware.emulate,
 ):
     _app.command("eval" if _command is _measure.evaluate else None)(_command)
+_app.add_typer(_data.app, name="data")
 
 
 def main() -> None:

@@ -1,11 +1,9 @@
-"""Reads a LeRobot v3.0 dataset an episode at a time."""
+"""Reads a LeRobot v3.0 or v2.1 dataset an episode at a time."""
 
 import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vla.data import _schema as schema
+from vla.data._layout import EpisodeEntry, list_contents, reading
 from vla.data._schema import Feature, Provenance
 from vla_configs import read_text, validate
+from vla_drivers.protocols import Image
 from vla_safety.errors import InputError
 
-_EPISODE_COLUMNS = ["episode_index", "length", "data/chunk_index", "data/file_index"]
-
-
-@dataclass(frozen=True)
-class EpisodeEntry:
-    index: int
-    length: int
-    path: Path
+_FASTEST = 1000  # frames a second
 
 
 class Dataset:
@@ -36,38 +29,19 @@ class Dataset:
                 f"{root} is no LeRobot dataset: it has no {schema.INFO}; make one with `vla collect`"
             )
         self.root = root
-        with _reading(root / schema.INFO):
+        with reading(root / schema.INFO):
             info = json.loads(read_text(root / schema.INFO))
-            if info["codebase_version"] != "v3.0":
-                raise InputError(
-                    f"{root} is LeRobot {info['codebase_version']}; convert it to v3.0 with LeRobot"
-                )
+            self.tasks, self.episodes = list_contents(root, info)
             self.fps: int = info["fps"]
+            if not 0 < self.fps <= _FASTEST:
+                raise ValueError(f"its fps is not above 0 and up to {_FASTEST}")
             self.features = {
-                name: Feature(f["dtype"], tuple(f["shape"]), tuple(f["names"]) if f.get("names") else None)
+                name: Feature(str(f["dtype"]), tuple(f["shape"]), tuple(_flat(f.get("names"))) or None)
                 for name, f in info["features"].items()
             }
-            data_path, total, task_count = (info["data_path"], info["total_episodes"], info["total_tasks"])
-        with _reading(root / schema.TASKS):
-            tasks = pq.ParquetFile(root / schema.TASKS).read().drop_columns("task_index")
-            self.tasks: list[str] = tasks.column(0).to_pylist()[:task_count]
-
-        self.episodes: list[EpisodeEntry] = []
-        for path in sorted(root.glob("meta/episodes/*/*.parquet")):
-            with _reading(path):
-                for row in pq.ParquetFile(path).read(_EPISODE_COLUMNS, use_threads=False).to_pylist():
-                    index, length, chunk, file = (row[name] for name in _EPISODE_COLUMNS)
-                    if index < total:  # one past the total was never committed
-                        data = root / data_path.format(chunk_index=chunk, file_index=file)
-                        self.episodes.append(EpisodeEntry(index, length, data))
-        if len(self.episodes) != total:
-            raise InputError(
-                f"{root} lists {total} episodes but describes {len(self.episodes)}; copy it again"
-            )
-
         self.provenance: Provenance | None = None
         if (path := root / schema.PROVENANCE).exists():
-            with _reading(path):
+            with reading(path):
                 self.provenance = validate(Provenance, json.loads(read_text(path)), str(path))
 
     @property
@@ -75,9 +49,18 @@ class Dataset:
         return sum(episode.length for episode in self.episodes)
 
     @property
+    def cameras(self) -> list[str]:
+        """Their columns' names."""
+        return [name for name, feature in self.features.items() if feature.dtype in ("image", "video")]
+
+    @property
     def fingerprint(self) -> str:
         """Changes when the episodes do; for naming a cache."""
-        files = [(e.index, e.length, e.path.stat().st_size, e.path.stat().st_mtime_ns) for e in self.episodes]
+        files = [
+            (e.index, e.length, f.stat().st_size, f.stat().st_mtime_ns)
+            for e in self.episodes
+            for f in e.files
+        ]
         return hashlib.sha256(repr((self.tasks, files)).encode()).hexdigest()[:16]
 
     def only(self, wanted: Callable[[int], bool]) -> "Dataset":
@@ -87,8 +70,8 @@ class Dataset:
         return part
 
     def read(self, episode: EpisodeEntry, columns: Sequence[str]) -> dict[str, np.ndarray]:
-        """Numbers come as (frames, width). Images stay encoded: see `schema.decode_image`."""
-        with _reading(episode.path):
+        """Numbers come as (frames, width). Images stay encoded, and videos are not among the columns."""
+        with reading(episode.path):
             table = pq.ParquetFile(episode.path).read([*{*columns, "episode_index"}], use_threads=False)
             rows = np.flatnonzero(table["episode_index"].to_numpy() == episode.index)
             if len(rows) != episode.length:
@@ -96,19 +79,30 @@ class Dataset:
             table = table.slice(rows[0], len(rows))
             return {name: _to_numpy(table[name].combine_chunks()) for name in columns}
 
+    def images(self, episode: EpisodeEntry, camera: str) -> Iterator[Image]:
+        """Each frame of one of `cameras`, whether it is kept as images or as video."""
+        if clip := episode.clips.get(camera):
+            from vla.data._video import decode_clip
+
+            with reading(clip.path):
+                yield from decode_clip(clip, episode.length, self.fps)
+        else:
+            yield from map(schema.decode_image, self.read(episode, [camera])[camera])
+
+
+def _flat(names: object) -> list[str]:
+    """Real files give a feature's names as a list, as lists in a list, or as lists by group."""
+    if isinstance(names, dict | list):
+        return [
+            name for part in (names.values() if isinstance(names, dict) else names) for name in _flat(part)
+        ]
+    return [] if names is None else [str(names)]
+
 
 def _to_numpy(column: pa.Array) -> np.ndarray:
     if pa.types.is_struct(column.type):
         return np.asarray(column.field("bytes").to_numpy(zero_copy_only=False))
-    values = column.flatten() if pa.types.is_nested(column.type) else column
+    values = column
+    while pa.types.is_nested(values.type):
+        values = values.flatten()
     return np.array(values.to_numpy(zero_copy_only=False)).reshape(len(column), -1)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
-        raise InputError(f"{path} is missing or damaged ({error}); copy or collect it again") from None

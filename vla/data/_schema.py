@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
+from vla._drawing import encode_png
 from vla.data._stats import Stats, column_stats, image_stats
 from vla.runtime.types import ActionSpace
 from vla_configs import Config
@@ -71,7 +72,7 @@ def encode_episode(
         if feature.dtype == "image":
             stats[name] = image_stats(values)
             kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-            arrays[name] = pa.array([{"bytes": _encode_image(v), "path": None} for v in values], kind)
+            arrays[name] = pa.array([{"bytes": encode_png(v), "path": None} for v in values], kind)
         else:
             values = values.astype(feature.dtype).reshape(len(values), *feature.shape)
             stats[name], flat = column_stats(values), pa.array(values.ravel())
@@ -81,12 +82,8 @@ def encode_episode(
     return EpisodeData(task, pa.table(arrays), stats)
 
 
-def decode_image(data: bytes) -> Image:
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+def decode_image(data: bytes | None) -> Image:
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     if image is None:
         raise InputError("a frame in the dataset is no image; collect or download it again")
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
-
-
-def _encode_image(image: Image) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()

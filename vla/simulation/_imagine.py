@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from vla._drawing import DARK, GREY, WHITE, save_picture, write_text
 from vla.runtime._bundle import open_bundle, shipped_for
 from vla.runtime._preprocess import fit_image
 from vla.runtime._world.candidates import BENDS, BRAKE, NAMES
@@ -18,7 +19,7 @@ from vla.runtime.planner import _with_world
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, Observation
 from vla.simulation._episode import Episode
-from vla.simulation._video import DARK, GREY, WHITE, check_video_path, save_video, write_text
+from vla.simulation._video import check_video_path, save_video
 from vla_drivers.protocols import Image
 from vla_drivers.rig import CameraConfig, Rig
 from vla_safety.errors import InputError
@@ -139,8 +140,7 @@ def imagine(
         raise InputError(f"the episode had {count} decisions; give a --step below that")
     picture, shown = imaginer.sheet(step)
     if still:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes())
+        save_picture(path, picture)
     else:  # at a third of the speed
         save_video(path, [sheet for each in range(count) for sheet in [imaginer.sheet(each)[0]] * 3])
     return result, step, shown

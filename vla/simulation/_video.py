@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from vla._drawing import DARK, GREY, WHITE, write_text
 from vla.runtime.inference import Answer
 from vla_drivers.protocols import Image
 from vla_drivers.rig import CameraConfig
@@ -19,7 +20,6 @@ _FPS = 10
 _CODECS = {".mp4": "mp4v", ".webm": "VP80", ".gif": None}
 _VIEW = CameraConfig(width=448, height=336, fov=0.62, position=(1.3, -0.55, 0.8), look_at=(0.48, 0.0, 0.1))
 _PANEL, _BANNER = 192, 56  # pixels
-DARK, WHITE, GREY = (24, 26, 30), (245, 245, 245), (170, 175, 185)
 _MARKS = (cv2.MARKER_CROSS, cv2.MARKER_SQUARE)  # object, target
 
 
@@ -99,8 +99,3 @@ def _compose(view: Image, answer: Answer, ending: str) -> Image:
     for text, baseline, colour in (("".join(lines), 23, WHITE), (ending, 46, GREY)):
         write_text(frame, text, 10, baseline, colour)
     return frame
-
-
-def write_text(frame: Image, text: str, left: int, baseline: int, colour: tuple[int, int, int]) -> None:
-    printable = text.encode("ascii", "replace").decode()
-    cv2.putText(frame, printable, (left, baseline), cv2.FONT_HERSHEY_SIMPLEX, 0.55, colour, 1, cv2.LINE_AA)

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from vla._files import write_atomically
-from vla.data._reader import Dataset, EpisodeEntry
+from vla.data._layout import EpisodeEntry
+from vla.data._reader import Dataset
 from vla.data._schema import decode_image, image_key
 from vla.models._config import FUSED_STRIDE
 from vla.models._vla import VLA

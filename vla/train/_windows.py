@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vla.data._reader import Dataset, EpisodeEntry
+from vla.data._layout import EpisodeEntry
+from vla.data._reader import Dataset
 from vla.data._schema import image_key
 from vla.runtime._spec import PolicySpec
 from vla.train._config import TrainingConfig

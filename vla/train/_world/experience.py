@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from vla._drawing import encode_png
 from vla._files import write_atomically
-from vla.data._reader import Dataset, EpisodeEntry
+from vla.data._layout import EpisodeEntry
+from vla.data._reader import Dataset
 from vla.data._schema import decode_image, image_key
 from vla.runtime._bundle import Bundle
 from vla.runtime._network import Network
@@ -40,7 +42,7 @@ def check_experience(datasets: Sequence[Dataset], spec: PolicySpec) -> None:
                 f"observation.state of {', '.join(spec.state.names)}; use its own kind of data"
             )
         for key in map(image_key, spec.cameras):
-            if key not in features or features[key].dtype != "image":
+            if key not in dataset.cameras:
                 raise InputError(
                     f"{root} has no images named {key}, which the policy needs; use data that has"
                 )
@@ -83,14 +85,13 @@ class Experience:
         return cached(path, lambda: each(self._watch, "watching")) | each(self._labels, "reading")
 
     def _watch(self, dataset: Dataset, entry: EpisodeEntry) -> Columns:
-        keys = {camera: image_key(camera) for camera in self.spec.cameras}
-        episode = dataset.read(entry, ["observation.state", "task_index", *keys.values()])
+        episode = dataset.read(entry, ["observation.state", "task_index"])
         if not np.isfinite(episode["observation.state"]).all():
             raise InputError(f"episode {entry.index} of {dataset.root} has NaN in its state; leave it out")
         instruction, readouts, goals = dataset.tasks[episode["task_index"][0, 0]], [], []
-        for row, state in enumerate(episode["observation.state"]):
-            images = {camera: decode_image(episode[key][row]) for camera, key in keys.items()}
-            seen = self._network.run(instruction, state, images)
+        views = (dataset.images(entry, image_key(camera)) for camera in self.spec.cameras)
+        for state, *images in zip(episode["observation.state"], *views, strict=True):
+            seen = self._network.run(instruction, state, dict(zip(self.spec.cameras, images, strict=True)))
             readouts.append(readout(seen))
             goals.append(goal_of(self.spec, seen))
         return {
@@ -105,7 +106,7 @@ class Experience:
         named = {name: f"labels.{name}" for name in ("progress", "hazards", "clearance", "poses", "task")}
         named["vases"] = f"labels.vases.{self._camera}"
         named = named if set(named.values()) <= dataset.features.keys() else {}
-        episode = dataset.read(entry, [flag, image_key(self._camera), *named.values()])
+        episode = dataset.read(entry, [flag, *named.values()])
         success = np.full(count, episode[flag].any(), np.float32)
         labels = {name: np.full((count, width), np.nan, np.float32) for name, width in _LABELS.items()}
         if named:
@@ -114,7 +115,14 @@ class Experience:
             labels["places"] = poses[:, task[0, 0], :3]
         elif success[0]:
             labels["progress"][:, 0] = np.linspace(0, 1, count)
-        return labels | {"success": success, "image": episode[image_key(self._camera)]}
+        return labels | {"success": success, "image": self._compressed(dataset, entry)}
+
+    def _compressed(self, dataset: Dataset, entry: EpisodeEntry) -> np.ndarray:
+        key, size = image_key(self._camera), self.spec.cameras[self._camera]
+        if key not in entry.clips:
+            return dataset.read(entry, [key])[key]
+        frames = (fit_image(image, size.height, size.width) for image in dataset.images(entry, key))
+        return np.array([encode_png(frame) for frame in frames], object)
 
 
 def cached(path: Path, compute: Callable[[], Columns]) -> Columns:
