@@ -80,9 +80,12 @@ figures-planner: $(VENV)/.dev
 	done
 	$(BIN)/python benchmarks/planner.py paired $(patsubst %,$(WORLD)/clutter-%.json,on off random high tuned)
 	for suite in standard disturbed; do $(BIN)/python benchmarks/planner.py paired $(WORLD)/$$suite-on.json $(WORLD)/$$suite-off.json; done
-	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/*-on.json $(WORLD)/*-off.json
+	for run in clutter-off clutter-on disturbed-on standard-on; do \
+		$(BIN)/vla eval --suite $${run%-*} --planner $${run#*-} --seed 300 --json > $(WORLD)/monitor-$$run.json || exit; \
+	done
+	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/monitor-*.json
 	$(BIN)/python benchmarks/open_loop.py
-	$(BIN)/python benchmarks/oracle.py
+	$(BIN)/python benchmarks/oracle.py --episodes 20
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done

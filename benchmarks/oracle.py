@@ -38,7 +38,7 @@ class Oracle:
         self.hazards = Hazards(copy, episode.trial.task)
 
     def observe(self, belief: Belief | None, seen: Arrays, steps: int) -> Belief:
-        return Belief(goal_of(self.spec, seen), seen["state"], np.zeros((0, 4)), 1.0, 0.0, 1.0)
+        return Belief(goal_of(self.spec, seen), seen["state"], np.zeros((0, 4)), 1.0, 0.0)
 
     def imagine(self, belief: Belief, actions: Array) -> Futures:
         world, task, sent = self.episode.world, self.episode.trial.task, self.episode.robot.goal

@@ -37,9 +37,9 @@ BLOCKED = Trial(Scene(THINGS, vases=(Vase(0.51, 0.0, 0.2),)), "put the red block
 CARRYING = np.tile([0, 0.04, 0, 0, 0, 0, 0.0], (8, 1))
 
 
-def belief(value=1.0, surprise=0.0, clearance=0.1):
+def belief(value=1.0, surprise=0.0):
     goal = np.array([0.5, -0.2, 0.135, 0, 0, 0, 0])
-    return Belief(goal, np.zeros(1), np.zeros((4, 4)), value, surprise, clearance)
+    return Belief(goal, np.zeros(1), np.zeros((4, 4)), value, surprise)
 
 
 def best(model, caution=1.0):
@@ -159,12 +159,13 @@ def test_a_late_plan_is_dropped_and_the_policys_chunk_goes_ahead(monkeypatch):
 
 def test_the_monitor_tells_a_stall_a_fall_a_surprise_and_a_near_touch_from_progress():
     rising = [belief(DISCOUNT**steps, 1.0) for steps in range(30, -1, -1)]
-    thresholds = Thresholds.calibrate([rising[:10] + [rising[10]] * wait + rising[10:] for wait in range(10)])
+    successes = [rising[:10] + [rising[10]] * wait + rising[10:] for wait in range(10)]
+    thresholds = Thresholds.calibrate([(each, np.ones(8)) for each in beliefs] for beliefs in successes)
 
-    def reason(beliefs):
+    def reason(beliefs, clearances=(1,) * 8):
         worry = Worry()
         for each in beliefs:
-            worry = worry.after(each)
+            worry = worry.after(each, np.array(clearances))
         return thresholds.risk(worry)[1]
 
     assert reason(rising) is None and thresholds.successes == 10
@@ -172,7 +173,7 @@ def test_the_monitor_tells_a_stall_a_fall_a_surprise_and_a_near_touch_from_progr
         [*rising, belief(0.1, 1)]
     )
     assert "expected" in reason([*rising[:10], replace(rising[10], surprise=9.0)])
-    assert "touch" in reason([*rising[:10], replace(rising[10], clearance=0.0)])
+    assert "touch" in reason(rising, [1, 1, 0]) and reason(rising, [1, 1, 1, 0]) is None
 
 
 def test_a_hidden_landmark_is_remembered_for_a_while_and_a_seen_one_counts_once():

@@ -114,7 +114,7 @@ def test_a_success_flag_is_enough_for_a_monitor(flagged, demonstrations, tmp_pat
     assert export_world(tmp_path / "run", tmp_path / "bundle") < 1e-3
     assert not open_world(open_bundle(tmp_path / "bundle")).manifest.labelled
     foresight = load_planner(tmp_path / "bundle", panda()).decide(first_observation()).foresight
-    assert (foresight.choice, foresight.warning, len(foresight.places)) == ("policy", None, 0)
+    assert (foresight.choice, foresight.warning) == ("policy", None)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,6 @@ class ObserveGraph(TorchGraph[Dynamics]):
         return {
             "next_latent": torch.where(inputs["looking"] > 0, seen[:, 0], guessed[:, 0]),
             "value": model.value.mean(predicted.value)[:, 0],
-            "clearance": predicted.clearance[:, 0],
             "surprise": divergence(posterior, prior)[:, 0],
         }
 

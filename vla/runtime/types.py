@@ -34,7 +34,7 @@ class Foresight:
     risk: float  # of failure; at 1 it reaches what few successes do
     warning: str | None  # the reason, from a risk of 1 up
     choice: str  # "policy", or the detour that was taken instead
-    places: Array  # (K, 3): where the object is imagined to go; empty if nothing was imagined
+    places: Array  # (K, 3): where the object is imagined to go
 
 
 @dataclass(frozen=True)

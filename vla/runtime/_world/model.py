@@ -6,12 +6,18 @@ import numpy as np
 
 from vla.runtime._devices import Arrays, Graph
 from vla.runtime._spec import PolicySpec
-from vla.runtime._world.senses import LANDMARKS, goal_of, goals_after, overview_camera, readout, remember
+from vla.runtime._world.senses import (
+    LANDMARKS,
+    goal_of,
+    goals_after,
+    heightened,
+    overview_camera,
+    readout,
+    remember,
+)
 from vla.runtime._world.types import Belief, Futures
 from vla_drivers.protocols import Image
 from vla_safety.types import Array
-
-_TALLER = 0.02  # metres; a landmark that stands behind another is seen too short
 
 
 class LearnedWorld:
@@ -23,7 +29,7 @@ class LearnedWorld:
 
     def observe(self, belief: Belief | None, seen: Arrays, steps: int) -> Belief:
         goal = goal_of(self._spec, seen)
-        last = belief or Belief(goal, np.zeros(self._size), np.zeros((LANDMARKS, 4)), 0.0, 0.0, 0.0)
+        last = belief or Belief(goal, np.zeros(self._size), np.zeros((LANDMARKS, 4)), 0.0, 0.0)
         sighted = self._graphs["sight"]({"image": seen[f"image_{self.camera}"]})["sighted"][0]
         landmarks = remember(self._spec, last.landmarks, sighted, steps)
         inputs = {"readout": readout(seen), "slots": seen["slots"][0], "landmarks": landmarks}
@@ -36,12 +42,11 @@ class LearnedWorld:
                 "observe", latent=latent, goals=goals[step : step + 2], looking=looking, **inputs
             )
             latent = found["next_latent"]
-        value, surprise, clearance = (float(found[name]) for name in ("value", "surprise", "clearance"))
-        return Belief(goal, latent, landmarks, value, surprise, clearance)
+        return Belief(goal, latent, landmarks, float(found["value"]), float(found["surprise"]))
 
     def imagine(self, belief: Belief, actions: Array) -> Futures:
         goals = goals_after(belief.goal, actions)
-        landmarks = np.add(belief.landmarks, (0, 0, _TALLER, 0))
+        landmarks = heightened(belief.landmarks)
         return Futures(**self._run("imagine", latent=belief.latent, landmarks=landmarks, goals=goals))
 
     def draw(self, image: Image, now: Array, then: Array) -> Image:

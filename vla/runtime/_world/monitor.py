@@ -9,8 +9,10 @@ from pydantic import PositiveFloat
 
 from vla.runtime._world.types import ROOM, Belief
 from vla_configs import Config
+from vla_safety.types import Array
 
 DISCOUNT = 0.98  # for each step
+SOON = 3  # steps
 _HOPELESS = 0.003  # values below this are all alike
 _CALMING = 0.7  # the share of the surprise that is left a step later
 # Each signal's reason, and the share of successes that stay under its threshold.
@@ -27,18 +29,18 @@ class Worry:
 
     shortfall: float = 0.0  # in log value
     surprise: float = 0.0
-    crowding: float = 0.0  # metres of `ROOM` that a landmark takes up
+    crowding: float = 0.0  # metres of `ROOM` that a landmark is about to take up
     log_value: float | None = None
 
-    def after(self, belief: Belief, steps: int = 1) -> "Worry":
+    def after(self, belief: Belief, clearances: Array, steps: int = 1) -> "Worry":
+        """`clearances` are imagined along the motion that was chosen."""
         log_value = math.log(max(belief.value, 0.0) + _HOPELESS)
         if self.log_value is None:  # the first sight of a table is no surprise
             return Worry(log_value=log_value)
         missed = self.log_value - steps * math.log(DISCOUNT) - log_value
+        crowding = max(ROOM - float(clearances[:SOON].min()), 0.0)
         surprise = _CALMING**steps * self.surprise + belief.surprise
-        return Worry(
-            max(self.shortfall + missed, 0.0), surprise, max(ROOM - belief.clearance, 0.0), log_value
-        )
+        return Worry(max(self.shortfall + missed, 0.0), surprise, crowding, log_value)
 
 
 class Thresholds(Config):
@@ -48,13 +50,13 @@ class Thresholds(Config):
     successes: int  # that they were calibrated on
 
     @staticmethod
-    def calibrate(successes: Iterable[Sequence[Belief]]) -> "Thresholds":
-        """From each step's belief, in successful episodes that the model was not trained on."""
+    def calibrate(successes: Iterable[Sequence[tuple[Belief, Array]]]) -> "Thresholds":
+        """From each step's belief and clearances, in successes that the model was not trained on."""
         peaks = []
-        for beliefs in successes:
+        for episode in successes:
             worries = [Worry()]
-            for belief in beliefs:
-                worries.append(worries[-1].after(belief))
+            for belief, clearances in episode:
+                worries.append(worries[-1].after(belief, clearances))
             peaks.append({name: max(getattr(worry, name) for worry in worries) for name in _SIGNALS})
         thresholds = {
             name: float(np.quantile([peak[name] for peak in peaks], share, method="higher")) + 1e-6

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from vla.runtime._devices import Arrays
-from vla.runtime._world.candidates import BENDS, NAMES, Bender
+from vla.runtime._world.candidates import Bender
 from vla.runtime._world.monitor import Thresholds, Worry
 from vla.runtime._world.search import Choice, Delay, Search
-from vla.runtime._world.types import HORIZON, Belief, WorldModel
+from vla.runtime._world.types import CANDIDATES, HORIZON, Belief, WorldModel
 from vla.runtime.policy import LearnedPolicy
 from vla.runtime.types import ActionChunk, Foresight, Observation
 from vla_safety.types import Array
@@ -77,10 +77,10 @@ class Planner:
     def _improve(self, observation: Observation, chunk: ActionChunk, seen: Arrays) -> ActionChunk:
         last, steps = self._recall(observation)
         belief = self.search.model.observe(last.belief if last else None, seen, steps)
-        worry = (last.worry if last else Worry()).after(belief, steps)
         proposals = self._policy._network.proposals(seen)[:, :HORIZON]
         delay = last.delay.after(last.choice, belief.goal) if last else Delay(belief.goal)
         choice = self._choose(belief, proposals, last.choice if last else None, delay, chunk.done)
+        worry = (last.worry if last else Worry()).after(belief, choice.clearances, steps)
         self.memory = Memory(
             observation.time, observation.instruction, belief, worry, proposals, choice, delay
         )
@@ -102,8 +102,8 @@ class Planner:
         self, belief: Belief, proposals: Array, before: Choice | None, delay: Delay, done: bool
     ) -> Choice:
         if self._mode == "off" or done:
-            return Choice(NAMES[0], proposals[0], BENDS[0], np.empty((0, 3)))
+            return self.search.take(belief, proposals, 0)
         rng = np.random.default_rng(zlib.crc32(belief.latent.tobytes()))  # a seed gives the same episode
         if self._mode == "random":
-            return self.search.at_random(belief, proposals, rng)
+            return self.search.take(belief, proposals, int(rng.integers(CANDIDATES)))
         return self.search.best(belief, proposals, before, delay.caution, rng)

@@ -1,6 +1,6 @@
 """Imagine the candidates, refine the best by MPPI, and keep the policy's own unless that is clearly worse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -26,6 +26,11 @@ class Choice:
     actions: Array  # (H, 7)
     bend: Array  # (2, 3)
     places: Array  # (H, 3): where the object is imagined to go
+    clearances: Array  # (H,)
+
+    @staticmethod
+    def of(name: str, index: int, actions: Array, bends: Array, futures: Futures) -> "Choice":
+        return Choice(name, actions[index], bends[index], futures.places[index], futures.clearance[index])
 
     @property
     def is_detour(self) -> bool:
@@ -79,14 +84,13 @@ class Search:
         if not scores[index] > scores[0] + margin:  # written so that NaN keeps the policy's
             index = 0
         name = before.name if before and index == CANDIDATES - 1 else NAMES[index]
-        choice = Choice(name, actions[index], bends[index], futures.places[index])
+        choice = Choice.of(name, index, actions, bends, futures)
         return self._refine(belief, proposals[0], choice, scores[index], caution, rng) if index else choice
 
-    def at_random(self, belief: Belief, proposals: Array, rng: Generator) -> Choice:
-        """A control: the same candidates, with nothing imagined."""
-        index = rng.integers(CANDIDATES)
+    def take(self, belief: Belief, proposals: Array, index: int) -> Choice:
+        """One candidate, whatever its score. It is imagined only for the monitor."""
         actions = self.bender.candidates(proposals, belief.goal, BENDS)
-        return Choice(NAMES[index], actions[index], BENDS[index], np.empty((0, 3)))
+        return Choice.of(NAMES[index], index, actions, BENDS, self.model.imagine(belief, actions))
 
     def _refine(
         self, belief: Belief, chunk: Array, choice: Choice, top: float, caution: float, rng: Generator
@@ -105,6 +109,5 @@ class Search:
             weights = np.exp((scores - scores.max()) / _TEMPERATURE)
             mean, index = np.tensordot(weights / weights.sum(), bends, 1), int(scores.argmax())
             if scores[index] > top:
-                top, places = scores[index], futures.places[index]
-                choice = replace(choice, name=name, actions=actions[index], bend=bends[index], places=places)
+                top, choice = scores[index], Choice.of(name, index, actions, bends, futures)
         return choice

@@ -13,6 +13,7 @@ LANDMARKS = 4
 _FOUND = 0.3  # confidence
 _FADING = 0.98  # of a landmark's confidence, each step that it is out of sight
 _APART = 1.4  # strides between two landmarks
+_TALLER = 0.02  # metres
 
 
 def overview_camera(spec: PolicySpec) -> str:
@@ -54,6 +55,11 @@ def readout(seen: Arrays) -> Array:
         seen["done"],
     )
     return np.concatenate([np.ravel(part) for part in parts])
+
+
+def heightened(landmarks: Array) -> Array:
+    """As imagination takes them: one that stands behind another is seen too short."""
+    return np.add(landmarks, (0, 0, _TALLER, 0))
 
 
 def remember(spec: PolicySpec, known: Array, sighted: Array, steps: int = 1) -> Array:

@@ -21,7 +21,6 @@ class Belief:
     landmarks: Array  # (L, 4): x, y, height and confidence of the tall things seen lately
     value: float  # the chance of success, discounted by the steps that it will take
     surprise: float  # nats by which the last observation changed its mind
-    clearance: float  # metres from the arm and its load to the nearest landmark
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Futures:
     progress: Array  # (N, H): 1 when the task is done
     value: Array  # (N, H)
     hazards: Array  # (N, H, 3): chances, in the order of `HAZARDS`
-    clearance: Array  # (N, H)
+    clearance: Array  # (N, H): metres from the arm and its load to the nearest landmark
     places: Array  # (N, H, 3): of the object
     latents: Array  # (N, H, F)
 

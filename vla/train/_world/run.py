@@ -112,10 +112,12 @@ def train_world(
     )
     trainer.fit("decoder", parts.decoder, drawing, config.decoder_steps)
 
-    beliefs = Sequences(unseen, find_landmarks(parts.sight, unseen), accelerator.device).beliefs(
-        parts.dynamics
+    sequences = Sequences(unseen, find_landmarks(parts.sight, unseen), accelerator.device)
+    thresholds = Thresholds.calibrate(
+        list(zip(beliefs, sequences.clearances(parts.dynamics, index, beliefs), strict=True))
+        for index, beliefs in enumerate(sequences.beliefs(parts.dynamics))
+        if succeeded[index]
     )
-    thresholds = Thresholds.calibrate(beliefs[index] for index in np.flatnonzero(succeeded))
     _write(folder, record.model_copy(update={"thresholds": thresholds}))
     return thresholds
 

@@ -12,7 +12,8 @@ from torch.nn import functional
 from vla.models._world.dynamics import NEAR, Dynamics, Predicted
 from vla.models._world.rssm import balanced_divergence, divergence
 from vla.models._world.two_hot import symlog
-from vla.runtime._world.monitor import DISCOUNT
+from vla.runtime._world.monitor import DISCOUNT, SOON
+from vla.runtime._world.senses import heightened
 from vla.runtime._world.types import HORIZON, Belief
 from vla.train._world.experience import Experience
 
@@ -72,11 +73,21 @@ class Sequences:
             rows, real = self.rows(starts, int((experience.last[starts] - starts).max()) + 1)
             latents, posteriors, priors, predicted = self.observe(model.eval(), rows)
             parts = self.columns["goal"][rows], latents, self.columns["landmarks"][rows]
-            numbers = model.value.mean(predicted.value), divergence(posteriors, priors), predicted.clearance
+            numbers = model.value.mean(predicted.value), divergence(posteriors, priors)
             for index, length in enumerate(real.sum(1).tolist()):
                 steps = (part[index, :length].cpu().numpy() for part in (*parts, *numbers))
                 episodes.append([Belief(*step) for step in zip(*steps, strict=True)])
         return episodes
+
+    @torch.no_grad()
+    def clearances(self, model: Dynamics, episode: int, beliefs: list[Belief]) -> np.ndarray:
+        """What it would imagine at each step, (T, `SOON`), for the motion that followed."""
+        ahead, _ = self.rows(self.experience.starts[episode] + np.arange(len(beliefs)), 1 + SOON)
+        goals = self.columns["goal"][ahead]
+        latents = torch.tensor(np.array([belief.latent for belief in beliefs])).to(goals)
+        landmarks = torch.tensor(heightened(np.array([[belief.landmarks] for belief in beliefs]))).to(goals)
+        futures = model.predict(model.rssm.imagine(latents, model.actions(goals)), goals, landmarks)
+        return futures.clearance.cpu().numpy()
 
 
 class DynamicsLosses:
