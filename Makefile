@@ -81,7 +81,7 @@ figures-planner: $(VENV)/.dev
 	$(BIN)/python benchmarks/planner.py paired $(patsubst %,$(WORLD)/clutter-%.json,on off random high tuned)
 	for suite in standard disturbed; do $(BIN)/python benchmarks/planner.py paired $(WORLD)/$$suite-on.json $(WORLD)/$$suite-off.json; done
 	for run in clutter-off clutter-on disturbed-on standard-on; do \
-		$(BIN)/vla eval --suite $${run%-*} --planner $${run#*-} --seed 300 --json > $(WORLD)/monitor-$$run.json || exit; \
+		$(BIN)/vla eval --suite $${run%-*} --planner $${run#*-} --seed 300 --episodes 150 --json > $(WORLD)/monitor-$$run.json || exit; \
 	done
 	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/monitor-*.json
 	$(BIN)/python benchmarks/open_loop.py

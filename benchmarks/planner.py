@@ -24,7 +24,7 @@ from vla.simulation._evaluate import Score, report, wilson_interval
 from vla_drivers.rig import Rig, load_rig
 from vla_sim._suites import draw_trials
 
-HIGH, RISE, ARRIVING = 0.28, 0.035, 0.05  # metres
+HIGH, USUAL, RISE, ARRIVING = 0.255, 0.15, 0.035, 0.05  # metres
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,13 @@ class CarryHigh:
     def decide(self, observation: Observation) -> ActionChunk:
         chunk = self.policy.decide(observation)
         actions, height = chunk.actions.copy(), self.rig.chain.tool_pose(chunk.anchor.joints)[2, 3]
+        if height > USUAL:  # so high, the policy would take a closed hand for a missed grasp, and open it
+            actions[:, 6] = observation.commanded.gripper
         gripper = actions[0, 6]
-        gripping = abs(gripper - observation.commanded.gripper) > 0.5 or height < 0.06
-        if np.hypot(*actions[:, :2].sum(axis=0)) > ARRIVING and not gripping:
+        same_grip = np.logical_and.accumulate(np.abs(actions[:, 6] - observation.commanded.gripper) < 0.5)
+        if np.hypot(*actions[same_grip, :2].sum(axis=0)) > ARRIVING and height > 0.06:
             for action in actions:
-                action[:2] *= height > HIGH - 0.03
+                action[:2] *= height > HIGH - 0.01
                 action[2], action[6] = np.clip(HIGH - height, -RISE, RISE), gripper
                 height += action[2]
         return replace(chunk, actions=actions)
