@@ -59,9 +59,9 @@ bundle-so101: $(VENV)/.dev
 
 # The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
-	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite || exit; done
+	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite --planner off || exit; done
 	$(BIN)/vla eval --expert
-	$(BIN)/vla eval --blank-images --episodes 100
+	$(BIN)/vla eval --blank-images --planner off --episodes 100
 	$(BIN)/vla bench
 	$(BIN)/vla eval --planner off --json | $(BIN)/python benchmarks/gate_cost.py -
 	$(BIN)/python benchmarks/real_time.py
@@ -85,7 +85,6 @@ figures-planner: $(VENV)/.dev
 	done
 	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/monitor-*.json
 	$(BIN)/python benchmarks/open_loop.py
-	$(BIN)/python benchmarks/oracle.py --episodes 20
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done
