@@ -21,7 +21,7 @@ from vla_drivers.rig import load_rig
 from vla_safety.types import Array
 from vla_sim._suites import draw_trials
 
-MOVED = 0.02  # metres
+MOVED, FALLEN = 0.02, -0.05  # metres; beside the table there is no floor, so a thing falls for ever
 
 
 class Witness:
@@ -41,7 +41,7 @@ class Witness:
 
 
 def stretches(bundle: Path | None, seed: int) -> list[tuple[int, Belief, Array, Array, Array]]:
-    """Every third one in which the object moved: seed, belief, actions, and its place before and after."""
+    """Every third one in which the object moved over the table: seed, belief, actions, and its place before and after."""
     (trial,) = draw_trials(("standard", "clutter", "disturbed")[seed % 3], seed)
     with Episode(load_rig("sim-panda"), trial) as episode:
         episode.play(witness := Witness(bundle, episode))
@@ -52,6 +52,7 @@ def stretches(bundle: Path | None, seed: int) -> list[tuple[int, Belief, Array, 
         (seed, beliefs[step], actions[step : step + HORIZON], places[step], places[step + HORIZON])
         for step in range(0, len(beliefs) - HORIZON, 3)
         if np.linalg.norm(places[step + HORIZON] - places[step]) > MOVED
+        and places[step + HORIZON][2] > FALLEN
     ]
 
 
