@@ -41,7 +41,7 @@ class Witness:
 
 
 def stretches(bundle: Path | None, seed: int) -> list[tuple[int, Belief, Array, Array, Array]]:
-    """Every third one in which the object moved over the table: seed, belief, actions, and its place before and after."""
+    """Every third in which the object moved over the table: seed, belief, actions, and its two places."""
     (trial,) = draw_trials(("standard", "clutter", "disturbed")[seed % 3], seed)
     with Episode(load_rig("sim-panda"), trial) as episode:
         episode.play(witness := Witness(bundle, episode))
