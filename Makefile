@@ -5,15 +5,21 @@ BIN := $(VENV)/bin
 PYTHON312 ?= python3.12
 WORK ?= outputs/nano
 WORLD ?= outputs/world
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+GATE_TESTS := tests/safety tests/drivers tests/faults
 
-.PHONY: demo test setup lint test-install test-lerobot bundle bundle-so101 world-model figures figures-planner beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model figures figures-planner beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
 
+# Tracing slows everything down, so only the gate's own tests count toward its coverage.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile \
-		--cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
+	$(PYTEST) $(GATE_TESTS) --cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
+	$(PYTEST) $(addprefix --ignore=,$(GATE_TESTS)) -m 'not slow'
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow
 
 setup: $(VENV)/.dev
 

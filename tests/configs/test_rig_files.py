@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tests.support import SAMPLES, panda
 from vla.train._config import load_training
-from vla_configs import locate, presets
+from vla.train._world.run import WorldConfig
+from vla_configs import load, locate, presets
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 
@@ -28,7 +29,8 @@ def test_every_preset_loads():
     assert len(presets("rigs")) == 7 and all(
         name.endswith(load_rig(name).robot_name) for name in presets("rigs")
     )
-    assert {load_training(name)[1].chunk for name in presets("training")} == {8}
+    assert {load_training(name)[1].chunk for name in presets("training") if name != "world-model"} == {8}
+    assert load(WorldConfig, "training", locate("training", "world-model")).sizes.variables == 32
 
 
 def test_the_panda_stays_within_the_makers_limits():

@@ -171,6 +171,7 @@ def test_cached_features_are_the_towers_own(run, demonstrations):
 
 @pytest.mark.parametrize("run", ["chunk"], indirect=True)
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.slow
 def test_lower_precisions_shrink_the_pretrained_weights(run, tmp_path, demonstrations, precision):
     assert export(run, tmp_path / "bundle", precision, demonstrations).millimetres > 1e-4
     graph = onnx.load(tmp_path / "bundle/policy.onnx").graph

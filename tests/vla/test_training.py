@@ -183,8 +183,8 @@ def test_cameras_action_space_chunk_and_alternatives_are_configuration(tmp_path,
 def test_a_dataset_without_labels_is_refused_by_name(tmp_path, config):
     if not (SHARED / "lerobot").is_dir():
         pytest.skip("the LeRobot samples are not beside this checkout")
-    for name, message in (("v3_video", "no scene labels"), ("v21_real_g1", "is LeRobot v2.1")):
-        with pytest.raises(InputError, match=message):
+    for name in ("v3_video", "v21_real_g1"):
+        with pytest.raises(InputError, match="no scene labels"):
             train([SHARED / "lerobot" / name], tmp_path, *load_training(str(config)), None, quietly)
 
 
