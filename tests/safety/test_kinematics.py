@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import SAMPLES, SHARED, joints_for, panda
+from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.ik import solve_ik
 from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
@@ -85,3 +86,12 @@ def test_a_damaged_urdf_is_read_or_refused(start, length, insert):
     except InputError:
         return
     assert np.isfinite(chain.tool_pose(np.zeros(len(chain.names)))).all()
+
+
+def test_five_joints_reach_the_place_when_they_cannot_reach_the_orientation():
+    rig = load_rig("sim-so101")
+    target = follow_steps(rig.chain.tool_pose(rig.home), np.array([[0.01, 0.02, -0.01, 0.3, 0, 0]]))
+    (joints,) = rig.joints_for(target, rig.home, rounds=20)
+    assert rig.chain.tool_pose(joints)[:3, 3] == pytest.approx(target[0, :3, 3], abs=1e-3)
+    assert np.abs(rig.chain.tool_pose(joints) - target[0]).max() > 0.1
+    assert (rig.limits.lower <= joints).all() and (joints <= rig.limits.upper).all()
