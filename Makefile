@@ -90,14 +90,14 @@ figures-planner: $(VENV)/.dev
 		$(BIN)/vla eval --suite $${run%-*} --planner $${run#*-} --seed 300 --episodes 150 --json > $(WORLD)/monitor-$$run.json || exit; \
 	done
 	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/monitor-*.json
-	$(BIN)/python benchmarks/open_loop.py
+	$(BIN)/python benchmarks/open_loop.py --episodes 120
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done
 	$(BIN)/vla collect --out outputs/base/data --episodes 300
 	$(BIN)/vla train --data outputs/base/data --out outputs/full/run --config benchmarks/base-untrained.yaml
 	$(BIN)/vla export --run outputs/full/run --data outputs/base/data --out outputs/full/fp32
-	$(BIN)/python benchmarks/beside_lerobot.py outputs/lerobot/bin/python vla/bundles/nano outputs/full/fp32
+	$(BIN)/python benchmarks/beside_lerobot.py outputs/lerobot/bin/python vla/bundles/nano outputs/full/fp32 --rounds 3
 
 outputs/lerobot/.done:
 	$(PYTHON312) -m venv outputs/lerobot

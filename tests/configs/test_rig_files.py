@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from tests.support import SAMPLES, panda
 from vla.train._config import load_training
 from vla.train._world.run import WorldConfig
-from vla_configs import load, locate, presets
+from vla_configs import load as load_config
+from vla_configs import locate, presets
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 
@@ -30,7 +31,7 @@ def test_every_preset_loads():
         name.endswith(load_rig(name).robot_name) for name in presets("rigs")
     )
     assert {load_training(name)[1].chunk for name in presets("training") if name != "world-model"} == {8}
-    assert load(WorldConfig, "training", locate("training", "world-model")).sizes.variables == 32
+    assert load_config(WorldConfig, "training", locate("training", "world-model")).sizes.variables == 32
 
 
 def test_the_panda_stays_within_the_makers_limits():
