@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from vla._files import write_atomically
+from vla._drawing import save_picture
 from vla.runtime._doctor import Check
 from vla.runtime._log import default_log_folder
 from vla_configs import presets
@@ -25,7 +25,7 @@ def views_folder(rig: str) -> Path:
 
 def save_views(folder: Path, images: Mapping[str, Image]) -> None:
     for name, image in images.items():
-        write_atomically(folder / f"{name}.png", cv2.imencode(".png", image[..., ::-1])[1].tobytes())
+        save_picture(folder / f"{name}.png", image)
 
 
 def compare_views(folder: Path, images: Mapping[str, Image]) -> Iterator[Check]:
