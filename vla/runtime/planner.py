@@ -7,7 +7,7 @@ from vla.runtime._devices import onnx_graph
 from vla.runtime._world.bundle import GRAPHS, has_world, open_world
 from vla.runtime._world.model import LearnedWorld
 from vla.runtime._world.planner import Mode, Planner
-from vla.runtime.policy import LearnedPolicy, load_policy
+from vla.runtime.policy import LearnedPolicy, _policy_of
 from vla.runtime.types import Policy
 from vla_drivers.rig import Rig
 
@@ -24,7 +24,8 @@ def load_planner(
     With the mode `on` it takes a detour where it imagines a clearly better one; with `off` it only warns.
     By default it is on if the world model has learnt hazards. With `real_time`, a late plan is dropped.
     """
-    policy, bundle = load_policy(folder, rig, device), open_bundle(folder or shipped_for(rig.robot_name))
+    bundle = open_bundle(folder or shipped_for(rig.robot_name))
+    policy = _policy_of(bundle, rig, device)
     if mode in (None, "off") and not has_world(bundle):
         return policy
     return _with_world(policy, bundle, mode, real_time)

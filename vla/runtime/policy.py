@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.runtime._bundle import open_bundle, shipped_for
+from vla.runtime._bundle import Bundle, open_bundle, shipped_for
 from vla.runtime._devices import Arrays, Graph, choose_device
 from vla.runtime._network import Network
 from vla.runtime._preprocess import state_vector
@@ -79,7 +79,10 @@ def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
 
     Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
     """
-    bundle = open_bundle(folder or shipped_for(rig.robot_name))
+    return _policy_of(open_bundle(folder or shipped_for(rig.robot_name)), rig, device)
+
+
+def _policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:
     return LearnedPolicy(
         bundle.manifest.spec, bundle.vocabulary(), *bundle.graphs(choose_device(device)), rig
     )

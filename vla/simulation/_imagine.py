@@ -16,7 +16,7 @@ from vla.runtime._world.search import danger, score
 from vla.runtime._world.types import HAZARDS, HORIZON, Futures
 from vla.runtime.loop import Result
 from vla.runtime.planner import _with_world
-from vla.runtime.policy import load_policy
+from vla.runtime.policy import _policy_of
 from vla.runtime.types import ActionChunk, Observation
 from vla.simulation._episode import Episode
 from vla.simulation._video import check_video_path, save_video
@@ -46,7 +46,7 @@ class Imaginer:
 
     def __init__(self, bundle: Path | None, rig: Rig) -> None:
         opened = open_bundle(bundle or shipped_for(rig.robot_name))
-        self._planner = _with_world(load_policy(bundle, rig), opened, "on")
+        self._planner = _with_world(_policy_of(opened, rig), opened, "on")
         world = self._planner.search.model
         assert isinstance(world, LearnedWorld)
         self._world, self._size = world, opened.manifest.spec.cameras[world.camera]
