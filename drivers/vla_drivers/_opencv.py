@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from vla_drivers._lens import crop
 from vla_drivers.protocols import Clock, Frame, Image
 from vla_drivers.rig import CameraConfig
 from vla_safety.errors import InputError
@@ -55,11 +56,8 @@ class OpenCvCamera:
         self._capture.release()
 
     def _fit(self, picture: np.ndarray) -> Image:
-        size, (height, width) = (self._config.width, self._config.height), picture.shape[:2]
-        kept_width, kept_height = (round(side * min(width / size[0], height / size[1])) for side in size)
-        picture = picture[(height - kept_height) // 2 :, (width - kept_width) // 2 :][
-            :kept_height, :kept_width
-        ]
+        size = self._config.width, self._config.height
+        picture = crop(picture, size[0] / size[1])
         if not self._full:
             picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
         return np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), np.uint8)

@@ -15,7 +15,7 @@ class SignalGuard:
 
     def __init__(self, on_signal: Callable[[str], None]) -> None:
         self._on_signal = on_signal
-        self._caught: int | None = None
+        self.caught: int | None = None
         on_main = threading.current_thread() is threading.main_thread()
         heeded = [
             number for number in ENDING_SIGNALS if on_main and signal.getsignal(number) != signal.SIG_IGN
@@ -25,9 +25,9 @@ class SignalGuard:
     def close(self, deliver: bool) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
-        if deliver and self._caught is not None:
-            signal.raise_signal(self._caught)
+        if deliver and self.caught is not None:
+            signal.raise_signal(self.caught)
 
     def _catch(self, number: int, _: object) -> None:
-        self._caught = self._caught or number
+        self.caught = self.caught or number
         self._on_signal(signal.Signals(number).name)

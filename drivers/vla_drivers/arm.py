@@ -67,6 +67,11 @@ class GatedArm:
     def resting(self) -> bool:
         return self._gate.resting
 
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl+C or SIGTERM has come, inside the context."""
+        return self._signals.caught is not None
+
     def arm(self) -> None:
         """Clear any stop, and start from the measured pose. Only a person should cause this."""
         self.hold()
@@ -125,11 +130,11 @@ class GatedArm:
 
     def park(self) -> bool:
         """Move to the pose in which the arm may lose power, and hold there."""
-        return self._unfold() and self.move_to(np.array(self.rig.robot.park))
+        return self._follow(self._way_to(np.array(self.rig.robot.park)))
 
     def home(self) -> bool:
         """Move to the pose that tasks start from."""
-        return self._unfold() and self.move_to(self.rig.home)
+        return self._follow(self._way_to(self.rig.home))
 
     def release(self, anywhere: bool = False) -> None:
         """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
@@ -141,11 +146,16 @@ class GatedArm:
         self._powered = False
         self._robot.release()
 
-    def _unfold(self) -> bool:
-        if self._gate.outside and (unfold := self.rig.robot.unfold):
-            here = zip(self.rig.chain.names, self.decision.command.joints, strict=True)
-            self.move_to(np.array([unfold.get(name, position) for name, position in here]))
-        return not self.stopped
+    def _way_to(self, joints: Array) -> list[Array]:
+        """An arm that lies folded past its limits unfolds first."""
+        if not (self._gate.outside and (unfold := self.rig.robot.unfold)):
+            return [joints]
+        here = zip(self.rig.chain.names, self.decision.command.joints, strict=True)
+        return [np.array([unfold.get(name, position) for name, position in here]), joints]
+
+    def _follow(self, way: list[Array]) -> bool:
+        arrivals = [not self.stopped and self.move_to(joints) for joints in way]
+        return arrivals[-1]
 
     def _start(self) -> None:
         self.state = self.measure()

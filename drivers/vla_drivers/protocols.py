@@ -1,4 +1,4 @@
-"""What the controller needs from an arm, a camera and a clock."""
+"""What the controller needs from an arm, a camera, an operator's control and a clock."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_safety.types import Command, JointState, Stop
+from vla_safety.types import Command, Decision, JointState, Stop
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
 
@@ -45,6 +45,14 @@ class Camera(Protocol):
 
     def read(self) -> Frame:
         """The newest frame, without waiting for the next."""
+
+
+class Teleop(Protocol):
+    def read(self, now: float, last: Decision) -> Command | None:
+        """Where the operator wants the arm, or None while this control is not in use. It must not wait."""
+
+    def let_go(self) -> None:
+        """Forget all that was asked for. Only a control that is still held goes on."""
 
 
 class Clock(Protocol):

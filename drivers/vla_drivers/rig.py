@@ -1,5 +1,6 @@
 """A rig: one arm, its cameras, and where and how fast it may move."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,10 @@ Text = Annotated[
     BeforeValidator(lambda value: str(value).strip() if isinstance(value, str | int) else value),
     Field(min_length=1, max_length=2000),
 ]
+# With null, a file drops a camera of the file that it extends.
+_DROP_NULLS = BeforeValidator(
+    lambda given: {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+)
 
 
 class JointConfig(Config):
@@ -59,6 +64,7 @@ class CameraConfig(Config):
     position: Vector
     look_at: Vector
     up: Vector = (0.0, 0.0, 1.0)
+    calibrated: bool = False  # whether its pose and fov were measured, so that labels may rest on them
 
     @model_validator(mode="after")
     def _has_direction(self) -> "CameraConfig":
@@ -91,9 +97,12 @@ class ConnectionConfig(Config):
     """Where a real arm and its cameras are."""
 
     emulated: bool = False  # start an emulator, and connect to that
-    cameras: dict[CameraName, Text] = Field(default_factory=dict)  # a device's path or a stream's URL
+    # A device's path or a stream's URL.
+    cameras: Annotated[dict[CameraName, Text], _DROP_NULLS] = Field(default_factory=dict)
     port: Text | None = None  # SO-101; by default the only one on USB
     calibration: Text = "follower"  # SO-101: LeRobot's --robot.id, or a .json file
+    leader_port: Text | None = None  # SO-101: the arm that an operator moves by hand
+    leader_calibration: Text = "leader"  # LeRobot's --teleop.id, or a .json file
     grip: float = Field(default=0.2, gt=0, le=0.5)  # SO-101: the jaw's share of its full torque
     host: Text | None = None  # UR5e
     tool_output: int = Field(default=0, ge=0, le=1)  # UR5e: the digital output that closes the gripper
@@ -104,7 +113,7 @@ class RigConfig(Config):
     robot: str
     driver: Literal["sim", "so101", "ur5e"]
     connection: ConnectionConfig = ConnectionConfig()
-    cameras: dict[CameraName, CameraConfig]
+    cameras: Annotated[dict[CameraName, CameraConfig], _DROP_NULLS]
     workspace: BoxConfig
     table_height: float
     keep_out: dict[str, BoxConfig] = Field(default_factory=dict)
@@ -129,6 +138,11 @@ class Rig:
         """Whether it is neither simulated nor set to start an emulator of its own."""
         return self.config.driver != "sim" and not self.config.connection.emulated
 
+    @property
+    def pace(self) -> float:
+        """The share of full speed at which everything runs."""
+        return self.limits.slow_factor if self.slow else 1.0
+
     def camera_source(self, name: str) -> str:
         if name not in self.config.connection.cameras:
             raise InputError(
@@ -141,10 +155,10 @@ class Rig:
 
     def zoomed(self, factor: int) -> "Rig":
         """With `factor` times the pixels along each side of each camera."""
-        cameras = {
-            name: camera.model_copy(update={"width": factor * camera.width, "height": factor * camera.height})
-            for name, camera in self.config.cameras.items()
-        }
+        return self._with_cameras(lambda c: {"width": factor * c.width, "height": factor * c.height})
+
+    def _with_cameras(self, changes: Callable[[CameraConfig], Mapping[str, object]]) -> "Rig":
+        cameras = {name: each.model_copy(update=changes(each)) for name, each in self.config.cameras.items()}
         return replace(self, config=self.config.model_copy(update={"cameras": cameras}))
 
     @cached_property
@@ -194,13 +208,16 @@ class Rig:
             frozenset(frozenset((link, other)) for link in apart for other in apart[link]),
         )
 
-    def joints_for(self, poses: Array, start: Array, rounds: int = 6) -> Array:
-        """Inverse kinematics (K, n) for tool poses (K, 4, 4). Under six joints, position comes first."""
+    def joints_for(self, poses: Array, start: Array, rounds: int = 6, posture: Array | None = None) -> Array:
+        """Inverse kinematics (K, n) for tool poses (K, 4, 4). Under six joints, position comes first.
+
+        Spare joints lean toward `posture`, by default the home pose.
+        """
         if len(start) < 6:
             return solve_position_first(
                 self.chain, poses, start, self.limits.lower, self.limits.upper, rounds
             )
-        return solve_ik(self.chain, poses, start, self.home, rounds)
+        return solve_ik(self.chain, poses, start, self.home if posture is None else posture, rounds)
 
     def gate(self) -> Gate:
         return Gate(self.chain, self.body, self.limits, self.space)
@@ -216,9 +233,12 @@ def load_rig(name: str, slow: bool = False) -> Rig:
     beside, shipped = robot_path.parent / robot.urdf, locate("robots", "panda").parent / robot.urdf
     urdf = read_text(shipped if shipped.is_file() and not beside.is_file() else beside)
     rig, connection = Rig(config, robot, urdf, slow), config.connection
-    if connection.calibration.lower().endswith(".json"):
-        file = path.parent / Path(connection.calibration).expanduser()
-        rig = rig.connected(connection.model_copy(update={"calibration": str(file)}))
+    files = {
+        key: str(path.parent / Path(file).expanduser())
+        for key in ("calibration", "leader_calibration")
+        if (file := getattr(connection, key)).lower().endswith(".json")
+    }
+    rig = rig.connected(connection.model_copy(update=files))
     try:
         _check(rig)
     except InputError as error:

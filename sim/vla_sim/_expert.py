@@ -165,7 +165,7 @@ def _grasp_heading(now: Situation, yaw: float) -> float:
     axes, shape = now.thing_axes, now.task.object.shape
     if shape == "block":
         axis, symmetry = axes[:, np.abs(axes[2]).argmin()], np.pi / 2
-    elif shape == "cylinder" and abs(axes[2, 2]) < 0.7:
+    elif shape in ("cylinder", "cork") and abs(axes[2, 2]) < 0.7:
         axis, symmetry = axes[:, 2], np.pi
     else:
         return 0.0

@@ -17,6 +17,8 @@ from vla_sim.things import COLOURS, DISH_FLOOR, VASE_RADIUS, Thing
 _SIDES = 14
 _WALL = 0.004
 _FOOT = {"bowl": 0.048, "plate": 0.058}  # the radius of a dish's floor
+_PAINTS = COLOURS | {"tan": (0.9, 0.76, 0.55)}
+_TAPER = 0.8  # a cork's foot, as a share of its top
 _VASE_COLOUR = 0.97, 0.96, 0.92, 1
 _TABLE = (0.45, 0.0), (0.9, 0.9)  # centre and half size
 
@@ -45,7 +47,7 @@ def add_table(bullet: Bullet, conditions: Conditions) -> int:
 
 def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: float) -> int:
     """Dishes are fixed to the table, with their origin on it. An object's origin is its centre."""
-    thing, colour = placed.thing, (*COLOURS[placed.thing.colour], 1)
+    thing, colour = placed.thing, (*_PAINTS[placed.thing.colour], 1)
     if thing.shape == "block":
         look = bullet.createVisualShape(bullet.GEOM_BOX, halfExtents=[scale * thing.radius] * 3)
     else:
@@ -61,7 +63,7 @@ def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: flo
     )
     bullet.changeVisualShape(body, -1, rgbaColor=colour)
     bullet.changeDynamics(body, -1, lateralFriction=1.0 if thing.is_dish else conditions.friction)
-    if thing.shape == "ball":  # like rubber: it comes to rest within a second
+    if thing.shape in ("ball", "cork"):  # like rubber: it comes to rest within a second
         bullet.changeDynamics(body, -1, rollingFriction=0.001 * scale, spinningFriction=0.001 * scale)
     return body
 
@@ -90,6 +92,9 @@ def _solid(bullet: Bullet, thing: Thing, scale: float) -> int:
         shape = bullet.createCollisionShape(bullet.GEOM_SPHERE, radius=radius)
     elif thing.shape == "cylinder":
         shape = bullet.createCollisionShape(bullet.GEOM_CYLINDER, radius=radius, height=height)
+    elif thing.shape == "cork":
+        corners = _lathe([scale * strip for strip in _outline(thing)])["vertices"]
+        shape = bullet.createCollisionShape(bullet.GEOM_MESH, vertices=corners)
     else:  # a floor, and a ring of leaning boards
         foot, rise = scale * _FOOT[thing.shape], height - floor
         lean, angles = np.arctan2(radius - foot, rise), np.arange(_SIDES) * 2 * np.pi / _SIDES
@@ -116,8 +121,13 @@ def _outline(thing: Thing) -> list[np.ndarray]:
     if thing.shape == "ball":
         angles = np.linspace(-np.pi / 2, np.pi / 2, 8)
         return [r * np.stack([np.cos(angles), np.sin(angles)], axis=1)]
-    if thing.shape == "cylinder":
-        corners = [(0, -h / 2), (r, -h / 2), (r, h / 2), (0, h / 2)]
+    if not thing.is_dish:
+        corners = [
+            (0, -h / 2),
+            (r * (_TAPER if thing.shape == "cork" else 1), -h / 2),
+            (r, h / 2),
+            (0, h / 2),
+        ]
     else:
         foot = _FOOT[thing.shape]
         corners = [(foot, 0), (r, h), (r - _WALL, h), (foot - _WALL, DISH_FLOOR), (0, DISH_FLOOR)]

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from vla_configs import suggest
 from vla_safety.errors import InputError
 from vla_sim import _grammar as grammar
+from vla_sim import _workshop
 from vla_sim._clutter import add_vases
 from vla_sim._disturbance import KINDS, Disturbance, draw_disturbance
 from vla_sim._settings import FULL_SIZE, Setting
@@ -20,7 +21,7 @@ from vla_sim.things import THINGS, Task, Thing
 TUNING_SEEDS = 1_000_000
 TRAINING_SEEDS = 2_000_000
 
-SUITES = ("standard", "swap", "unseen", "shifted", "absent", "delayed", "clutter", "disturbed")
+SUITES = ("standard", "swap", "unseen", "shifted", "absent", "delayed", "clutter", "disturbed", "workshop")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ def draw_trials(
     """
     # `delayed` has the very episodes of `standard`, so that the two can be compared in pairs.
     rng = _generator("standard" if suite == "delayed" else suite, seed)
+    if suite == "workshop":
+        if wordings:
+            raise InputError("the suite workshop has its own sentences; leave out --wordings")
+        return [Trial(*_workshop.set_table(rng, setting))]
     shape = "bowl" if wordings else grammar.pick(("bowl", "plate", "block"), rng)
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen"))
     conditions = shifted_conditions(rng) if suite == "shifted" else Conditions()

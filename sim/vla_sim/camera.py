@@ -3,17 +3,26 @@
 import numpy as np
 
 from vla_drivers.protocols import Frame, Image
-from vla_drivers.rig import CameraConfig
+from vla_drivers.rig import CameraConfig, Rig
 from vla_safety.types import Array
+from vla_sim.scene import Scene
 from vla_sim.world import World
 
 _NEAR, _FAR = 0.01, 4.0
+
+
+def _as_recorded(rig: Rig, scene: Scene) -> Rig:
+    """With its cameras marked as calibrated, if the scene has them just where the rig says."""
+    exact = scene.conditions.viewpoint is None and not any(scene.conditions.camera_offset)
+    return rig._with_cameras(lambda camera: {"calibrated": exact or camera.calibrated})
 
 
 class SimCamera:
     """Renders when it is read, so it costs nothing between decisions."""
 
     def __init__(self, world: World, config: CameraConfig) -> None:
+        if config.link is None and (viewpoint := world.scene.conditions.viewpoint):
+            config = config.model_copy(update=vars(viewpoint) | {"up": (0.0, 0.0, 1.0)})
         self._world, self._config = world, config
         aspect = config.width / config.height
         self._lens = world.bullet.computeProjectionMatrixFOV(np.degrees(config.fov), aspect, _NEAR, _FAR)

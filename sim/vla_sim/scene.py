@@ -31,6 +31,15 @@ class Vase:
 
 
 @dataclass(frozen=True)
+class Viewpoint:
+    """Where the fixed cameras really are, whatever the rig believes."""
+
+    position: Vector
+    look_at: Vector
+    fov: float
+
+
+@dataclass(frozen=True)
 class Conditions:
     """All that may differ between two tables that hold the same things, given at full size."""
 
@@ -44,6 +53,7 @@ class Conditions:
     noise: float = 0.0  # standard deviation, in grey levels
     mass: float = 0.08
     friction: float = 0.8
+    viewpoint: Viewpoint | None = None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ OBJECT_SHAPES = ("block", "cylinder", "ball")
 DISH_SHAPES = ("bowl", "plate")
 
 # A block's radius is half its side. A dish's height is that of its rim.
-RADIUS = {"block": 0.022, "cylinder": 0.02, "ball": 0.023, "bowl": 0.068, "plate": 0.07}
-HEIGHT = {"block": 0.044, "cylinder": 0.056, "ball": 0.046, "bowl": 0.036, "plate": 0.011}
+RADIUS = {"block": 0.022, "cylinder": 0.02, "ball": 0.023, "bowl": 0.068, "plate": 0.07, "cork": 0.022}
+HEIGHT = {"block": 0.044, "cylinder": 0.056, "ball": 0.046, "bowl": 0.036, "plate": 0.011, "cork": 0.05}
 DISH_FLOOR = 0.004
 VASE_RADIUS = 0.018
 
@@ -44,6 +44,7 @@ class Thing:
 
 # Datasets store a thing as its place in this tuple, so new ones go at the end.
 THINGS = tuple(Thing(colour, shape) for shape, colour in product(OBJECT_SHAPES + DISH_SHAPES, COLOURS))
+CORK = Thing("tan", "cork")  # not among them, so that no shipped policy has met it
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from vla.cli._common import (
     output,
     progress,
 )
+from vla.cli._hints import CameraOption, Notes, SkipBadOption, StepsOption, UnitsOption, hints_of
 from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 
@@ -79,7 +80,9 @@ def train(
     config: Annotated[
         str | None, typer.Option(help="A preset or a YAML file. Default: nano, world-model.")
     ] = None,
-    init: Annotated[Path | None, typer.Option(help="Policy: start from this bundle's model.")] = None,
+    init: Annotated[
+        Path | None, typer.Option(help="Policy: start from this bundle, or from nano or nano-so101.")
+    ] = None,
     bundle: Annotated[
         Path | None, typer.Option(help="World model: its policy. Default: the shipped one.")
     ] = None,
@@ -87,7 +90,13 @@ def train(
         list[Path] | None,
         typer.Option(help="World model: runs to calibrate the monitor on; may be repeated."),
     ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="Replaces the configuration's.")] = None,
+    steps: StepsOption = None,
+    rig: Annotated[
+        str | None, typer.Option(help="Policy: the rig that another program's data is from.")
+    ] = None,
+    units: UnitsOption = None,
+    camera: CameraOption = None,
+    skip_bad: SkipBadOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a policy, or a world model for one. Logs and checkpoints go in the run's folder."""
@@ -96,9 +105,10 @@ def train(
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
             update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
-        if init if what is _Trained.WORLD_MODEL else bundle or held_out:
+        if any([init, rig, units, camera, skip_bad] if what is _Trained.WORLD_MODEL else [bundle, held_out]):
             raise InputError(
-                "--init is for a policy, and --bundle and --held-out for a world model; leave one out"
+                "--bundle and --held-out are for a world model; --init, --rig, --units, --camera and "
+                "--skip-bad are for a policy; leave one out"
             )
         changes = {"steps": steps} if steps else {}
         if what is _Trained.POLICY:
@@ -107,10 +117,14 @@ def train(
             settings, shape = load_training(config or "nano")
             settings = settings.model_copy(update=changes)
 
+            hints, notes = hints_of(rig, units, camera, skip_bad), Notes()
+            start = init and _bundle_named(init)
+
+            from vla.train._run import Data
             from vla.train._run import train as fit
 
-            fit(data or [_DATA], out, settings, shape, init, report)
-            done: dict[str, object] = {"steps": settings.steps}
+            fit(Data(data or [_DATA], hints=hints), out, settings, shape, start, report, notes.add)
+            done: dict[str, object] = {"steps": settings.steps, "notes": notes.texts}
         else:
             from vla.runtime._bundle import open_bundle
             from vla.train._world.run import WorldConfig, train_world
@@ -122,6 +136,14 @@ def train(
             thresholds = train_world(data or [_DATA], held_out or [], open_bundle(bundle), out, world, report)
             done = {"steps": world.steps, "thresholds": thresholds.model_dump()}
         show({"path": str(out), **done}, f"trained; next: vla export --run {out}")
+
+
+def _bundle_named(path: Path) -> Path:
+    """A folder of that name comes before a shipped bundle."""
+    from vla.runtime._bundle import SHIPPED
+
+    shipped = SHIPPED.parent / str(path).lower()
+    return shipped if not path.exists() and shipped.parent == SHIPPED.parent and shipped.is_dir() else path
 
 
 def export(

@@ -32,7 +32,8 @@ class Dataset:
         with reading(root / schema.INFO):
             info = json.loads(read_text(root / schema.INFO))
             self.tasks, self.episodes = list_contents(root, info)
-            self.fps: int = info["fps"]
+            self.fps: float = info["fps"]
+            self.robot = str(info.get("robot_type") or "unknown")
             if not 0 < self.fps <= _FASTEST:
                 raise ValueError(f"its fps is not above 0 and up to {_FASTEST}")
             self.features = {
@@ -52,6 +53,11 @@ class Dataset:
     def cameras(self) -> list[str]:
         """Their columns' names."""
         return [name for name, feature in self.features.items() if feature.dtype in ("image", "video")]
+
+    @property
+    def has_scene_labels(self) -> bool:
+        """Whether the simulator has said what is where, as in what `vla collect` makes."""
+        return self.provenance is not None and "labels.kinds" in self.features
 
     @property
     def fingerprint(self) -> str:

@@ -20,6 +20,10 @@ INFO, TASKS, STATS, PROVENANCE = ("meta/info.json", "meta/tasks.parquet", "meta/
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 IMAGE_PREFIX = "observation.images."
+SUCCESS_FLAGS = ("labels.success", "next.success", "success")
+MOST_THINGS = 8  # label columns have a row for each, padded with kind -1
+PLAN_STEPS = 8  # in `labels.plan`
+OPERATOR, POLICY = 0, 1  # in a recording's column `control`
 
 
 class Provenance(Config):
@@ -30,8 +34,9 @@ class Provenance(Config):
     joints: list[str]
     action_space: ActionSpace
     cameras: dict[str, CameraConfig]
-    things: list[tuple[str, str]]  # the colour and shape that each number in `labels.kinds` means
-    first_seed: int
+    things: tuple[tuple[str, str], ...] = ()  # the colour and shape that each number in `labels.kinds` means
+    first_seed: int | None = None  # of a scripted run
+    table_height: float = 0.0
 
 
 @dataclass(frozen=True)

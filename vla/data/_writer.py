@@ -41,7 +41,9 @@ class DatasetWriter:
     kill left beyond those totals are removed at the next opening.
     """
 
-    def __init__(self, root: Path, fps: int, features: Mapping[str, Feature], provenance: Provenance) -> None:
+    def __init__(
+        self, root: Path, fps: float, features: Mapping[str, Feature], provenance: Provenance
+    ) -> None:
         self.episodes = self._frames = 0
         self._root, self._fps, self._provenance = root, fps, provenance
         self._features = {**features, **_BOOKKEEPING}

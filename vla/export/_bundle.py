@@ -19,7 +19,7 @@ from vla.runtime._bundle import (
 )
 from vla.runtime._devices import onnx_graph
 from vla.runtime._references import BOUNDS, Parity, measure_parity, policy_inputs, record_references
-from vla.train._run import load_run
+from vla.train._run import converted_data, load_run
 from vla_safety.errors import InputError
 
 _LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
@@ -27,8 +27,12 @@ _REFERENCE_FRAMES = 16
 
 
 def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | None = None) -> Parity:
-    """Write the bundle only if parity holds. References and int8's calibration come from `data`."""
+    """Write the bundle only if parity holds. References and int8's calibration come from `data`.
+
+    A run on users' datasets has its own frames, converted, and uses those.
+    """
     check_replaceable(folder)
+    data = converted_data(run) or data
     if precision != "fp32" and data is None:
         raise InputError(f"{precision} is checked on real frames; name a dataset with --data")
     model, vocabulary = load_run(run)

@@ -1,10 +1,11 @@
 """One instruction on a real arm. Nothing here knows whether the task was done."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from vla.runtime._log import RunLog, new_log_file
+from vla.runtime._progress import usual_seconds
 from vla.runtime.inference import ThreadedInference
 from vla.runtime.loop import ControlLoop, Outcome, Result
 from vla.runtime.types import Observation, Policy
@@ -17,25 +18,20 @@ from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 
-_TIME_LIMIT = 15.0  # seconds, at full speed
+_TIME_LIMIT = 3.75  # times a task's usual time, which gives the shipped policies 15 s
 
 # Asks a person to do something, and keeps calling its second argument until that is done.
 Ask = Callable[[str, Callable[[], object] | None], None]
 
 
 @contextmanager
-def connected(
-    rig: Rig, policy: Policy, dry_run: bool = False, deliver_signals: bool = False
-) -> Iterator[tuple[GatedArm, ControlLoop, Mapping[str, Camera]]]:
+def devices(
+    rig: Rig, dry_run: bool = False, deliver_signals: bool = False
+) -> Iterator[tuple[GatedArm, Mapping[str, Camera]]]:
     """The rig's drivers on the real clock. The arm is not yet armed."""
-    with ExitStack() as stack:
-        clock = RealClock()
-        cameras = stack.enter_context(open_cameras(rig, clock))
-        inference = stack.enter_context(closing(ThreadedInference(policy, rig)))
-        stack.enter_context(prompt_threads())
-        robot = stack.enter_context(open_robot(rig, clock))
-        arm = GatedArm(DryRunRobot(robot) if dry_run else robot, clock, rig, deliver_signals)
-        yield arm, ControlLoop(arm, cameras, inference), cameras
+    clock = RealClock()
+    with open_cameras(rig, clock) as cameras, prompt_threads(), open_robot(rig, clock) as robot:
+        yield GatedArm(DryRunRobot(robot) if dry_run else robot, clock, rig, deliver_signals), cameras
 
 
 def run_on_arm(
@@ -43,7 +39,8 @@ def run_on_arm(
 ) -> tuple[Result, Path]:
     """Go to the home pose, run, and hold. A task that the policy refuses never powers the arm."""
     policy.prepare(instruction)
-    with connected(rig, policy, dry_run) as (arm, loop, cameras):
+    with closing(ThreadedInference(policy, rig)) as inference, devices(rig, dry_run) as (arm, cameras):
+        loop = ControlLoop(arm, cameras, inference)
         state, images = arm.measure(), {name: camera.read().image for name, camera in cameras.items()}
         seen = Observation(state.time, instruction, images, state, Command(state.joints, state.gripper))
         path = new_log_file(log_folder)
@@ -53,7 +50,7 @@ def run_on_arm(
             result = _refusal(policy, seen)
             if result is None:
                 with arm:
-                    result = _perform(arm, loop, instruction)
+                    result = _perform(arm, loop, instruction, usual_seconds(policy))
             if dry_run and result.outcome in (Outcome.FAILED, Outcome.UNVERIFIED):
                 result = Result(Outcome.UNVERIFIED, "dry run: nothing moved; see the log", result.steps)
             log.result(result)
@@ -92,8 +89,8 @@ def _refusal(policy: Policy, seen: Observation) -> Result | None:
     return Result(Outcome.REFUSED, refusal, 1) if refusal else None
 
 
-def _perform(arm: GatedArm, loop: ControlLoop, instruction: str) -> Result:
+def _perform(arm: GatedArm, loop: ControlLoop, instruction: str, usual: float) -> Result:
     rig = arm.rig
     if not arm.home():
         return Result(Outcome.STOPPED, why_not(arm, "home"), 0)
-    return loop.run(instruction, _TIME_LIMIT / (rig.limits.slow_factor if rig.slow else 1.0))
+    return loop.run(instruction, _TIME_LIMIT * usual / rig.pace)

@@ -36,6 +36,7 @@ class LanguageConfig(Config):
     embedding: PositiveInt
     width: int = Field(ge=8, le=2048, multiple_of=HEADS)
     layers: int = Field(ge=1, le=32)
+    any_sentence: bool = False  # one that names no object and target stands for both, as a whole
 
 
 class ModelConfig(Config):

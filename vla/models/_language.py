@@ -19,6 +19,7 @@ class LanguageEncoder(nn.Module):
 
     def __init__(self, config: LanguageConfig) -> None:
         super().__init__()
+        self._any_sentence = config.any_sentence
         self.project = nn.Linear(config.embedding, config.width)
         self.neighbours = nn.Linear(3 * config.width, config.width)
         self.positions = nn.Embedding(MAX_TOKENS + 1, config.width)
@@ -41,7 +42,11 @@ class LanguageEncoder(nn.Module):
         attention = self.choose(tokens).softmax(-1)[..., 1:]
         filled = (attention.sum(-1, keepdim=True) > 0.5).float()
         # Cubing keeps a word's pieces equal, and drops what leaked to other words.
-        return filled * as_slot(attention**3 @ tokens), attention
+        slots = filled * as_slot(attention**3 @ tokens)
+        if self._any_sentence:
+            read = filled[:, 1:2] * filled[:, 3:4]
+            slots = read * slots + (1 - read) * as_slot(tokens.sum(1, keepdim=True))
+        return slots, attention
 
 
 def as_slot(embeddings: Tensor) -> Tensor:

@@ -64,7 +64,8 @@ class VLA(nn.Module):
 
         values = config.chunk * len(spec.actions.names)
         self._slots = config.alternatives + (values if config.head == "tokens" else 0)
-        count = len(spec.cameras) * (_ROLES + config.looks) + _ROLES + 1 + self._slots
+        self.tokens_per_camera = _ROLES + config.looks
+        count = len(spec.cameras) * self.tokens_per_camera + _ROLES + 1 + self._slots
         self.positions = nn.Parameter(0.3 * torch.randn(1, count, width))
         self._outputs = [values, 1, 1, _ROLES * 3]
         self.decode = nn.Sequential(nn.Linear(width, 2 * inner), nn.GELU())

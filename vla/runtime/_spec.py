@@ -31,7 +31,7 @@ class Normalisation(Config):
     def fit(names: list[str], values: np.ndarray) -> "Normalisation":
         low, high = np.quantile(values, [0.01, 0.99], axis=0)
         high = np.maximum(high, low + 1e-6)
-        grippers = np.array([name.endswith("gripper") for name in names])
+        grippers = np.array([name in ("gripper", "commanded_gripper") for name in names])
         low[grippers], high[grippers] = -1.0, 1.0
         return Normalisation(names=names, q01=low.tolist(), q99=high.tolist())
 
@@ -61,6 +61,9 @@ class PolicySpec(Config):
     colour_order: Literal["rgb"] = "rgb"
     state: Normalisation
     actions: Normalisation
+    points: bool = True  # whether it was taught where things are; only then can it say that one is missing
+    instructions: list[str] = Field(default_factory=list)  # from users' data: tasks, whatever their form
+    task_seconds: PositiveFloat | None = None  # that most of users' demonstrations took
 
     def check_fits(self, rig: Rig) -> None:
         """Refuse a rig that differs in any way that would make the actions mean something else."""

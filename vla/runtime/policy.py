@@ -7,7 +7,7 @@ import numpy as np
 from vla.runtime._bundle import Bundle, open_bundle, shipped_for
 from vla.runtime._devices import Arrays, Graph, choose_device
 from vla.runtime._network import Network
-from vla.runtime._preprocess import state_vector
+from vla.runtime._preprocess import split_words, state_vector
 from vla.runtime._spec import PolicySpec
 from vla.runtime._vocabulary import Vocabulary
 from vla.runtime.types import ActionChunk, Observation
@@ -54,16 +54,22 @@ class LearnedPolicy:
             space=spec.action_space,
             period=1 / spec.rate,
             done=bool(seen["done"][0] > _DONE),
-            refusal=_refusal(network.words(observation.instruction), points[self._overview]),
-            points=dict(zip(spec.cameras, points[..., :3], strict=True)),
+            refusal=self._objection(observation.instruction, points[self._overview]),
+            points=dict(zip(spec.cameras, points[..., :3], strict=True)) if spec.points else {},
         )
         return chunk, seen
+
+    def _objection(self, instruction: str, points: np.ndarray) -> str | None:
+        slots = self._network.words(instruction)
+        if slots[1] and slots[3]:
+            return _refusal(slots, points) if self.spec.points else None
+        if " ".join(split_words(instruction)) in self.spec.instructions:
+            return None
+        return "that does not ask for one thing to be put in or on another"
 
 
 def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
     """`points` is (cameras, 2, 4): for object and target, u, v, found and focus."""
-    if not (slots[1] and slots[3]):
-        return "that does not ask for one thing to be put in or on another"
     for role, purpose in enumerate(("to pick up", "to put it in or on")):
         name = " ".join(dict.fromkeys(slots[2 * role] + slots[2 * role + 1]))
         _, _, found, focus = max(points[:, role], key=lambda point: point[2])

@@ -1,5 +1,6 @@
 """What passes between the control loop and a policy."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -25,6 +26,7 @@ class Observation:
     images: Mapping[str, Image]
     state: JointState
     commanded: Command  # where the controller was sending the arm at `time`
+    since: float = -math.inf  # when the policy was given the arm; what it saw before then is void
 
 
 @dataclass(frozen=True)

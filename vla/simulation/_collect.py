@@ -49,7 +49,7 @@ def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) ->
         joints=list(job.rig.chain.names),
         action_space=job.space,
         cameras=job.rig.config.cameras,
-        things=[(thing.colour, thing.shape) for thing in THINGS],
+        things=tuple((thing.colour, thing.shape) for thing in THINGS),
         first_seed=seed,
     )
     with DatasetWriter(root, round(1 / PERIOD), features(job.rig, job.space), provenance) as writer:

@@ -1,16 +1,19 @@
 """One trial in the simulator, through the same loop and gate as any other arm."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from vla.hardware._run import connected
-from vla.runtime.inference import InlineInference
+from vla.hardware._run import devices
+from vla.runtime.inference import Inference, InlineInference, ThreadedInference
 from vla.runtime.loop import ControlLoop, Outcome, Result
 from vla.runtime.types import Policy
 from vla_drivers.arm import GatedArm
+from vla_drivers.dry_run import DryRunRobot
+from vla_drivers.protocols import Camera
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim._audit import Audit
@@ -24,6 +27,10 @@ from vla_sim.world import World
 
 _SETTLING = 2.0  # the longest wait, after the policy is done, for the object to lie still
 _MOTIONLESS = 1e-3  # radians
+
+
+class Runner(Protocol):
+    def run(self, instruction: str, time_limit: float) -> Result: ...
 
 
 @dataclass(frozen=True)
@@ -70,22 +77,32 @@ class Episode:
     def play(self, policy: Policy) -> Verdict:
         """Run with the trial's latency in simulated time or, on an emulated rig, in real time."""
         policy.prepare(self.trial.instruction)
-        if self.rig.config.connection.emulated:
-            with self.emulated(policy, deliver_signals=True) as (arm, loop), arm:
-                return self.judge(arm, loop)
-        rng = np.random.default_rng(0)
-        inference = InlineInference(policy, self.rig, lambda: rng.uniform(*self.trial.latency))
-        with GatedArm(self.robot, self.world, self.rig) as arm:
-            return self.judge(arm, ControlLoop(arm, self.cameras, inference))
+        with self.inference(policy) as inference, self.devices(deliver_signals=True) as (arm, cameras), arm:
+            return self.judge(arm, ControlLoop(arm, cameras, inference))
 
     @contextmanager
-    def emulated(self, policy: Policy, **options: bool) -> Iterator[tuple[GatedArm, ControlLoop]]:
-        """The real drivers, with this world behind an emulator. `options` are those of `connected`."""
-        with Emulator(self.world) as emulator, connected(emulator.rig, policy, **options) as (arm, loop, _):
-            self._emulator, self.audit = emulator, Audit(self.world, emulator.device)
-            yield arm, loop
+    def inference(self, policy: Policy) -> Iterator[Inference]:
+        if self.rig.config.connection.emulated:
+            with closing(ThreadedInference(policy, self.rig)) as threaded:
+                yield threaded
+        else:
+            rng = np.random.default_rng(0)
+            yield InlineInference(policy, self.rig, lambda: rng.uniform(*self.trial.latency))
 
-    def judge(self, arm: GatedArm, loop: ControlLoop) -> Verdict:
+    @contextmanager
+    def devices(
+        self, dry_run: bool = False, deliver_signals: bool = False
+    ) -> Iterator[tuple[GatedArm, Mapping[str, Camera]]]:
+        """On an emulated rig, the real drivers with this world behind them. The arm is not yet armed."""
+        if self.rig.config.connection.emulated:
+            with Emulator(self.world) as emulator, devices(emulator.rig, dry_run, deliver_signals) as found:
+                self._emulator, self.audit = emulator, Audit(self.world, emulator.device)
+                yield found
+        else:
+            robot = DryRunRobot(self.robot) if dry_run else self.robot
+            yield GatedArm(robot, self.world, self.rig, deliver_signals), self.cameras
+
+    def judge(self, arm: GatedArm, loop: Runner) -> Verdict:
         """Run the loop under the judges' eyes. They never tell it when to stop."""
         task, started = self.trial.task, self.world.now()
         self.referee = referee = Referee(self.world, task, self._time_limit) if task else None

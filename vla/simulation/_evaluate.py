@@ -60,6 +60,12 @@ class Score:
 
 
 def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> Iterator[Score]:
+    workers = check_evaluation(evaluation, seeds, workers, load=not evaluation.expert)
+    return ordered_map(score, evaluation, seeds, workers)
+
+
+def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Workers, load: bool) -> Workers:
+    """Refuses bad input before any worker starts, and says which workers may be used."""
     if evaluation.rig.is_real:
         raise InputError(
             "scoring needs the simulator's truth, and the rig is real; use a sim- or emulated- rig"
@@ -70,12 +76,13 @@ def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> 
         workers = 1  # an episode in real time needs the machine to itself
     if evaluation.expert and evaluation.planner not in (None, "off"):
         raise InputError("the scripted expert has no planner; leave out --expert or --planner")
-    if not evaluation.expert:  # refuse bad input before any worker starts
+    evaluation.trials(seeds[0])
+    if load:
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():
             for trial in evaluation.trials(seed):
                 policy.prepare(trial.instruction)
-    return ordered_map(score, evaluation, seeds, workers)
+    return workers
 
 
 def score(evaluation: Evaluation, seed: int) -> Score:

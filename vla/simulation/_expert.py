@@ -6,7 +6,7 @@ from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._episode import Episode
 from vla_sim._expert import PERIOD, Situation, plan, scaled
 
-PLAN_STEPS = 8
+_STEPS = 8
 
 
 class ScriptedExpert:
@@ -23,5 +23,5 @@ class ScriptedExpert:
         if self._task is None:
             return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
         situation = Situation.of(self._world, self._task, anchor)
-        steps = scaled(plan(situation, PLAN_STEPS), self._world.setting.scale)
+        steps = scaled(plan(situation, _STEPS), self._world.setting.scale)
         return ActionChunk(time, anchor, steps, space, PERIOD, situation.done)

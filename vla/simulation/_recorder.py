@@ -5,21 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from vla.data._schema import Feature, image_key
+from vla.data._schema import MOST_THINGS, PLAN_STEPS, Feature, image_key
 from vla.runtime._follower import Plan
 from vla.runtime._preprocess import action_names, state_names, state_vector
 from vla.runtime._world.types import HAZARDS
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._actors import Actor
 from vla.simulation._episode import Episode
-from vla.simulation._expert import PLAN_STEPS, ScriptedExpert
+from vla.simulation._expert import ScriptedExpert
 from vla_drivers.rig import Rig
 from vla_sim._clutter import MOST_VASES
 from vla_sim._expert import PERIOD, Situation
 from vla_sim._hazards import Hazards
 from vla_sim.things import THINGS
 
-MOST_THINGS = 8  # label columns have a row for each, padded with kind -1
 _DONE_FRAMES = 3  # kept at the end, so that the policy learns what finished looks like
 _AFTERMATH = 0.8  # seconds that are kept after a vase has fallen
 
@@ -81,7 +80,7 @@ class Recorder:
             **{image_key(name): image for name, image in observation.images.items()},
             "observation.state": state_vector(self._space, world.rig.chain, state, commanded),
             "action": actions[0],
-            "labels.plan": actions.ravel(),
+            "labels.plan": actions[:PLAN_STEPS].ravel(),
             "arm.joints": [*state.joints, state.gripper],
             "arm.commanded": [*commanded.joints, commanded.gripper],
             "arm.executed_action": self._actions(executed)[min(steps_in, len(executed.actions) - 1)],

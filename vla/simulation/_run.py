@@ -42,7 +42,7 @@ class Run:
 def run_trial(rig: Rig, policy: Policy, trial: Trial, options: RunOptions) -> Run:
     policy.prepare(trial.instruction)
     path, seconds, lateness = new_log_file(options.log_folder), [], []
-    time_limit = TIME_LIMIT / (rig.limits.slow_factor if rig.slow else 1.0)
+    time_limit = TIME_LIMIT / rig.pace
     scored = replace(trial, task=None) if options.dry_run else trial
     with Episode(rig, scored, time_limit) as episode, ExitStack() as stack:
         arm, loop = _connect(episode, policy, options, stack)
@@ -70,9 +70,10 @@ def _connect(
     robot = DryRunRobot(episode.robot) if options.dry_run else episode.robot
     window = [stack.enter_context(closing(Mirror(world, gui=True))).update] if options.gui else []
     if rig.config.connection.emulated:
-        arm, loop = stack.enter_context(episode.emulated(policy, dry_run=options.dry_run))
+        inference = stack.enter_context(closing(ThreadedInference(policy, rig)))
+        arm, cameras = stack.enter_context(episode.devices(dry_run=options.dry_run))
         arm.listeners += window
-        return arm, loop
+        return arm, ControlLoop(arm, cameras, inference)
     if options.real_time:
         mirror = stack.enter_context(closing(Mirror(world)))
         inference = stack.enter_context(closing(ThreadedInference(policy, rig)))

@@ -13,8 +13,11 @@ from torch.utils import data
 from vla.data._schema import decode_image, image_key
 from vla.runtime._preprocess import fit_image
 from vla.runtime._spec import CameraSpec, PolicySpec
+from vla.runtime.types import ActionSpace
 from vla.train._features import read_features
+from vla.train._variations import nudge, slid_view, slide
 from vla.train._windows import Rows, Windows
+from vla_drivers.protocols import Image
 
 _SHIFT = 3  # pixels, for fixed cameras
 _NOISE = (0, 0, 0, 2, 4, 6, 8)  # grey levels, one for each image
@@ -30,6 +33,8 @@ class Batch(NamedTuple):
     actions: Tensor  # (B, chunk, A), normalised
     valid: Tensor  # (B, chunk): zero past the episode's end
     done: Tensor  # (B,)
+    surveyed: Tensor  # (B,): 1 if all things are known; otherwise at most the object and the target
+    located: Tensor  # (B, 2): 1 where the object's, or the target's, place is known
     kinds: Tensor  # (B, T): indices into THINGS, or -1
     roles: Tensor  # (B, 2): which of the T are the object and the target
     offsets: Tensor  # (B, 2, 3): metres from the tool to those two
@@ -78,16 +83,21 @@ class _Decoder(data.Dataset[Batch]):
         spec, columns, size, tensor = self._spec, rows.columns, len(rows.actions), torch.from_numpy
         poses = columns["labels.poses"].reshape(size, -1, 7)
         state, roles = columns["observation.state"], columns["labels.task"]
-        places = poses[np.arange(size)[:, None], roles, :3]
+        places, moves = poses[np.arange(size)[:, None], roles, :3], self._vary(rows)
         images, sightings = [], []
-        for (name, camera), chances in zip(spec.cameras.items(), rows.chances, strict=True):
+        for index, (name, camera) in enumerate(spec.cameras.items()):
             frames, seen = columns[image_key(name)], columns[f"labels.sightings.{name}"].reshape(size, -1, 3)
+            warps = {
+                row: slid_view(spec, columns["lenses"][row, index], columns["table_height"][row], moves[row])
+                for row in np.flatnonzero(moves.any(axis=1) & camera.fixed)
+            }
             images.append(
                 read_features(frames.tolist())
                 if self._cached
-                else self._augmented(camera, frames, seen, chances)
+                else self._augmented(camera, frames, seen, rows.chances[index], warps)
             )
             sightings.append(tensor(seen))
+        tool = state if spec.action_space is ActionSpace.TOOL_STEPS else np.zeros((size, 6), np.float32)
         return Batch(
             tasks=columns["task"].tolist(),
             images=images,
@@ -96,29 +106,68 @@ class _Decoder(data.Dataset[Batch]):
             actions=tensor(spec.actions.apply(rows.actions)),
             valid=tensor(rows.valid).float(),
             done=tensor(columns["labels.done"][:, 0]).float(),
+            surveyed=tensor(columns["surveyed"]).float(),
+            located=tensor(columns["labels.located"]).float(),
             kinds=tensor(columns["labels.kinds"]),
             roles=tensor(roles),
-            offsets=tensor(places - state[:, None, :3]),
-            headings=tensor(_headings(poses[..., 3:]) - state[:, 5:6]),
+            offsets=tensor(places + moves[:, None] - tool[:, None, :3]),
+            headings=tensor(_headings(poses[..., 3:]) - tool[:, 5:6]),
         )
 
+    def _vary(self, rows: Rows) -> np.ndarray:
+        """Changes the state and actions of users' demonstrations in place. Says how far each scene slid."""
+        spec, columns, rng = self._spec, rows.columns, np.random.default_rng(rows.seed)
+        state, users, moves = (
+            columns["observation.state"],
+            ~columns["surveyed"],
+            np.zeros((len(rows.actions), 3), np.float32),
+        )
+        if spec.action_space is ActionSpace.TOOL_STEPS and users.any():
+            varied = state[users], rows.actions[users]
+            nudge(spec, *varied, rng)
+            state[users], rows.actions[users] = varied
+            fixed = [camera.fixed for camera in spec.cameras.values()]
+            slides = users & columns["lenses"][:, fixed].any(axis=(2, 3)).all(axis=1) & (not self._cached)
+            moves[slides] = slide(spec, slides.sum(), rng)
+            state[:, :3] += moves
+        return moves
+
     def _augmented(
-        self, camera: CameraSpec, frames: np.ndarray, sightings: np.ndarray, chances: np.ndarray
+        self,
+        camera: CameraSpec,
+        frames: np.ndarray,
+        sightings: np.ndarray,
+        chances: np.ndarray,
+        warps: dict[int, np.ndarray],
     ) -> Tensor:
-        """One camera's frames, shifted a little and with sensor noise. Shifts `sightings` to match."""
+        """One camera's frames, warped or else shifted a little, with sensor noise. Moves `sightings` to match."""
         height, width, reach = camera.height, camera.width, _SHIFT if camera.fixed else 0
         images = np.empty((len(frames), height, width, 3), np.uint8)
         choices = (chances * (2 * reach + 1, 2 * reach + 1, len(_NOISE), 3 * images[0].size)).astype(int)
         shifts = choices[:, :2] - reach
+        shifts[list(warps)] = 0
         for index, encoded in enumerate(frames):
             (right, down), (level, start) = shifts[index], choices[index, 2:]
             image = fit_image(decode_image(encoded), height, width)
+            if index in warps:
+                image = _warped(image, sightings[index], warps[index])
             padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
             shifted = padded[reach - down :, reach - right :][:height, :width]
             noise = self._noise[_NOISE[level]][start:]
             images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)
         return torch.from_numpy(images)
+
+
+def _warped(image: Image, sightings: np.ndarray, warp: np.ndarray) -> Image:
+    """`warp` is a homography on u and v. Moves `sightings` to match."""
+    height, width = image.shape[:2]
+    sightings[:, :2] = cv2.perspectiveTransform(sightings[None, :, :2].astype(float), warp)[0].clip(-1, 1)
+    to_pixels = np.array([[width, 0, width - 1], [0, height, height - 1], [0, 0, 2]])
+    matrix = to_pixels @ warp @ np.linalg.inv(to_pixels)
+    return np.asarray(
+        cv2.warpPerspective(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE), np.uint8
+    )
 
 
 def _headings(quaternions: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ class TrainingConfig(Optimisation):
     model: str  # a preset or a file
     language_steps: PositiveInt
     episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used
+    corrections_share: float = Field(default=0.3, gt=0, lt=1)  # of the frames, in `vla improve`
     cache_features: bool = False  # run frozen towers once for each frame, with no augmentation
 
 

@@ -61,8 +61,13 @@ def _odd_phrase(role: list[Thing], other: OtherWords, rng: Generator) -> tuple[T
     return name_of(pick([unfit for unfit in THINGS if unfit not in role], rng), rng), []
 
 
-def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: Tensor) -> dict[str, Tensor]:
-    """Queries (B, Q, 1 + K); `fits` (B, Q, T) says which of the things each one means."""
+def pointing_losses(
+    patches: Patches, queries: Tensor, fits: Tensor, sightings: Tensor, counts: Tensor
+) -> dict[str, Tensor]:
+    """Queries (B, Q, 1 + K); `fits` (B, Q, T) says which of the things each one means.
+
+    `counts` (B, Q) weighs the queries, and its first column also weighs each frame's centres.
+    """
     places, pixels = sightings[..., :2], sightings[..., 2]
     clear = (pixels >= _GLIMPSE).float()
     labels = _labels(patches, places)
@@ -78,8 +83,8 @@ def pointing_losses(patches: Patches, queries: Tensor, fits: Tensor, sightings: 
     mass = weights.sum(-1, keepdim=True)
     miss = (patches.places - weights @ places / (mass + 1e-9)) / patches.cell
     return {
-        "point": ((share * divergence).sum() - (absent * log_chances[..., 0]).sum()) / len(fits),
-        "centre": (mass * miss.abs()).sum() / len(fits),
+        "point": (counts * ((share * divergence).sum(-1) - absent * log_chances[..., 0])).sum() / len(fits),
+        "centre": (counts[:, :1, None] * mass * miss.abs()).sum() / len(fits),
     }
 
 

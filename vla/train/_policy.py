@@ -32,13 +32,16 @@ _WEIGHTS = {
     "centre": 0.15,
     "heading": 1.5,
 }
+_HINDSIGHT = 5.0  # its two labels in a frame stand in for the simulator's dozens
 _CACHED_TASKS = 20_000  # with a language model, whose readings take megabytes, a tenth of that
 
 
 class PolicyLosses:
-    def __init__(self, model: VLA, vocabulary: Vocabulary, batches: Batches, seed: int) -> None:
+    def __init__(
+        self, model: VLA, vocabulary: Vocabulary, batches: Batches, seed: int, has_scene_labels: bool
+    ) -> None:
         self._model, self._vocabulary, self._batches, self._seed = model, vocabulary, batches, seed
-        self._other = OtherWords(vocabulary)
+        self._other, self._has_scene_labels = OtherWords(vocabulary), has_scene_labels
         self._reading = lru_cache(_CACHED_TASKS // (10 if model.config.lora_rank else 1))(self._read)
 
     def __call__(self, step: int) -> dict[str, Tensor]:
@@ -46,27 +49,39 @@ class PolicyLosses:
         batch = self._batches.draw(step)
         prediction = self._model(_collate([self._reading(t) for t in batch.tasks]), batch.state, batch.images)
         with full_precision(batch.state):
-            losses = _imitation(prediction, batch) | self._pointing(prediction, batch, rng)
+            losses = _imitation(prediction, batch)
+            if self._model.spec.points:
+                losses |= self._pointing(prediction, batch, rng)
             if self._model.spec.action_space is ActionSpace.TOOL_STEPS:
                 losses |= self._geometry(prediction, batch)
         return {name: _WEIGHTS[name.split("/")[0]] * loss for name, loss in losses.items()}
 
     def _pointing(self, prediction: Prediction, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
-        questions = draw_questions(self._vocabulary, self._other, rng)
-        asked = self._model.queries(questions.slots.to(batch.state)).flatten(0, 1)
-        queries = torch.cat([prediction.queries, asked.expand(len(batch.state), -1, -1)], dim=1)
-        named = functional.one_hot(batch.roles, batch.kinds.shape[1])
-        fits = torch.cat([named, questions.meanings.to(batch.state)[:, batch.kinds].transpose(0, 1)], dim=1)
+        queries, fits = (
+            prediction.queries,
+            functional.one_hot(batch.roles, batch.kinds.shape[1]).to(batch.state),
+        )
+        surveyed = batch.surveyed[:, None]
+        counts = (surveyed + _HINDSIGHT * (1 - surveyed)).expand(-1, 2)
+        if self._has_scene_labels:
+            questions = draw_questions(self._vocabulary, self._other, rng)
+            asked = self._model.queries(questions.slots.to(batch.state)).flatten(0, 1)
+            queries = torch.cat([queries, asked.expand(len(batch.state), -1, -1)], dim=1)
+            fits = torch.cat(
+                [fits, questions.meanings.to(batch.state)[:, batch.kinds].transpose(0, 1)], dim=1
+            )
+            counts = torch.cat([counts, surveyed.expand(-1, len(asked))], dim=1)
         cameras = zip(self._model.spec.cameras, prediction.patches, batch.sightings, strict=True)
         return {
             f"{name}/{camera}": loss
             for camera, patches, sightings in cameras
-            for name, loss in pointing_losses(patches, queries, fits, sightings).items()
+            for name, loss in pointing_losses(patches, queries, fits, sightings, counts).items()
         }
 
     def _geometry(self, prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
         """Where things are from the tool, and how they are turned."""
-        losses = {"offset": functional.l1_loss(prediction.offsets, (batch.offsets / _NEAR).asinh())}
+        miss = (prediction.offsets - (batch.offsets / _NEAR).asinh()).abs()
+        losses = {"offset": (miss * batch.located[..., None]).mean()}
         cameras = zip(self._model.spec.cameras.items(), prediction.patches, batch.sightings, strict=True)
         for (name, camera), patches, sightings in cameras:
             if not camera.fixed:

@@ -11,9 +11,9 @@ from vla.data._schema import image_key
 from vla.runtime._spec import PolicySpec
 from vla.train._config import TrainingConfig
 from vla.train._features import FeatureCache
+from vla.train._labels import read_labels
 
 _COLUMNS = ("observation.state", "action", "task_index")
-_LABELS = ("plan", "poses", "kinds", "task", "done")
 _FIRST_FRAME_REPEATS = 1  # extra draws of it in each epoch, since a refusal is decided on it
 
 
@@ -25,6 +25,7 @@ class Rows:
     actions: np.ndarray  # (B, chunk, A)
     valid: np.ndarray  # (B, chunk): false past the episode's end
     chances: np.ndarray  # (cameras, B, 4): uniform numbers for augmentation
+    seed: tuple[int, ...]  # for more of it
 
 
 class Windows:
@@ -62,9 +63,11 @@ class Windows:
         actions, valid = columns["action"][np.minimum(ahead, last)], ahead <= last
         # The expert's plan is cleaner than what came next, which corrects noise that is yet to happen.
         planned = columns["labels.plan"][rows].reshape(len(rows), -1, actions.shape[2])[:, : self._chunk]
-        actions[:, : planned.shape[1]], valid[:, : planned.shape[1]] = planned, True
+        known = columns["surveyed"][rows]
+        actions[known, : planned.shape[1]], valid[known, : planned.shape[1]] = planned[known], True
+        batch = {name: column[rows] for name, column in columns.items()}
         return Rows(
-            {name: column[rows] for name, column in columns.items()}, actions, valid, chances[:, self._share]
+            batch, actions, valid, chances[:, self._share], (self._config.seed, step, self._share.start or 0)
         )
 
     def _shuffle(self, window: int) -> None:
@@ -73,7 +76,11 @@ class Windows:
         wanted = sorted(shuffled[part :: self._windows])
         if wanted != self._held:
             self._columns: dict[str, np.ndarray] = {}
-            episodes = [self._read(*self._episodes[index]) for index in wanted]
+            read = {(dataset, entry.index): entry for dataset, entry in (self._episodes[i] for i in wanted)}
+            once = {
+                key: self._read(key[0], entry) for key, entry in read.items()
+            }  # a dataset may count twice
+            episodes = [once[dataset, entry.index] for dataset, entry in (self._episodes[i] for i in wanted)]
             self._columns = {name: np.concatenate([each[name] for each in episodes]) for name in episodes[0]}
             lengths = [len(episode["action"]) for episode in episodes]
             self._columns["last"] = np.repeat(np.cumsum(lengths) - 1, lengths)
@@ -84,9 +91,8 @@ class Windows:
 
     def _read(self, dataset: Dataset, entry: EpisodeEntry) -> dict[str, np.ndarray]:
         cameras, cache = self.spec.cameras, self._cache
-        labels = [*_LABELS, *(f"sightings.{camera}" for camera in cameras)]
         images = [] if cache else [image_key(camera) for camera in cameras]
-        episode = dataset.read(entry, [*_COLUMNS, *images, *(f"labels.{label}" for label in labels)])
+        episode = dataset.read(entry, [*_COLUMNS, *images]) | read_labels(dataset, entry, self.spec)
         episode["task"] = np.array([dataset.tasks[task] for task in episode["task_index"][:, 0]], object)
         for camera in cameras if cache else ():
             assert cache is not None

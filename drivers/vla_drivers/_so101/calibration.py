@@ -8,7 +8,9 @@ from pydantic import Field, RootModel, model_validator
 
 from vla_configs import Config, read_text, validate
 from vla_drivers._so101.protocol import MOTORS, RADIANS, TURN
+from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
+from vla_safety.urdf import parse_xml
 
 _FOLDERS = ("so_follower", "so101_follower")  # LeRobot's, since 0.4.3 and before
 
@@ -80,3 +82,11 @@ def read_calibration(path: Path) -> Calibration:
 
 def calibration_text(calibration: Calibration) -> str:
     return json.dumps({name: motor.model_dump() for name, motor in calibration.items()}, indent=4) + "\n"
+
+
+def jaw_travel(rig: Rig) -> float:
+    """Radians from closed to what counts as open. The gate keeps room for the URDF's travel only."""
+    limit = parse_xml(rig.urdf).find("joint[@name='gripper']/limit")
+    if limit is None or not {"lower", "upper"} <= limit.attrib.keys():
+        raise InputError("the URDF needs a joint named gripper, with a lower and an upper limit")
+    return float(limit.attrib["upper"]) - float(limit.attrib["lower"])

@@ -6,14 +6,13 @@ import numpy as np
 
 from vla_drivers._so101 import protocol as sts
 from vla_drivers._so101.bus import Bus
-from vla_drivers._so101.calibration import Calibration, Motor
+from vla_drivers._so101.calibration import Calibration, Motor, jaw_travel
 from vla_drivers._so101.protocol import RADIANS, Alarm
 from vla_drivers._so101.servo import FIRST, LAST, Servo
 from vla_drivers.protocols import Clock, RobotFault
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command, JointState, Reason, Stop
-from vla_safety.urdf import parse_xml
 
 _JAW_SPEED = 2.5  # radians a second
 _GRIPPING = Alarm.OVERLOAD | Alarm.CURRENT  # no fault in a gripper that holds something
@@ -129,11 +128,3 @@ def too_narrow(name: str, motor: Motor, rig: Rig) -> str | None:
         f"has a range of {2 * motor.half_range:.2f} rad, and the rig needs {2 * needed:.2f}; "
         "run `vla calibrate` and move it from end to end"
     )
-
-
-def jaw_travel(rig: Rig) -> float:
-    """Radians from closed to what counts as open. The gate keeps room for the URDF's travel only."""
-    limit = parse_xml(rig.urdf).find("joint[@name='gripper']/limit")
-    if limit is None or not {"lower", "upper"} <= limit.attrib.keys():
-        raise InputError("the URDF needs a joint named gripper, with a lower and an upper limit")
-    return float(limit.attrib["upper"]) - float(limit.attrib["lower"])

@@ -48,8 +48,7 @@ class Planner:
         self.search = Search(model, Bender.of(policy.spec))
         self.memory: Memory | None = None
         self._policy, self._thresholds, self._mode, self._deadline = policy, thresholds, mode, deadline
-        rig = policy._rig
-        self._rate = policy.spec.rate * (rig.limits.slow_factor if rig.slow else 1.0)
+        self.spec, self._rate = policy.spec, policy.spec.rate * policy._rig.pace
         self._thinking: threading.Thread | None = None
 
     def prepare(self, instruction: str) -> None:
@@ -92,7 +91,7 @@ class Planner:
     def _recall(self, observation: Observation) -> tuple[Memory | None, int]:
         """The last decision if it was part of this run, and how many steps ago."""
         last = self.memory
-        if last and last.instruction == observation.instruction:
+        if last and last.instruction == observation.instruction and last.time >= observation.since:
             steps = (observation.time - last.time) * self._rate
             if 0 < steps < _FORGET_AFTER:
                 return last, max(round(steps), 1)

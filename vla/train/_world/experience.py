@@ -11,7 +11,7 @@ from vla._drawing import encode_png
 from vla._files import write_atomically
 from vla.data._layout import EpisodeEntry
 from vla.data._reader import Dataset
-from vla.data._schema import decode_image, image_key
+from vla.data._schema import SUCCESS_FLAGS, decode_image, image_key
 from vla.runtime._bundle import Bundle
 from vla.runtime._network import Network
 from vla.runtime._preprocess import fit_image
@@ -21,7 +21,6 @@ from vla.train._fit import Progress
 from vla_safety.errors import InputError
 
 MOST_FRAMES = 500_000
-_SUCCESS = ("labels.success", "next.success", "success")
 # With their widths. Where a dataset lacks them they are NaN.
 _LABELS = {"progress": 1, "hazards": 3, "clearance": 1, "places": 3, "vases": 18}
 
@@ -34,7 +33,7 @@ def check_experience(datasets: Sequence[Dataset], spec: PolicySpec) -> None:
         state = features.get("observation.state")
         if not dataset.episodes:
             raise InputError(f"{root} has no episodes; record some")
-        if not features.keys() & _SUCCESS:
+        if not features.keys() & SUCCESS_FLAGS:
             raise InputError(f"{root} does not say which episodes succeeded; add a column next.success")
         if state is None or list(state.names or ()) != spec.state.names or dataset.fps != spec.rate:
             raise InputError(
@@ -102,7 +101,7 @@ class Experience:
 
     def _labels(self, dataset: Dataset, entry: EpisodeEntry) -> Columns:
         """With only a success flag, progress is the share of a successful episode that has passed."""
-        flag, count = next(name for name in _SUCCESS if name in dataset.features), entry.length
+        flag, count = next(name for name in SUCCESS_FLAGS if name in dataset.features), entry.length
         named = {name: f"labels.{name}" for name in ("progress", "hazards", "clearance", "poses", "task")}
         named["vases"] = f"labels.vases.{self._camera}"
         named = named if set(named.values()) <= dataset.features.keys() else {}

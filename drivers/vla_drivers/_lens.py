@@ -1,0 +1,39 @@
+"""What a rig's camera shows, and where points of the base frame appear in it."""
+
+import numpy as np
+
+from vla_drivers.rig import CameraConfig
+from vla_safety.kinematics import Chain
+from vla_safety.types import Array
+
+_NEAREST = 0.005  # metres
+
+
+def crop(image: np.ndarray, aspect: float) -> np.ndarray:
+    """The largest middle part that is `aspect` times as wide as it is high."""
+    height, width = image.shape[:2]
+    kept_height, kept_width = min(height, round(width / aspect)), min(width, round(height * aspect))
+    return image[(height - kept_height) // 2 :, (width - kept_width) // 2 :][:kept_height, :kept_width]
+
+
+def projection(camera: CameraConfig, carrier: Array | None = None) -> Array:
+    """P (3, 4), with P [x y z 1]' = depth [u v 1]'. u and v run from -1 at the left and top to 1.
+
+    `carrier` is the pose (4, 4) of the link that the camera rides on, if it does.
+    """
+    ahead = np.subtract(camera.look_at, camera.position)
+    right = np.cross(ahead, camera.up)
+    axes = np.array([right, np.cross(ahead, right), ahead])
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    half = np.tan(camera.fov / 2)
+    lens = np.diag([camera.height / camera.width / half, 1 / half, 1.0])
+    matrix = lens @ np.column_stack([axes, -axes @ camera.position])
+    return matrix if carrier is None else matrix @ np.linalg.inv(carrier)
+
+
+def project(camera: CameraConfig, chain: Chain, joints: Array, points: Array) -> Array:
+    """u and v (K, 2) of points (K, 3), with the arm at `joints`. NaN for one behind the camera."""
+    mount = None if camera.link is None else chain.links[camera.link]
+    matrix = projection(camera, mount and chain.frames(joints[None])[0, mount.frame] @ mount.offset)
+    seen = points @ matrix[:, :3].T + matrix[:, 3]
+    return seen[:, :2] / np.where(seen[:, 2:] > _NEAREST, seen[:, 2:], np.nan)

@@ -1,0 +1,55 @@
+"""The options that `vla train` and `vla improve` share."""
+
+import re
+import sys
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla.data._source import Hints
+
+
+class _Units(str, Enum):
+    DEGREES = "degrees"
+    PERCENT = "percent"
+    RADIANS = "radians"
+
+
+StepsOption = Annotated[int | None, typer.Option("--steps", min=1, help="Replaces the configuration's.")]
+UnitsOption = Annotated[
+    _Units | None,
+    typer.Option("--units", case_sensitive=False, help="Of the joints in another program's data."),
+]
+CameraOption = Annotated[
+    list[str] | None, typer.Option("--camera", help="Rename a dataset's camera: top=front. May be repeated.")
+]
+SkipBadOption = Annotated[bool, typer.Option("--skip-bad", help="Leave out missing and unusable episodes.")]
+
+
+class Notes:
+    """Said at once, and kept for the JSON."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def add(self, text: str) -> None:
+        self.texts.append(text)
+        print(f"note: {text}", file=sys.stderr, flush=True)
+
+
+def hints_of(rig: str | None, units: _Units | None, cameras: list[str] | None, skip_bad: bool) -> "Hints":
+    from vla.data._source import Hints, camera_name
+    from vla_drivers.rig import load_rig
+
+    names = {}
+    for pair in cameras or ():
+        if not (match := re.fullmatch(r"\s*([^=]*[^=\s])\s*=\s*([A-Za-z0-9_]{1,40})\s*", pair)):
+            raise InputError(
+                f"--camera takes the dataset's name and a new one, as in top=front, not {pair!r}"
+            )
+        names[camera_name(match[1])] = match[2]
+    return Hints(load_rig(rig) if rig else None, units.value if units else None, names, skip_bad)

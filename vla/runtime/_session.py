@@ -1,0 +1,127 @@
+"""An operator and a policy share one gated arm."""
+
+import queue
+from collections.abc import Callable, Mapping, Sequence
+
+from vla.runtime._handoff import Control, Event, Handoff
+from vla.runtime._pilot import AnswerListener, Outcome, Pilot, frame_time
+from vla.runtime._progress import USUAL_SECONDS, ProgressWatch
+from vla.runtime.inference import Inference
+from vla_drivers.arm import GatedArm
+from vla_drivers.protocols import Camera, Teleop
+from vla_safety.errors import InputError
+from vla_safety.types import Command
+
+
+class Session:
+    """Call `tick` on the control thread. Other threads may `order` and `stop`, and read attributes.
+
+    With no `inference` there is no policy to hand over to.
+    """
+
+    def __init__(
+        self,
+        arm: GatedArm,
+        cameras: Mapping[str, Camera],
+        teleops: Sequence[Teleop],
+        inference: Inference | None = None,
+        usual_seconds: float = USUAL_SECONDS,
+    ) -> None:
+        self.arm, self.cameras, self.inference = arm, cameras, inference
+        self.handoff, self.instruction = Handoff(), ""
+        self.notice = ""  # why the last order was not carried out
+        self.request: Command | None = None  # of the last tick
+        self.listeners: list[Callable[[], None]] = []  # called before each command, once `handoff` is settled
+        self.answer_listeners: list[AnswerListener] = []
+        self._teleops, self._usual_seconds = teleops, usual_seconds
+        self._orders: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._policy: tuple[Pilot, ProgressWatch] | None = None
+        self._accepted = False
+
+    @property
+    def goal(self) -> Command:
+        """Where the arm is being sent: the request, unless there is none or the gate blocks it."""
+        decision = self.arm.decision
+        return decision.command if self.request is None or decision.blocked else self.request
+
+    def order(self, action: Callable[[], None]) -> None:
+        """Have the next tick begin with `action`. An `InputError` from it becomes the notice."""
+        self._orders.put(action)
+
+    def tick(self) -> None:
+        arm = self.arm
+        for _ in range(self._orders.qsize()):
+            try:
+                self._orders.get()()
+            except InputError as error:
+                self.notice = str(error)
+        if stop := arm.stopped:
+            self.switch(Event.STOP, f"{stop.reason.value}: {stop.detail}")
+        now = arm.clock.now()
+        if request := self._operators_request(now):
+            self.switch(Event.DRIVE)
+        elif self._policy:
+            request = self._policys_request(*self._policy, now)
+        for listener in self.listeners:
+            listener()
+        self.request = request if self.handoff.driven else None
+        arm.tick(self.request, frame_time(self.cameras) if self.request else None)
+
+    def switch(self, event: Event, reason: str = "") -> None:
+        """Whatever the policy had planned goes with its pilot, and whatever was asked of a control too."""
+        before, self.handoff = self.handoff, self.handoff.after(event, reason)
+        if self.handoff is before:
+            return
+        if self._policy:
+            self._accepted, self._policy = self._policy[0].accepted, None
+        if self.handoff.cause in (Event.FINISH, Event.HOLD):
+            self._accepted = False
+        if self.handoff.control is not Control.TELEOP:
+            for teleop in self._teleops:
+                teleop.let_go()
+
+    def instruct(self, instruction: str) -> None:
+        if instruction != self.instruction:
+            if self._policy:
+                self.switch(Event.HOLD, "the instruction has changed")
+            self.instruction, self._accepted = instruction, False
+
+    def hand_over(self) -> None:
+        if self.inference is None:
+            raise InputError("there is no policy for this rig; start again with --bundle")
+        if not self.instruction:
+            raise InputError("the policy needs an instruction; give one first")
+        self.switch(Event.HAND_OVER)
+        if self.handoff.control is Control.AUTONOMY and not self._policy:
+            arm = self.arm
+            pilot = Pilot(arm, self.cameras, self.inference, self.instruction, self.answer_listeners)
+            pilot.accepted = self._accepted
+            self._policy = pilot, ProgressWatch(arm.rig, pilot.started, arm.decision, self._usual_seconds)
+
+    def rearm(self) -> None:
+        if self.handoff.control is not Control.STOPPED:
+            return
+        for teleop in self._teleops:
+            teleop.let_go()
+        if self._operators_request(self.arm.clock.now()):
+            raise InputError("a control is still held; let go of it before you re-arm")
+        self.arm.arm()
+        self.switch(Event.REARM)
+
+    def _operators_request(self, now: float) -> Command | None:
+        """The first control that is in use wins, and the others let go."""
+        request = None
+        for teleop in self._teleops:
+            if request:
+                teleop.let_go()
+            else:
+                request = teleop.read(now, self.arm.decision)
+        return request
+
+    def _policys_request(self, pilot: Pilot, watch: ProgressWatch, now: float) -> Command | None:
+        result = pilot.think(now)
+        if result:
+            self.switch(Event.ASK if result.outcome is Outcome.REFUSED else Event.FINISH, result.reason)
+        elif trouble := pilot.alarms[0].reason if pilot.alarms else watch.trouble(now, self.arm.decision):
+            self.switch(Event.ASK, trouble)
+        return pilot.follower.advance(now) if self._policy else None

@@ -1,0 +1,75 @@
+"""A scripted operator. It sees the simulator's truth, and has only a gamepad's controls."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.random import Generator
+
+from vla.runtime._handoff import Control, Event
+from vla.runtime._session import Session
+from vla_drivers._jog import Jog, top_speeds
+from vla_sim._expert import PERIOD, Situation, plan, scaled
+from vla_sim.things import Task
+from vla_sim.world import World
+
+_TREMOR = np.array([1, 1, 0.7, 1.5, 1.5, 5]) * 0.002  # of a step, on each axis
+_TREMOR_MEMORY = 0.6
+_LINGERS = 3  # steps, once the task is done
+_LIFTED = 0.08  # metres
+_LATE = 5.0  # seconds; asked after that, it finishes the task
+
+
+class ScriptedOperator:
+    """With a policy in the session it hands over at once, and touches nothing unless it is asked.
+
+    Asked early, and for the first time, it lifts the object and hands back. Otherwise it finishes.
+    """
+
+    def __init__(self, session: Session, jog: Jog, world: World, task: Task, rng: Generator) -> None:
+        self.finished = False
+        self.requests: Counter[str] = Counter()  # for help, by reason
+        self._session, self._jog, self._world, self._task, self._rng = session, jog, world, task, rng
+        self._began, self._tremor = session.arm.clock.now(), np.zeros(6)
+        self._driving, self._hands_back, self._lingered = session.inference is None, False, 0
+        self._period, self._ticks_left = round(PERIOD / session.arm.rig.limits.tick), 0
+        if not self._driving:
+            session.order(session.hand_over)
+
+    def act(self) -> None:
+        """Call before each tick of the session."""
+        session, handoff, now = self._session, self._session.handoff, self._session.arm.clock.now()
+        self._ticks_left -= 1
+        if handoff.cause is Event.FINISH:
+            self.finished = True
+        elif handoff.control is Control.STOPPED:
+            self._jog.hold(np.zeros(6), now)
+            if session.arm.resting:
+                self._answer(handoff.reason.partition(":")[0], now)
+                session.order(session.rearm)
+        elif handoff.control is Control.WAITING and not self._driving:
+            self._answer(handoff.reason, now)
+        elif self._driving and self._ticks_left <= 0:
+            self._ticks_left = self._period
+            self._steer(Situation.of(self._world, self._task, session.goal), now)
+
+    def _answer(self, reason: str, now: float) -> None:
+        self._hands_back = not (self._driving or self.requests) and now - self._began < _LATE
+        self._driving, self._ticks_left = True, 0
+        self.requests[reason] += 1
+
+    def _steer(self, situation: Situation, now: float) -> None:
+        session, held = self._session, situation.closing and situation.between_fingers
+        first = session.handoff.control is not Control.TELEOP
+        self._hands_back &= not (first and held)  # the trouble is with setting it down
+        if self._hands_back and held and situation.thing[2] > _LIFTED:
+            self._driving = False
+            self._jog.hold(np.zeros(6), now)
+            session.order(session.hand_over)
+            return
+        self._lingered += situation.done
+        self.finished = self._lingered > _LINGERS
+        fresh = np.sqrt(1 - _TREMOR_MEMORY**2) * _TREMOR * self._rng.normal(size=6)
+        self._tremor = _TREMOR_MEMORY * self._tremor + fresh
+        (step,) = scaled(plan(situation, 1) + np.append(self._tremor, 0), self._world.setting.scale)
+        self._jog.hold(step[:6] / PERIOD / top_speeds(session.arm.rig), now)
+        self._jog.grip(step[6])

@@ -1,0 +1,236 @@
+"""From the datasets that a user names to a model that fits them, and episodes that it can train on."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vla.data._convert import Conversion
+from vla.data._layout import is_pointer
+from vla.data._reader import Dataset
+from vla.data._schema import Provenance, image_key
+from vla.data._source import Hints, Source, View, camera_name
+from vla.models._config import FUSED_STRIDE, ImageSize, ModelConfig
+from vla.runtime._preprocess import split_words
+from vla.runtime._spec import UNITS, CameraSpec, Normalisation, PolicySpec
+from vla.runtime.types import ActionSpace
+from vla_configs import suggest
+from vla_safety.errors import InputError
+
+_RATE = 10.0  # steps a second, where nothing else settles it
+_EPISODES_FOR_STATISTICS = 300
+_MOST_CAMERAS, _MOST_INSTRUCTIONS = 4, 2000
+_STRETCH = 1.5  # how far past -1..1 the data may reach before a bundle's normalisation is widened
+
+
+@dataclass(frozen=True)
+class Material:
+    shape: ModelConfig
+    spec: PolicySpec
+    datasets: list[Dataset]
+    notes: list[str]  # what the user should know before hours of training
+
+
+def prepare(
+    datasets: Sequence[Dataset],
+    corrections: Sequence[Dataset],
+    hints: Hints,
+    shape: ModelConfig,
+    start: PolicySpec | None,
+    folder: Path,
+    progress: Callable[[int, int], None],
+) -> Material:
+    """`start` is the spec of the bundle that training starts from. Conversions are kept in `folder`."""
+    notes, everything = list[str](), [*datasets, *corrections]
+    everything = [_present(dataset, hints, notes) for dataset in everything]
+    sources = {
+        i: Source(dataset, hints) for i, dataset in enumerate(everything) if not dataset.has_scene_labels
+    }
+    labelled = [dataset for dataset in everything if dataset.has_scene_labels]
+    _check_hints(hints, everything)
+    views = [source.views for source in sources.values()] + [_views(dataset) for dataset in labelled]
+    modelled = all(source.rig for source in sources.values())
+    if sources:
+        shape = _fitted(shape, views, modelled)
+    for dataset in labelled:
+        _check_labelled(dataset, shape)
+    cameras = {
+        name: CameraSpec(**size.model_dump(), aspect=views[0][name].aspect, fixed=views[0][name].fixed)
+        for name, size in shape.cameras.items()
+        if size
+    }
+    rate = (
+        labelled[0].fps if labelled else everything[0].fps if not modelled else start.rate if start else _RATE
+    )
+    for index, source in sources.items():
+        # A guess at where a thing is would only blur what exact labels teach.
+        hindsight = not (labelled and index >= len(datasets))
+        conversion = Conversion(source, shape.action_space, rate, cameras, hindsight, hints.skip_bad)
+        everything[index] = conversion.run(folder, progress)
+    for dataset, named in zip(everything, [*datasets, *corrections], strict=True):
+        if _kind(dataset) != _kind(everything[0]):
+            raise InputError(
+                f"{named.root} and {datasets[0].root} differ in robot, columns or frame rate; train on one of them"
+            )
+
+    spec = _fit_spec(everything, shape, cameras, modelled)
+    if start and (start.robots, start.state.names, start.units) == (
+        spec.robots,
+        spec.state.names,
+        spec.units,
+    ):
+        spec = _carried_on(spec, start, widen=not labelled)
+    return Material(shape, spec, everything, notes + _costs(spec, modelled, bool(labelled)))
+
+
+def _present(dataset: Dataset, hints: Hints, notes: list[str]) -> Dataset:
+    missing = {e.index: p for e in dataset.episodes for p in e.files if not p.is_file() or is_pointer(p)}
+    count, root = len(dataset.episodes), dataset.root
+    if not count:
+        raise InputError(f"{root} has no episodes; record some")
+    if missing and (len(missing) == count or not hints.skip_bad):
+        fix = (
+            "" if len(missing) == count else f", or train on the other {count - len(missing)} with --skip-bad"
+        )
+        raise InputError(
+            f"{root} lacks {len(missing)} of its {count} episodes, such as "
+            f"{missing[min(missing)].relative_to(root)}; download them (`vla data inspect` lists them){fix}"
+        )
+    notes += [f"{root}: {len(missing)} of {count} episodes are missing, and left out"] * bool(missing)
+    return dataset.only(lambda index: index not in missing)
+
+
+def _check_hints(hints: Hints, datasets: Sequence[Dataset]) -> None:
+    names = sorted({camera_name(column) for dataset in datasets for column in dataset.cameras})
+    if unknown := sorted(hints.cameras.keys() - names):
+        raise InputError(f"no dataset has a camera {unknown[0]!r}; {suggest(unknown[0], names)}")
+    if hints.units and not hints.rig:
+        raise InputError("--units needs the arm's model; name its --rig too")
+
+
+def _provenance(dataset: Dataset) -> Provenance:
+    assert dataset.provenance is not None
+    return dataset.provenance
+
+
+def _views(dataset: Dataset) -> dict[str, View]:
+    cameras = _provenance(dataset).cameras.items()
+    return {name: View(image_key(name), c.width / c.height, c.link is None, c) for name, c in cameras}
+
+
+def _kind(dataset: Dataset) -> object:
+    columns = (dataset.features[key].names for key in ("observation.state", "action"))
+    return _provenance(dataset).robot, dataset.fps, *columns
+
+
+def _check_labelled(dataset: Dataset, shape: ModelConfig) -> None:
+    known, root = _provenance(dataset), dataset.root
+    if known.action_space is not shape.action_space:
+        raise InputError(
+            f"{root} holds {known.action_space.value} and the model wants {shape.action_space.value}; "
+            "change the model's action_space, or collect with --actions"
+        )
+    wanted = {name for name, size in shape.cameras.items() if size}
+    if not wanted or not wanted <= known.cameras.keys():
+        raise InputError(f"the model's cameras must be among those of {root}: {', '.join(known.cameras)}")
+
+
+def _fitted(shape: ModelConfig, views: Sequence[Mapping[str, View]], modelled: bool) -> ModelConfig:
+    """The model with the cameras that all datasets have. Each keeps its shape, and gets a usual area."""
+    shared = [
+        name for name in views[0] if all(name in each for each in views) and shape.cameras.get(name, True)
+    ]
+    own = {name: size for name, size in shape.cameras.items() if size}
+    if not shared:
+        raise InputError(
+            "the datasets have no camera in common; give them one name, as in --camera top=front"
+        )
+    names = list(own) if own and own.keys() <= set(shared) else shared
+    if len(names) > _MOST_CAMERAS:
+        raise InputError(
+            f"there are {len(names)} cameras and the limit is {_MOST_CAMERAS}; set the others to null in the model"
+        )
+    areas, grid = (
+        [size.height * size.width for size in own.values()] or [128**2],
+        FUSED_STRIDE if shape.towers else 8,
+    )
+
+    def size(name: str) -> ImageSize:
+        view, usual = views[0][name], own.get(name)
+        area = usual.height * usual.width if usual else max(areas) if view.fixed else min(areas)
+        height, width = (
+            max(grid * round(math.sqrt(area * view.aspect**power) / grid), 16) for power in (-1, 1)
+        )
+        return ImageSize(height=min(height, 1024), width=min(width, 1024))
+
+    changes = {
+        "cameras": {name: size(name) for name in names},
+        "action_space": shape.action_space if modelled else ActionSpace.JOINT_POSITIONS,
+        "language": shape.language.model_copy(update={"any_sentence": True}),
+    }
+    return shape.model_copy(update=changes)
+
+
+def _fit_spec(
+    datasets: Sequence[Dataset], shape: ModelConfig, cameras: dict[str, CameraSpec], modelled: bool
+) -> PolicySpec:
+    first, keys = datasets[0], ("observation.state", "action")
+    stride = -(-sum(len(dataset.episodes) for dataset in datasets) // _EPISODES_FOR_STATISTICS)
+    sample = [dataset.read(entry, keys) for dataset in datasets for entry in dataset.episodes[::stride]]
+    state, actions = (
+        Normalisation.fit(list(first.features[key].names or ()), np.concatenate([e[key] for e in sample]))
+        for key in keys
+    )
+    users = [dataset for dataset in datasets if not dataset.has_scene_labels]
+    lengths = [entry.length for dataset in users for entry in dataset.episodes]
+    instructions = dict.fromkeys(" ".join(split_words(task)) for dataset in users for task in dataset.tasks)
+    return PolicySpec(
+        robots=[_provenance(first).robot],
+        joints=_provenance(first).joints,
+        units=UNITS if modelled else "those of its dataset",
+        action_space=shape.action_space,
+        rate=first.fps,
+        cameras=cameras,
+        state=state,
+        actions=actions,
+        points=any(_provenance(d).cameras.keys() & cameras.keys() for d in datasets),
+        instructions=list(instructions)[:_MOST_INSTRUCTIONS],
+        task_seconds=float(np.quantile(lengths, 0.9)) / first.fps if len(users) == len(datasets) else None,
+    )
+
+
+def _carried_on(spec: PolicySpec, start: PolicySpec, widen: bool) -> PolicySpec:
+    """For the same robot, the weights keep the scales that they know, unless the data far outgrows one."""
+
+    def kept(old: Normalisation, new: Normalisation) -> Normalisation:
+        outgrown = widen & (np.abs(old.apply(np.array([new.q01, new.q99]))).max(axis=0) > _STRETCH)
+        low, high = (
+            np.where(outgrown, pick(a, b), a).tolist()
+            for pick, a, b in ((np.minimum, old.q01, new.q01), (np.maximum, old.q99, new.q99))
+        )
+        return Normalisation(names=old.names, q01=low, q99=high)
+
+    instructions = list(dict.fromkeys(spec.instructions + start.instructions))[:_MOST_INSTRUCTIONS]
+    scales = {"state": kept(start.state, spec.state), "actions": kept(start.actions, spec.actions)}
+    return spec.model_copy(update=scales | {"instructions": instructions})
+
+
+def _costs(spec: PolicySpec, modelled: bool, labelled: bool) -> list[str]:
+    notes = []
+    if not modelled:
+        notes.append(
+            "there is no robot model, so state and actions are learnt as they are, and the bundle will fit "
+            "no rig; to drive an arm with it, train with --rig and --units"
+        )
+    if not spec.points:
+        notes.append(
+            "no camera's pose is known, so there is no pointing loss: the policy needs many more "
+            "demonstrations to find things, and never refuses one that is missing; see `vla calibrate camera`"
+        )
+    elif not labelled:
+        notes.append(
+            "pointing is learnt from where the gripper closed and opened, which cannot teach that a thing is missing"
+        )
+    return notes
