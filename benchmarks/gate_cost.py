@@ -9,7 +9,8 @@ import json
 import numpy as np
 
 from vla._pool import all_cores
-from vla.simulation._evaluate import Evaluation, evaluate, wilson_interval
+from vla._rates import wilson_interval
+from vla.simulation._evaluate import Evaluation, evaluate
 from vla_drivers.rig import Rig, load_rig
 from vla_safety.gate import Gate
 from vla_safety.types import Command, Decision, JointState

@@ -12,6 +12,7 @@ from collections import Counter
 import numpy as np
 
 from vla._pool import all_cores, ordered_map
+from vla._rates import wilson_interval
 from vla.runtime._devices import Arrays
 from vla.runtime._spec import PolicySpec
 from vla.runtime._world.monitor import Thresholds
@@ -20,7 +21,6 @@ from vla.runtime._world.senses import goal_of
 from vla.runtime._world.types import Belief, Futures
 from vla.runtime.policy import load_policy
 from vla.simulation._episode import Episode
-from vla.simulation._evaluate import wilson_interval
 from vla_drivers.rig import load_rig
 from vla_safety.poses import follow_steps
 from vla_safety.types import Array

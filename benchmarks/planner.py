@@ -16,11 +16,12 @@ from pathlib import Path
 import numpy as np
 
 from vla._pool import all_cores, ordered_map
+from vla._rates import paired_gain, wilson_interval
 from vla.runtime.planner import load_planner
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Score, report, wilson_interval
+from vla.simulation._evaluate import Score, report
 from vla_drivers.rig import Rig, load_rig
 from vla_sim._suites import draw_trials
 
@@ -85,9 +86,7 @@ def paired(reports: dict[str, list[dict]]) -> dict:
     gains = {}
     for name, other in others:
         assert [row["seed"] for row in first] == [row["seed"] for row in other], "the seeds differ"
-        gaps = 100.0 * np.array([a["success"] - b["success"] for a, b in zip(first, other, strict=True)])
-        means = np.random.default_rng(0).choice(gaps, (20_000, len(gaps))).mean(axis=1)
-        gains[name] = {"points": gaps.mean(), "ci95": np.quantile(means, [0.025, 0.975]).tolist()}
+        gains[name] = paired_gain(*([row["success"] for row in rows] for rows in (first, other)))
     return gains
 
 

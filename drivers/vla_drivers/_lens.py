@@ -34,6 +34,6 @@ def projection(camera: CameraConfig, carrier: Array | None = None) -> Array:
 def project(camera: CameraConfig, chain: Chain, joints: Array, points: Array) -> Array:
     """u and v (K, 2) of points (K, 3), with the arm at `joints`. NaN for one behind the camera."""
     mount = None if camera.link is None else chain.links[camera.link]
-    matrix = projection(camera, mount and chain.frames(joints[None])[0, mount.frame] @ mount.offset)
+    matrix = projection(camera, chain.frames(joints[None])[0, mount.frame] @ mount.offset if mount else None)
     seen = points @ matrix[:, :3].T + matrix[:, 3]
     return seen[:, :2] / np.where(seen[:, 2:] > _NEAREST, seen[:, 2:], np.nan)

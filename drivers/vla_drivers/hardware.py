@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
 
 from vla_drivers.protocols import Camera, Clock, Robot
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla_drivers._so101.leader import Leader
 
 
 @contextmanager
@@ -27,6 +31,18 @@ def open_robot(rig: Rig, clock: Clock) -> Iterator[Robot]:
             yield robot
     else:
         raise InputError("this rig is simulated; name one with driver: so101 or ur5e")
+
+
+@contextmanager
+def _open_leader(rig: Rig, clock: Clock) -> Iterator["Leader"]:
+    from vla_drivers._so101.bus import Bus
+    from vla_drivers._so101.calibration import calibration_path, read_calibration
+    from vla_drivers._so101.leader import Leader, leader_port
+
+    port, name = leader_port(rig), rig.config.connection.leader_calibration
+    calibration = read_calibration(calibration_path(name, leader=True), leader=True)
+    with closing(Bus(port)) as bus, closing(Leader(bus, calibration, clock)) as leader:
+        yield leader
 
 
 @contextmanager

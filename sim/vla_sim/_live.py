@@ -71,19 +71,23 @@ class _MirrorCamera(_Latest):
 
 
 class Mirror:
-    """Draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick."""
+    """Draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick.
 
-    def __init__(self, world: World, gui: bool = False) -> None:
+    With a `zoom` its pictures are larger, for people, and come half as often.
+    """
+
+    def __init__(self, world: World, gui: bool = False, zoom: int = 1) -> None:
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise InputError("--gui needs a display, and DISPLAY is not set; use --video to see the run")
         self._world, self._poses = world, _Latest(world.snapshot())
-        shown = {} if gui else world.rig.config.cameras
+        rig, period = world.rig.zoomed(zoom), _FRAME_PERIOD * min(zoom, 2)
+        shown = {} if gui else rig.config.cameras
         self.cameras = {
             n: _MirrorCamera(np.empty((c.height, c.width, 3), np.uint8)) for n, c in shown.items()
         }
         self.update()
         ready = _CONTEXT.RawValue("b", False)
-        arguments = world.rig, world.scene, gui, self._poses, self.cameras, ready
+        arguments = rig, world.scene, gui, period, self._poses, self.cameras, ready
         self.process = _CONTEXT.Process(target=_draw, args=arguments, daemon=True)
         self.process.start()
         deadline = time.monotonic() + _START_TIMEOUT
@@ -104,7 +108,13 @@ class Mirror:
 
 
 def _draw(
-    rig: Rig, scene: Scene, gui: bool, poses: _Latest, frames: dict[str, _MirrorCamera], ready: Any
+    rig: Rig,
+    scene: Scene,
+    gui: bool,
+    period: float,
+    poses: _Latest,
+    frames: dict[str, _MirrorCamera],
+    ready: Any,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # the window prints pages about OpenGL
@@ -123,4 +133,4 @@ def _draw(
         for name, camera in cameras.items():
             frames[name].put(when, camera.read().image)
         ready.value = True
-        time.sleep(max(started + _FRAME_PERIOD - time.monotonic(), 0.0))
+        time.sleep(max(started + period - time.monotonic(), 0.0))

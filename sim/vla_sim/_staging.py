@@ -17,9 +17,10 @@ from vla_safety.errors import InputError
 from vla_sim._clutter import add_vases
 from vla_sim._grammar import SYNONYMS
 from vla_sim._settings import FULL_SIZE, Setting
-from vla_sim._suites import Trial
+from vla_sim._suites import Trial, check_suite, draw_trials
 from vla_sim.scene import Conditions, Placed, Scene, draw_things, lay_out
 from vla_sim.things import COLOURS, THINGS, Task, Thing
+from vla_sim.world import World
 
 _MEANS = {word: usual for usual, words in SYNONYMS.items() for word in words}
 _COLOUR = "|".join(word for word, usual in _MEANS.items() if usual in COLOURS)
@@ -31,6 +32,7 @@ _MENTION = re.compile(
 _ON_TOP = re.compile(r"\b(on|onto|atop|upon|top of|over|above) (\w+ ){0,2}$")
 _MOST_THINGS = 8
 _TRIES = 5000
+_HAND_CLEAR = 0.12  # metres
 
 
 class _Item(Config):
@@ -77,6 +79,26 @@ def stage(
             scene = lay_out([placed.thing for placed in scene.things], rng, Conditions(), setting)
         scene = cluttered
     return Trial(scene, instruction, task)
+
+
+def stage_any(instruction: str, seed: int, fixed: str | None, suite: str | None, setting: Setting) -> Trial:
+    """From a suite if one is named, or if there is nothing else to go by."""
+    if suite and fixed is not None:
+        raise InputError("a suite sets its own table; give either --scene or --suite")
+    if suite or (fixed is None and not instruction):
+        return draw_trials(check_suite(suite or "standard"), seed, setting=setting)[0]
+    return stage(instruction, seed, fixed, setting)
+
+
+def rearrange(world: World, rng: np.random.Generator) -> None:
+    """The same things in new places, as a person would set the table between two attempts."""
+    scale, bullet = world.setting.scale, world.bullet
+    if world.link_pose("tool")[2, 3] < _HAND_CLEAR * scale:
+        raise InputError("the hand is among the things; go home first")
+    for placed in lay_out(list(world.bodies), rng, Conditions(), world.setting).things:
+        height = 0 if placed.thing.is_dish else scale * placed.thing.height / 2
+        turn = bullet.getQuaternionFromEuler((0, 0, placed.yaw))
+        bullet.resetBasePositionAndOrientation(world.bodies[placed.thing], (placed.x, placed.y, height), turn)
 
 
 def _mentions(instruction: str) -> list[tuple[Thing, bool]]:

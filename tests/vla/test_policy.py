@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import panda
+from vla._rates import wilson_interval
 from vla.runtime._bundle import SHIPPED, open_bundle
 from vla.runtime._preprocess import instruction_words
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
 from vla.runtime.types import Observation
 from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Evaluation, evaluate, wilson_interval
+from vla.simulation._evaluate import Evaluation, evaluate
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command

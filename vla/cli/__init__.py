@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from vla.cli import _data, _hardware, _measure, _pipeline, _run, _serve
+from vla.cli import _data, _hardware, _improve, _measure, _pipeline, _run, _serve, _teleop
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -39,6 +39,7 @@ _app = typer.Typer(
 for _command in (
     _run.demo,
     _run.run,
+    _teleop.teleop,
     _run.imagine,
     _run.replay,
     _measure.evaluate,
@@ -46,6 +47,7 @@ for _command in (
     _measure.doctor,
     _pipeline.collect,
     _pipeline.train,
+    _improve.improve,
     _pipeline.export,
     _pipeline.spheres,
     _serve.serve,

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+
+from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
     from vla.runtime.planner import Mode
@@ -46,6 +49,7 @@ PlannerOption = Annotated[
     Planner | None,
     typer.Option("--planner", case_sensitive=False, help="Default: on, if the bundle has a world model."),
 ]
+LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 
 
@@ -56,6 +60,30 @@ def mode_of(planner: Planner | None) -> "Mode | None":
 def fail(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     sys.exit(2)
+
+
+def ask(request: str, meanwhile: Callable[[], object] | None) -> None:
+    """Waits for Enter, and keeps calling `meanwhile`, so that an arm goes on being held."""
+    _answer_to(f"{request}, then press Enter.", meanwhile)
+
+
+def confirm(question: str) -> bool:
+    while (answer := _answer_to(f"{question} [y/n]", None)) not in ("y", "yes", "n", "no"):
+        pass
+    return answer.startswith("y")
+
+
+def _answer_to(prompt: str, meanwhile: Callable[[], object] | None) -> str:
+    print(prompt, file=sys.stderr, flush=True)
+    typed: list[bytes] = []
+    with open(0, "rb", buffering=0, closefd=False) as lines:
+        reader = threading.Thread(target=lambda: typed.append(lines.readline()), daemon=True)
+        reader.start()
+        while reader.is_alive():
+            meanwhile() if meanwhile else reader.join(0.05)
+    if not any(typed):
+        raise InputError("the input ended; run this in a terminal")
+    return typed[0].decode(errors="replace").strip().lower()
 
 
 @contextmanager

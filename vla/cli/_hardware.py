@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vla.cli._common import JsonOption, SeedOption, output
+from vla.cli._common import JsonOption, SeedOption, ask, output
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
     from vla_drivers.rig import Rig
 
 _RealRig = Annotated[str, typer.Option("--rig", help="A real arm's YAML file, or a preset.")]
+_THINGS = "red block, green ball, blue bowl, blue plate"
 _ZOOM = 6  # times the rig's resolution, for a marker
 
 
 class _What(str, Enum):
     ARM = "arm"
+    LEADER = "leader"
     IDS = "ids"
     MARKER = "marker"
     CAMERA = "camera"
@@ -39,7 +41,7 @@ def calibrate(
     rig: _RealRig = "so101",
     motor: Annotated[str | None, typer.Option(help="ids: only this motor.")] = None,
     restore: Annotated[
-        bool, typer.Option("--restore", help="arm: write the saved file to the servos.")
+        bool, typer.Option("--restore", help="arm and leader: write the saved file to the servos.")
     ] = False,
     camera: Annotated[str, typer.Option(help="camera: which one.")] = "front",
     marker_size: Annotated[
@@ -69,9 +71,9 @@ def calibrate(
                     "only an SO-101 is calibrated here; for a camera, run `vla calibrate camera`"
                 )
             if what is _What.IDS:
-                show({"ids": set_ids(loaded, motor, _ask)}, "the ids are set; next: vla calibrate")
+                show({"ids": set_ids(loaded, motor, ask)}, "the ids are set; next: vla calibrate")
             else:
-                path = calibrate_arm(loaded, restore, _ask)
+                path = calibrate_arm(loaded, restore, ask, what is _What.LEADER)
                 show({"path": str(path)}, f"the servos now match {path}; next: vla doctor")
 
 
@@ -92,14 +94,14 @@ def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> 
     out = _new_file(out or Path(f"{path.stem}-calibrated.yaml"))
     eye = OpenCvCamera(rig.camera_source(camera), fixed[camera], clock, full=True)
     with closing(eye), prompt_threads(), open_robot(rig, clock) as robot:
-        _ask("The arm will move slowly about its home pose. Clear the table", None)
+        ask("The arm will move slowly about its home pose. Clear the table", None)
         try:
             with GatedArm(robot, clock, rig, deliver_signals=False) as arm:
-                found = calibrate_camera(arm, eye, fixed[camera], side, _ask)
+                found = calibrate_camera(arm, eye, fixed[camera], side, ask)
         except Interrupted as error:
             print(f"stopped: {error}", file=sys.stderr)
             raise typer.Exit(1) from None
-    pose = found.camera.model_dump(mode="json", include={"fov", "position", "look_at", "up"})
+    pose = found.camera.model_dump(mode="json", include={"fov", "position", "look_at", "up", "calibrated"})
     extends = path.name if path.parent == out.absolute().parent else str(path)
     changes = {"cameras": {camera: pose}, "table_height": found.table_height}
     out.write_text(yaml.safe_dump({"extends": extends, **changes}, sort_keys=False, default_flow_style=None))
@@ -126,9 +128,8 @@ def emulate(
     out: Annotated[
         Path | None, typer.Option(help="The rig file to write. Default: outputs/ARM.yaml.")
     ] = None,
-    scene: Annotated[
-        str, typer.Option(help="Things, or a YAML file.")
-    ] = "red block, green ball, blue bowl, blue plate",
+    scene: Annotated[str | None, typer.Option(help=f"Things, or a YAML file. Default: {_THINGS}.")] = None,
+    suite: Annotated[str | None, typer.Option(help="Take the table from this suite instead.")] = None,
     seed: SeedOption = 0,
     fault: Annotated[list[str] | None, typer.Option(help="A switch to start with; may be repeated.")] = None,
     marker: Annotated[
@@ -142,7 +143,7 @@ def emulate(
         from vla_drivers.rig import load_rig
         from vla_sim._emulator.emulator import Emulator, switches_for
         from vla_sim._settings import setting_for
-        from vla_sim._staging import stage
+        from vla_sim._staging import stage_any
         from vla_sim.scene import Scene
         from vla_sim.world import World
 
@@ -153,9 +154,10 @@ def emulate(
         )
         if out.exists() and not (out.is_file() and out.read_bytes().startswith(banner.encode())):
             raise InputError(f"{out} is not an emulator's rig file; name a new one with --out")
-        switches, table = switches_for(rig, fault or ()), stage("", seed, scene, setting_for(rig)).scene
+        trial = stage_any("", seed, scene if suite else scene or _THINGS, suite, setting_for(rig))
+        switches, table = switches_for(rig, fault or ()), trial.scene
         if marker:
-            rig, table = rig.zoomed(_ZOOM), Scene((), marker=True)
+            rig, table = rig.zoomed(_ZOOM), Scene((), conditions=table.conditions, marker=True)
         ended = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
@@ -198,16 +200,3 @@ def _new_file(path: Path) -> Path:
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{path} exists already, or its folder does not; name a new file with --out")
     return path
-
-
-def _ask(request: str, meanwhile: Callable[[], object] | None) -> None:
-    """Waits for Enter, and keeps calling `meanwhile`, so that an arm goes on being held."""
-    print(f"{request}, then press Enter.", file=sys.stderr, flush=True)
-    typed: list[bytes] = []
-    with open(0, "rb", buffering=0, closefd=False) as lines:
-        reader = threading.Thread(target=lambda: typed.append(lines.readline()), daemon=True)
-        reader.start()
-        while reader.is_alive():
-            meanwhile() if meanwhile else reader.join(0.05)
-    if not any(typed):
-        raise InputError("the input ended; run this in a terminal")

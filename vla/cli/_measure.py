@@ -25,7 +25,8 @@ from vla.cli._common import (
 
 def evaluate(
     suite: Annotated[
-        str, typer.Option(help="standard, swap, unseen, shifted, absent, delayed, clutter or disturbed.")
+        str,
+        typer.Option(help="Such as standard, shifted or clutter; see docs/simulation.md."),
     ] = "standard",
     episodes: EpisodesOption = 200,
     seed: SeedOption = 0,
@@ -69,10 +70,10 @@ def evaluate(
                 scores.append(score)
                 update(suite, len(scores), episodes)
         report = evaluation.report(suite, scores)
-        show(report, _describe(report))
+        show(report, describe(report))
 
 
-def _describe(report: dict[str, Any]) -> str:
+def describe(report: dict[str, Any]) -> str:
     low, high = report["ci95"]
     lines = [
         f'  seed {row["seed"]}, at {row["failed_at"]}: "{row["instruction"]}" ({row["reason"]})'

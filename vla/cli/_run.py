@@ -12,6 +12,7 @@ from vla.cli._common import (
     Device,
     DeviceOption,
     JsonOption,
+    LogOption,
     Planner,
     PlannerOption,
     RigOption,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from vla.runtime.types import Policy
     from vla_drivers.rig import Rig
 
-_LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default: ~/.local/state/vla/logs.")]
 _VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
 _AMONG_VASES = "carry the red ball to the green bowl"
 # Each instruction, the scene if it is fixed, and the outcome that is right.
@@ -47,7 +47,7 @@ def demo(
     video: Annotated[Path, typer.Option(help=_VIDEO_HELP)] = Path("outputs/demo.mp4"),
     bundle: BundleOption = None,
     seed: SeedOption = 0,
-    log_dir: _LogOption = None,
+    log_dir: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run several instructions with the shipped weights, and save a video."""
@@ -108,7 +108,7 @@ def run(
     ] = False,
     slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move.")] = False,
-    log_dir: _LogOption = None,
+    log_dir: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run one instruction."""

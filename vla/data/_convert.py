@@ -113,7 +113,10 @@ def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]
     if not motion.taught.any():
         return []
     places, kept = np.full((len(frames), 2, 3), np.nan), np.ones(len(frames), bool)
-    columns = {"observation.state": motion.state, "action": np.pad(motion.action, ((0, 0), (0, 1)))}
+    columns: dict[str, np.ndarray] = {
+        "observation.state": motion.state,
+        "action": np.pad(motion.action, ((0, 0), (0, 1))),
+    }
     if rig:
         motion = _with_two_state_gripper(motion)
         columns, kept = _in_policy_terms(motion, rig, conversion.space), _moving(motion)

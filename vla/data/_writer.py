@@ -78,6 +78,14 @@ class DatasetWriter:
         self._lock.release()
 
     def add(self, episode: EpisodeData) -> None:
+        """If this fails, as on a full disk, the dataset is as it was, and the episode may be added again."""
+        try:
+            self._add(episode)
+        except OSError:
+            self._resume()
+            raise
+
+    def _add(self, episode: EpisodeData) -> None:
         frames = np.arange(episode.table.num_rows)
         columns = {
             "timestamp": frames / self._fps,
@@ -113,10 +121,10 @@ class DatasetWriter:
         dataset = Dataset(self._root)
         if dataset.provenance != self._provenance or dataset.features != self._features:
             raise InputError(
-                f"{self._root} was collected with another rig, seed or action space; "
+                f"{self._root} was made with another rig, seed, action space or command; "
                 "repeat the first command's options, or use another folder"
             )
-        self.episodes, self._frames = len(dataset.episodes), dataset.frames
+        self.episodes, self._frames, self._stats = len(dataset.episodes), dataset.frames, {}
         self._tasks = {task: index for index, task in enumerate(dataset.tasks)}
         for path in self._paths(self.episodes):
             path.unlink(missing_ok=True)

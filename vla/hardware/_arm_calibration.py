@@ -10,9 +10,12 @@ from vla_configs import suggest
 from vla_drivers._so101 import setup
 from vla_drivers._so101.bus import Bus, find_port
 from vla_drivers._so101.calibration import calibration_path, calibration_text, read_calibration
+from vla_drivers._so101.leader import leader_port
 from vla_drivers._so101.robot import too_narrow
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
+
+_SHORTEST_PULL = 0.3  # radians; a leader's trigger need not travel as far as a jaw
 
 
 def set_ids(rig: Rig, motor: str | None, ask: Ask) -> dict[str, int]:
@@ -27,11 +30,12 @@ def set_ids(rig: Rig, motor: str | None, ask: Ask) -> dict[str, int]:
     return {name: setup.IDS[name] for name in names}
 
 
-def calibrate_arm(rig: Rig, restore: bool, ask: Ask) -> Path:
+def calibrate_arm(rig: Rig, restore: bool, ask: Ask, leader: bool = False) -> Path:
     """Record the ranges, or with `restore` read the saved ones, and give them to the servos."""
-    path = calibration_path(rig.config.connection.calibration)
-    calibration = read_calibration(path) if restore else None
-    with closing(Bus(rig.config.connection.port or find_port())) as bus:
+    connection = rig.config.connection
+    path = calibration_path(connection.leader_calibration if leader else connection.calibration, leader)
+    calibration = read_calibration(path, leader) if restore else None
+    with closing(Bus(leader_port(rig) if leader else connection.port or find_port())) as bus:
         ask("The motors will go limp. Hold the arm with each joint near its middle", None)
         setup.go_limp(bus)
         if calibration is None:
@@ -39,7 +43,8 @@ def calibrate_arm(rig: Rig, restore: bool, ask: Ask) -> Path:
             ask("Move each joint, and the gripper, from one end to the other", ranges.follow)
             calibration = ranges.calibration()
             for name, motor in calibration.items():
-                if problem := too_narrow(name, motor, rig):
+                is_trigger = leader and name == "gripper" and motor.half_range > _SHORTEST_PULL / 2
+                if not is_trigger and (problem := too_narrow(name, motor, rig)):
                     raise InputError(f"nothing was changed: {name} {problem}")
             if path.exists():
                 backups = (path.with_name(f"{path.name}.{number}") for number in count(1))

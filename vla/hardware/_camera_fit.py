@@ -38,7 +38,11 @@ class CameraFit:
         vectors = {"position": position, "look_at": position + ahead, "up": -self.pose[:3, 1]}
         found = {name: tuple(vector.round(4).tolist()) for name, vector in vectors.items()}
         return like.model_copy(
-            update={"fov": round(2 * float(np.arctan(height / 2 / self.focal)), 4), **found}
+            update={
+                "fov": round(2 * float(np.arctan(height / 2 / self.focal)), 4),
+                "calibrated": True,
+                **found,
+            }
         )
 
 

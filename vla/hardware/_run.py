@@ -26,11 +26,11 @@ Ask = Callable[[str, Callable[[], object] | None], None]
 
 @contextmanager
 def devices(
-    rig: Rig, dry_run: bool = False, deliver_signals: bool = False
+    rig: Rig, dry_run: bool = False, deliver_signals: bool = False, zoom: int = 1
 ) -> Iterator[tuple[GatedArm, Mapping[str, Camera]]]:
     """The rig's drivers on the real clock. The arm is not yet armed."""
     clock = RealClock()
-    with open_cameras(rig, clock) as cameras, prompt_threads(), open_robot(rig, clock) as robot:
+    with open_cameras(rig.zoomed(zoom), clock) as cameras, prompt_threads(), open_robot(rig, clock) as robot:
         yield GatedArm(DryRunRobot(robot) if dry_run else robot, clock, rig, deliver_signals), cameras
 
 

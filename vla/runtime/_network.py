@@ -1,7 +1,7 @@
 """A bundle's two graphs, from raw inputs to actions. It needs no rig, so it also runs on a dataset."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from vla_safety.types import Array
 
 class Network:
     def __init__(self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph) -> None:
-        self._spec, self._vocabulary, self._language, self._policy = spec, vocabulary, language, policy
-        self._understand = lru_cache(maxsize=32)(self._read)
+        self._spec, self._policy = spec, policy
+        # Not a cached method: that cycle would keep a dropped policy's graphs alive.
+        self._understand = lru_cache(maxsize=32)(partial(_read, vocabulary, language))
 
     def run(self, instruction: str, state: Array, images: Mapping[str, Image]) -> Arrays:
         """The policy graph's inputs and outputs, together."""
@@ -39,10 +40,11 @@ class Network:
         """The words that it chose for each of four slots."""
         return self._understand(instruction)[1]
 
-    def _read(self, instruction: str) -> tuple[Arrays, list[list[str]]]:
-        words = instruction_words(instruction)
-        tokens = self._vocabulary.encode([words], MAX_TOKENS)
-        reading = self._language(tokens.inputs())
-        attention = reading.pop("attention")
-        chosen = [tokens.words[0, (row > row.max() / 2) & (row.sum() > 0.5)] for row in attention[0]]
-        return reading, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]
+
+def _read(vocabulary: Vocabulary, language: Graph, instruction: str) -> tuple[Arrays, list[list[str]]]:
+    words = instruction_words(instruction)
+    tokens = vocabulary.encode([words], MAX_TOKENS)
+    reading = language(tokens.inputs())
+    attention = reading.pop("attention")
+    chosen = [tokens.words[0, (row > row.max() / 2) & (row.sum() > 0.5)] for row in attention[0]]
+    return reading, [[words[index] for index in dict.fromkeys(indices)] for indices in chosen]

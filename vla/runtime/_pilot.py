@@ -12,6 +12,7 @@ from vla_drivers.protocols import Camera
 from vla_safety.types import Reason
 
 _RETRY = 0.1  # seconds before a policy that failed is asked again
+_CATCH_UP = 1.0  # seconds
 _CALM = 0.5  # the risk below which an alarm is over
 
 
@@ -49,6 +50,15 @@ def frame_time(cameras: Mapping[str, Camera]) -> float | None:
     return min((camera.newest_time() for camera in cameras.values()), default=None)
 
 
+def await_frames(arm: GatedArm, cameras: Mapping[str, Camera]) -> None:
+    """Arming can hold up the cameras' threads. The arm stands still while they catch up."""
+    end = arm.clock.now() + _CATCH_UP
+    while (newest := frame_time(cameras)) is not None and arm.clock.now() < end and not arm.stopped:
+        if arm.clock.now() - newest < arm.rig.limits.camera_timeout / 2:
+            return
+        arm.tick(None)
+
+
 class Pilot:
     """It runs nothing that was observed before it was made, so dropping one drops its chunks."""
 
@@ -63,6 +73,7 @@ class Pilot:
         self.started = self._next_look = self._busy_until = arm.clock.now()
         self.follower = Follower(arm.decision.command, self.started, arm.rig)
         self.alarms: list[Alarm] = []
+        self.plan: Plan | None = None  # the one being followed
         self.accepted = False  # once it has begun, it goes on while the hand hides the object
         self._arm, self._cameras, self._inference = arm, cameras, inference
         self._instruction, self._listeners = instruction, listeners
@@ -130,7 +141,7 @@ class Pilot:
         self._next_look = observed + plan.chunk.period - self._arm.rig.limits.tick / 2
         if self._rejection:
             return None
-        self.accepted, self._busy_until = True, now + plan.duration
+        self.accepted, self.plan, self._busy_until = True, plan, now + plan.duration
         return self.result(Outcome.UNVERIFIED, "the policy says that it is done") if plan.chunk.done else None
 
     def _heed(self, foresight: Foresight | None, now: float) -> None:

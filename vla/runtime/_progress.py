@@ -1,9 +1,9 @@
-"""Notices a policy that is getting nowhere, from the arm's own motion. It needs no world model."""
+"""Notices a policy that is getting nowhere, from its own motion and pointing. It needs no world model."""
 
 import numpy as np
 
 from vla.runtime._spec import PolicySpec
-from vla.runtime.types import Policy
+from vla.runtime.types import ActionChunk, Policy
 from vla_drivers.rig import Rig
 from vla_safety.types import Decision
 
@@ -12,6 +12,7 @@ USUAL_SECONDS = 4.0  # for a task, where a bundle does not say
 _OVERDUE, _STALLED, _BLOCKED = 1.5, 0.3, 0.15
 _NEAR = 0.025  # seconds at the tool's top speed; staying within that far is standing still
 _MOST_GRASPS = 2
+_TOGETHER = 0.13  # in u and v, which run from -1 to 1
 
 
 def usual_seconds(policy: Policy | None) -> float:
@@ -28,7 +29,7 @@ class ProgressWatch:
         self._usual = usual_seconds / rig.pace
         self._began = self._moved = self._free = now
         self._place, self._closed = self._tool(decision), decision.command.gripper < 0.5
-        self._grasps = 0
+        self._grasps, self._cameras = 0, rig.config.cameras
 
     def trouble(self, now: float, decision: Decision) -> str | None:
         """Call every tick, with the gate's last decision."""
@@ -47,6 +48,13 @@ class ProgressWatch:
             return "I am getting nowhere"
         if now - self._began > _OVERDUE * self._usual:
             return "this is taking too long"
+        return None
+
+    def doubt(self, chunk: ActionChunk) -> str | None:
+        """Why not to believe a chunk that says that it is done: its own pointing disagrees."""
+        views = [points for name, points in chunk.points.items() if self._cameras[name].link is None]
+        if views and all(np.linalg.norm(points[0, :2] - points[1, :2]) > _TOGETHER for points in views):
+            return "I have let go, but I do not see the object at the target"
         return None
 
     def _tool(self, decision: Decision) -> np.ndarray:

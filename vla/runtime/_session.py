@@ -1,39 +1,48 @@
 """An operator and a policy share one gated arm."""
 
+import math
 import queue
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from vla.runtime._handoff import Control, Event, Handoff
-from vla.runtime._pilot import AnswerListener, Outcome, Pilot, frame_time
+from vla.runtime._pilot import AnswerListener, Pilot, await_frames, frame_time
 from vla.runtime._progress import USUAL_SECONDS, ProgressWatch
-from vla.runtime.inference import Inference
+from vla.runtime.inference import Answer, Inference
+from vla.runtime.types import Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera, Teleop
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 
+_PREVIEW = 0.2  # seconds between two
+
 
 class Session:
-    """Call `tick` on the control thread. Other threads may `order` and `stop`, and read attributes.
+    """Call `tick` on the control thread. Other threads may `order`, stop the arm, and read attributes.
 
-    With no `inference` there is no policy to hand over to.
+    With no `inference` there is no policy to hand over to. With `preview`, the policy is also asked while
+    it does not have the arm, so that people can see what it would do.
     """
 
     def __init__(
         self,
         arm: GatedArm,
         cameras: Mapping[str, Camera],
-        teleops: Sequence[Teleop],
         inference: Inference | None = None,
         usual_seconds: float = USUAL_SECONDS,
+        preview: bool = False,
     ) -> None:
         self.arm, self.cameras, self.inference = arm, cameras, inference
         self.handoff, self.instruction = Handoff(), ""
         self.notice = ""  # why the last order was not carried out
         self.request: Command | None = None  # of the last tick
         self.listeners: list[Callable[[], None]] = []  # called before each command, once `handoff` is settled
-        self.answer_listeners: list[AnswerListener] = []
-        self._teleops, self._usual_seconds = teleops, usual_seconds
+        self.answer_listeners: list[AnswerListener] = [lambda answer, _: setattr(self, "answer", answer)]
+        self.teleops: list[Teleop] = []  # the first that is in use wins
+        self.answer: Answer | None = None  # the newest, for people to see
+        self._usual_seconds, self._next_preview = usual_seconds, -math.inf if preview else math.inf
+        self._previewing = False
         self._orders: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._policy: tuple[Pilot, ProgressWatch] | None = None
         self._accepted = False
@@ -62,6 +71,8 @@ class Session:
             self.switch(Event.DRIVE)
         elif self._policy:
             request = self._policys_request(*self._policy, now)
+        if self.inference and self.instruction and not self._policy:
+            self._preview(self.inference, now)
         for listener in self.listeners:
             listener()
         self.request = request if self.handoff.driven else None
@@ -77,7 +88,7 @@ class Session:
         if self.handoff.cause in (Event.FINISH, Event.HOLD):
             self._accepted = False
         if self.handoff.control is not Control.TELEOP:
-            for teleop in self._teleops:
+            for teleop in self.teleops:
                 teleop.let_go()
 
     def instruct(self, instruction: str) -> None:
@@ -95,23 +106,32 @@ class Session:
         if self.handoff.control is Control.AUTONOMY and not self._policy:
             arm = self.arm
             pilot = Pilot(arm, self.cameras, self.inference, self.instruction, self.answer_listeners)
-            pilot.accepted = self._accepted
+            pilot.accepted, self._previewing = self._accepted, False
             self._policy = pilot, ProgressWatch(arm.rig, pilot.started, arm.decision, self._usual_seconds)
 
     def rearm(self) -> None:
         if self.handoff.control is not Control.STOPPED:
             return
-        for teleop in self._teleops:
+        for teleop in self.teleops:
             teleop.let_go()
         if self._operators_request(self.arm.clock.now()):
             raise InputError("a control is still held; let go of it before you re-arm")
         self.arm.arm()
+        await_frames(self.arm, self.cameras)
         self.switch(Event.REARM)
 
+    def _preview(self, inference: Inference, now: float) -> None:
+        if self._previewing and (answer := inference.poll(now)):
+            self.answer, self._previewing, self._next_preview = answer, False, now + _PREVIEW
+        if now >= self._next_preview and not self._previewing:
+            with suppress(OSError):  # a lost camera stops the arm as soon as anyone drives
+                images = {name: camera.read().image for name, camera in self.cameras.items()}
+                inference.submit(Observation(now, self.instruction, images, self.arm.state, self.goal, now))
+                self._previewing = True
+
     def _operators_request(self, now: float) -> Command | None:
-        """The first control that is in use wins, and the others let go."""
         request = None
-        for teleop in self._teleops:
+        for teleop in self.teleops:
             if request:
                 teleop.let_go()
             else:
@@ -120,8 +140,11 @@ class Session:
 
     def _policys_request(self, pilot: Pilot, watch: ProgressWatch, now: float) -> Command | None:
         result = pilot.think(now)
-        if result:
-            self.switch(Event.ASK if result.outcome is Outcome.REFUSED else Event.FINISH, result.reason)
+        if result and pilot.plan:
+            doubt = watch.doubt(pilot.plan.chunk)
+            self.switch(Event.ASK if doubt else Event.FINISH, doubt or result.reason)
+        elif result:  # a refusal
+            self.switch(Event.ASK, result.reason)
         elif trouble := pilot.alarms[0].reason if pilot.alarms else watch.trouble(now, self.arm.decision):
             self.switch(Event.ASK, trouble)
         return pilot.follower.advance(now) if self._policy else None

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-from vla.runtime._pilot import Alarm, AnswerListener, Outcome, Pilot, Result, frame_time
+from vla.runtime._pilot import Alarm, AnswerListener, Outcome, Pilot, Result, await_frames, frame_time
 from vla.runtime.inference import Inference
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera
 
 __all__ = ["Alarm", "AnswerListener", "ControlLoop", "Outcome", "Result"]
-
-_CATCH_UP = 1.0  # seconds
 
 
 class ControlLoop:
@@ -22,7 +20,7 @@ class ControlLoop:
 
     def run(self, instruction: str, time_limit: float) -> Result:
         arm = self._arm
-        _await_frames(arm, self._cameras)
+        await_frames(arm, self._cameras)
         pilot = Pilot(arm, self._cameras, self._inference, instruction, self.listeners)
         try:
             while not arm.stopped:
@@ -42,12 +40,3 @@ class ControlLoop:
             raise
         finally:
             arm.hold()
-
-
-def _await_frames(arm: GatedArm, cameras: Mapping[str, Camera]) -> None:
-    """Arming can hold up the cameras' threads. The arm stands still while they catch up."""
-    end = arm.clock.now() + _CATCH_UP
-    while (newest := frame_time(cameras)) is not None and arm.clock.now() < end and not arm.stopped:
-        if arm.clock.now() - newest < arm.rig.limits.camera_timeout / 2:
-            return
-        arm.tick(None)

@@ -46,7 +46,8 @@ class LearnedPolicy:
         spec, network = self.spec, self._network
         state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
         seen = network.run(observation.instruction, state, observation.images)
-        points = seen["points"][0]
+        points, slots = seen["points"][0], network.words(observation.instruction)
+        pointing = spec.points and slots[1] and slots[3]
         chunk = ActionChunk(
             time=observation.time,
             anchor=observation.commanded,
@@ -54,16 +55,16 @@ class LearnedPolicy:
             space=spec.action_space,
             period=1 / spec.rate,
             done=bool(seen["done"][0] > _DONE),
-            refusal=self._objection(observation.instruction, points[self._overview]),
-            points=dict(zip(spec.cameras, points[..., :3], strict=True)) if spec.points else {},
+            refusal=_refusal(slots, points[self._overview])
+            if pointing
+            else self._no_task(observation.instruction),
+            points=dict(zip(spec.cameras, points[..., :3], strict=True)) if pointing else {},
         )
         return chunk, seen
 
-    def _objection(self, instruction: str, points: np.ndarray) -> str | None:
+    def _no_task(self, instruction: str) -> str | None:
         slots = self._network.words(instruction)
-        if slots[1] and slots[3]:
-            return _refusal(slots, points) if self.spec.points else None
-        if " ".join(split_words(instruction)) in self.spec.instructions:
+        if (slots[1] and slots[3]) or " ".join(split_words(instruction)) in self.spec.instructions:
             return None
         return "that does not ask for one thing to be put in or on another"
 

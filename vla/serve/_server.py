@@ -1,7 +1,6 @@
 """One port that answers OpenVLA's `POST /act` and openpi's websocket."""
 
 import hmac
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.requests import HTTPConnection
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from vla.serve._access import key_for
+from vla.serve._access import key_for, listen
 from vla.serve._served import ServedPolicy
 from vla.serve._wire import MAX_MESSAGE_BYTES, WireError, dump_json, dump_msgpack, load_json, load_msgpack
 from vla_safety.errors import InputError
@@ -26,15 +25,7 @@ _FAILED = 1011  # the close code that follows openpi's error frame
 def serve(served: ServedPolicy, host: str, port: int, ready: Callable[[int], None]) -> None:
     """Runs until interrupted. `ready` is told the port once it accepts connections."""
     app = _make_app(served, key_for(host))
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on {host}:{port}: {error.strerror}; change --host or --port"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    listener = listen(host, port)
     config = uvicorn.Config(
         app,
         log_level="warning",

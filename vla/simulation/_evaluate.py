@@ -1,14 +1,15 @@
 """Score a policy on a suite."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from vla._pool import Workers, ordered_map
+from vla._rates import wilson_interval
 from vla.runtime.loop import Outcome
 from vla.runtime.planner import Mode, load_planner
 from vla.runtime.types import ActionChunk, Observation, Policy
@@ -18,8 +19,6 @@ from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim._settings import setting_for
 from vla_sim._suites import Trial, draw_trials
-
-_Z95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -94,15 +93,7 @@ def score(evaluation: Evaluation, seed: int) -> Score:
     return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
 
 
-def wilson_interval(successes: int, count: int) -> tuple[float, float]:
-    """The 95% score interval for a rate."""
-    centre = successes + _Z95**2 / 2
-    half = _Z95 * math.sqrt(successes * (count - successes) / count + _Z95**2 / 4)
-    low, high = ((centre + sign * half) / (count + _Z95**2) for sign in (-1, 1))
-    return max(low, 0.0), min(high, 1.0)
-
-
-def report(suite: str, scores: Sequence[Score]) -> dict[str, object]:
+def report(suite: str, scores: Sequence[Score]) -> dict[str, Any]:
     """The document that `vla eval --json` prints."""
     successes = sum(score.success for score in scores)
     verdicts = [verdict for score in scores for verdict in score.verdicts]

@@ -20,8 +20,9 @@ from vla.runtime.policy import _policy_of
 from vla.runtime.types import ActionChunk, Observation
 from vla.simulation._episode import Episode
 from vla.simulation._video import check_video_path, save_video
+from vla_drivers._lens import project
 from vla_drivers.protocols import Image
-from vla_drivers.rig import CameraConfig, Rig
+from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Array
 from vla_sim._suites import Trial
@@ -50,7 +51,7 @@ class Imaginer:
         world = self._planner.search.model
         assert isinstance(world, LearnedWorld)
         self._world, self._size = world, opened.manifest.spec.cameras[world.camera]
-        self._camera = rig.config.cameras[world.camera]
+        self._rig, self._camera = rig, rig.config.cameras[world.camera]
         self.moments: list[tuple[Image, Memory]] = []
 
     def prepare(self, instruction: str) -> None:
@@ -115,7 +116,20 @@ class Imaginer:
         size = _TILE, 2 * round(_TILE * self._size.height / self._size.width / 2)
         tile = np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC), np.uint8)
         if path is not None:
-            pixels = ((_project(self._camera, path).clip(-2, 2) + 1) / 2 * size).round().astype(np.int32)
+            pixels = (
+                (
+                    (
+                        np.nan_to_num(project(self._camera, self._rig.chain, self._rig.home, path)).clip(
+                            -2, 2
+                        )
+                        + 1
+                    )
+                    / 2
+                    * size
+                )
+                .round()
+                .astype(np.int32)
+            )
             cv2.polylines(tile, [pixels], False, DARK, 1, cv2.LINE_AA)
             cv2.circle(tile, pixels[-1].tolist(), 7, DARK, 1, cv2.LINE_AA)
         if hazard:
@@ -153,12 +167,3 @@ def _row(lines: list[str], tiles: list[Image]) -> Image:
     for column, tile in enumerate(tiles):
         row[: len(tile), _LABEL + column * (_TILE + _GAP) :][:, :_TILE] = tile
     return row
-
-
-def _project(camera: CameraConfig, points: Array) -> Array:
-    """Points (N, 3) -> u, v from -1 at the left and top to 1."""
-    forward = np.subtract(camera.look_at, camera.position)
-    right = np.cross(forward, camera.up)
-    axes = np.array([right, np.cross(forward, right), forward])
-    seen = (points - camera.position) @ (axes / np.linalg.norm(axes, axis=1, keepdims=True)).T
-    return seen[:, :2] / seen[:, 2:] / np.tan(camera.fov / 2) / (camera.width / camera.height, 1)

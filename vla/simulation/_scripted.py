@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,9 +60,10 @@ def run_scripted(job: Job, seeds: range, root: Path | None, workers: Workers) ->
             yield Shift(shift.score, shift.ticks, shift.requests, None)
 
 
-def summarise(suite: str, shifts: Sequence[Shift]) -> dict[str, object]:
+def summarise(suite: str, shifts: Sequence[Shift]) -> dict[str, Any]:
     """What `vla eval` reports, and the operator's part in it."""
-    ticks, requests = (sum((getattr(s, key) for s in shifts), Counter()) for key in ("ticks", "requests"))
+    ticks = sum((shift.ticks for shift in shifts), Counter[Control]())
+    requests = sum((shift.requests for shift in shifts), Counter[str]())
     return report(suite, [shift.score for shift in shifts]) | {
         "helped": sum(bool(shift.requests) for shift in shifts),
         "requests": dict(requests.most_common()),
@@ -78,7 +80,8 @@ def _work(job: Job, seed: int) -> Shift:
         inference = stack.enter_context(episode.inference(policy)) if policy else None
         arm, cameras = stack.enter_context(episode.devices(deliver_signals=True))
         with arm:
-            session = Session(arm, cameras, [jog := Jog(rig)], inference, usual_seconds(policy))
+            session = Session(arm, cameras, inference, usual_seconds(policy))
+            session.teleops.append(jog := Jog(rig))
             session.instruct(trial.instruction)
             take, operator = (
                 Take(session),

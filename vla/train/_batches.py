@@ -56,7 +56,6 @@ class Batches:
                 batch_size=None,
                 sampler=map(self._windows.draw, range(step, self._steps)),
                 num_workers=self._helpers,
-                worker_init_fn=_use_one_thread,
                 pin_memory=self._device.type == "cuda",
             )
             self._coming = iter(loader)
@@ -65,10 +64,6 @@ class Batches:
 
     def close(self) -> None:
         self._coming, self._next = iter(()), -1
-
-
-def _use_one_thread(_: int) -> None:
-    cv2.setNumThreads(0)
 
 
 class _Decoder(data.Dataset[Batch]):
@@ -80,6 +75,7 @@ class _Decoder(data.Dataset[Batch]):
         }
 
     def __getitem__(self, rows: Rows) -> Batch:
+        cv2.setNumThreads(0)  # the frames are small, and its idle threads spin on the other cores
         spec, columns, size, tensor = self._spec, rows.columns, len(rows.actions), torch.from_numpy
         poses = columns["labels.poses"].reshape(size, -1, 7)
         state, roles = columns["observation.state"], columns["labels.task"]
@@ -89,7 +85,7 @@ class _Decoder(data.Dataset[Batch]):
             frames, seen = columns[image_key(name)], columns[f"labels.sightings.{name}"].reshape(size, -1, 3)
             warps = {
                 row: slid_view(spec, columns["lenses"][row, index], columns["table_height"][row], moves[row])
-                for row in np.flatnonzero(moves.any(axis=1) & camera.fixed)
+                for row in np.flatnonzero(moves.any(axis=1) & camera.fixed).tolist()
             }
             images.append(
                 read_features(frames.tolist())
@@ -127,7 +123,7 @@ class _Decoder(data.Dataset[Batch]):
             nudge(spec, *varied, rng)
             state[users], rows.actions[users] = varied
             fixed = [camera.fixed for camera in spec.cameras.values()]
-            slides = users & columns["lenses"][:, fixed].any(axis=(2, 3)).all(axis=1) & (not self._cached)
+            slides = users & np.all(columns["lenses"][:, fixed].any(axis=(2, 3)), axis=1) & (not self._cached)
             moves[slides] = slide(spec, slides.sum(), rng)
             state[:, :3] += moves
         return moves
@@ -140,7 +136,7 @@ class _Decoder(data.Dataset[Batch]):
         chances: np.ndarray,
         warps: dict[int, np.ndarray],
     ) -> Tensor:
-        """One camera's frames, warped or else shifted a little, with sensor noise. Moves `sightings` to match."""
+        """One camera's frames, warped or shifted, with sensor noise. Moves `sightings` to match."""
         height, width, reach = camera.height, camera.width, _SHIFT if camera.fixed else 0
         images = np.empty((len(frames), height, width, 3), np.uint8)
         choices = (chances * (2 * reach + 1, 2 * reach + 1, len(_NOISE), 3 * images[0].size)).astype(int)

@@ -72,7 +72,7 @@ def prepare(
     for dataset, named in zip(everything, [*datasets, *corrections], strict=True):
         if _kind(dataset) != _kind(everything[0]):
             raise InputError(
-                f"{named.root} and {datasets[0].root} differ in robot, columns or frame rate; train on one of them"
+                f"{named.root} and {datasets[0].root} differ in robot, columns or rate; train on one"
             )
 
     spec = _fit_spec(everything, shape, cameras, modelled)
@@ -150,7 +150,7 @@ def _fitted(shape: ModelConfig, views: Sequence[Mapping[str, View]], modelled: b
     names = list(own) if own and own.keys() <= set(shared) else shared
     if len(names) > _MOST_CAMERAS:
         raise InputError(
-            f"there are {len(names)} cameras and the limit is {_MOST_CAMERAS}; set the others to null in the model"
+            f"there are {len(names)} cameras and the limit is {_MOST_CAMERAS}; set some to null in the model"
         )
     areas, grid = (
         [size.height * size.width for size in own.values()] or [128**2],
@@ -231,6 +231,7 @@ def _costs(spec: PolicySpec, modelled: bool, labelled: bool) -> list[str]:
         )
     elif not labelled:
         notes.append(
-            "pointing is learnt from where the gripper closed and opened, which cannot teach that a thing is missing"
+            "pointing is learnt from where the gripper closed and opened, "
+            "which cannot teach that a thing is missing"
         )
     return notes

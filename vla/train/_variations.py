@@ -4,16 +4,14 @@ Both need a state and actions in the tool's terms: x, y, z in the state's first 
 command's lead in the three from `_LEAD`.
 """
 
-import os
-
 import numpy as np
 from numpy.random import Generator
 
 from vla.runtime._spec import PolicySpec
 
 _LEAD, _GRIPPER = 7, 13
-_SLIDE = float(os.environ.get("SL", 1.5))  # of the largest step, at most
-_NUDGE = float(os.environ.get("NU", 0.3))  # of the largest step, as a standard deviation
+_SLIDE = 1.5  # of the largest step, at most
+_NUDGE = 0.3  # of the largest step, as a standard deviation
 _MENDED = np.array([0.6, 0.3, 0.1])  # the share of a nudge that each step takes back
 _HEIGHT = 0.5  # largest steps above the table, where things' centres lie
 

@@ -12,7 +12,7 @@ from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.urdf import parse_xml
 
-_FOLDERS = ("so_follower", "so101_follower")  # LeRobot's, since 0.4.3 and before
+_MODELS = ("so", "so101")  # in the names of LeRobot's folders, since 0.4.3 and before
 
 
 class Motor(Config):
@@ -41,20 +41,22 @@ class Motor(Config):
 Calibration = dict[str, Motor]  # in the order of MOTORS
 
 
-def calibration_path(name: str) -> Path:
-    """A file's path as it is, or where LeRobot keeps the follower whose `--robot.id` is `name`."""
+def calibration_path(name: str, leader: bool = False) -> Path:
+    """A file's path as it is, or where LeRobot keeps the arm whose id is `name`."""
     if name.lower().endswith(".json"):
         return Path(name).expanduser()
     hub = Path(os.environ.get("HF_HOME") or Path.home() / ".cache" / "huggingface")
     home = Path(os.environ.get("HF_LEROBOT_HOME") or hub / "lerobot")
     root = Path(os.environ.get("HF_LEROBOT_CALIBRATION") or home / "calibration")
-    paths = [root / "robots" / folder / f"{name}.json" for folder in _FOLDERS]
+    folder = "teleoperators/{}_leader" if leader else "robots/{}_follower"
+    paths = [root / folder.format(model) / f"{name}.json" for model in _MODELS]
     return next((path for path in paths if path.is_file()), paths[0])
 
 
-def read_calibration(path: Path) -> Calibration:
+def read_calibration(path: Path, leader: bool = False) -> Calibration:
     if not path.is_file():
-        raise InputError(f"there is no {path}; run `vla calibrate`, or set connection.calibration in the rig")
+        command, key = ("calibrate leader", "leader_calibration") if leader else ("calibrate", "calibration")
+        raise InputError(f"there is no {path}; run `vla {command}`, or set connection.{key} in the rig")
     text = read_text(path)
     try:
         data = json.loads(text)

@@ -105,7 +105,7 @@ class So101:
             self._bus.set(servo.motor.id, sts.TORQUE_ON, 0)
 
 
-def mismatch(bus: Bus, motor: Motor) -> str | None:
+def mismatch(bus: Bus, motor: Motor, command: str = "vla calibrate") -> str | None:
     """How a servo differs from its calibration, and what to do about it."""
     if (model := bus.get(motor.id, sts.MODEL)) != sts.MODEL_NUMBER:
         return f"is model {model}, not an STS3215; check the ids"
@@ -114,7 +114,7 @@ def mismatch(bus: Bus, motor: Motor) -> str | None:
     if found != (wanted := [motor.homing_offset, motor.range_min, motor.range_max, 0]):
         return (
             f"has the offset, limits and mode {found}, and the calibration {wanted}; "
-            "name this arm's own calibration, or run `vla calibrate`"
+            f"name this arm's own calibration, or run `{command}`"
         )
     return None
 

@@ -1,0 +1,152 @@
+"""`vla improve`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from vla.cli._common import (
+    BundleOption,
+    JsonOption,
+    LogOption,
+    RigOption,
+    SeedOption,
+    WorkersOption,
+    ask,
+    confirm,
+    output,
+    progress,
+)
+from vla.cli._hints import CameraOption, Notes, SkipBadOption, StepsOption, UnitsOption, hints_of
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla_drivers.rig import Rig
+
+_Scores = dict[str, list[bool]]
+
+
+def improve(
+    corrections: Annotated[list[Path], typer.Option(help="A recording with takeovers; may be repeated.")],
+    data: Annotated[list[Path], typer.Option(help="What the bundle was trained on; may be repeated.")],
+    out: Annotated[Path, typer.Option(help="A new folder. The same command resumes it.")] = Path(
+        "outputs/improved"
+    ),
+    bundle: BundleOption = None,
+    rig: RigOption = "sim-panda",
+    config: Annotated[str, typer.Option(help="A training preset or a YAML file.")] = "improve",
+    steps: StepsOption = None,
+    suite: Annotated[str, typer.Option(help="Simulation: where to compare.")] = "standard",
+    episodes: Annotated[
+        int | None, typer.Option(min=0, max=1_000_000, help="For each bundle. Default: 200, or 10 on an arm.")
+    ] = None,
+    seed: SeedOption = 1_000_000,
+    units: UnitsOption = None,
+    camera: CameraOption = None,
+    skip_bad: SkipBadOption = False,
+    workers: WorkersOption = None,
+    log_dir: LogOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fine-tune a bundle on its old data and on corrections, and compare the two. The old one is kept."""
+    with output(as_json) as show:
+        from vla.runtime._bundle import WORLD, open_bundle, shipped_for
+        from vla.train._config import load_training
+
+        hints, notes, (settings, shape) = (
+            hints_of(rig, units, camera, skip_bad),
+            Notes(),
+            load_training(config),
+        )
+        assert hints.rig is not None
+        old = open_bundle(bundle or shipped_for(hints.rig.robot_name))
+        old.manifest.spec.check_fits(hints.rig)
+        bundles = {"old": old.folder.resolve(), "new": out.resolve() / "bundle"}
+        if bundles["old"] in (bundles["new"], out.resolve()):
+            raise InputError(f"{out} holds the old bundle, which is to be kept; name another --out")
+        if not hints.rig.is_real:
+            from vla_sim._suites import check_suite
+
+            suite = check_suite(suite)
+        if (old.folder / WORLD).exists():
+            notes.add("the new bundle needs its own `vla train world-model`; the planner is off for both")
+
+        from vla.export._bundle import export
+        from vla.train._run import Data, train
+
+        with progress() as update:
+            settings = settings.model_copy(update={"steps": steps} if steps else {})
+            material = Data(data, corrections, hints)
+            train(
+                material, out / "run", settings, shape, old.folder, lambda *step: update(*step[:3]), notes.add
+            )
+            export(out / "run", bundles["new"])
+            count = episodes if episodes is not None else 10 if hints.rig.is_real else 200
+            if count and not hints.rig.is_real:
+                scores = _on_the_same_seeds(
+                    hints.rig, bundles, suite, range(seed, seed + count), workers, update
+                )
+        if count and hints.rig.is_real:
+            scores = _in_turns(hints.rig, bundles, corrections, count, out / "trials.json", log_dir)
+        report, lines = _compare(scores) if count else ({}, [])
+        lines.append(f"the new bundle is {out / 'bundle'}; the old one is unchanged")
+        show({"path": str(out / "bundle"), **report, "notes": notes.texts}, "\n".join(lines))
+
+
+def _on_the_same_seeds(
+    rig: "Rig",
+    bundles: dict[str, Path],
+    suite: str,
+    seeds: range,
+    workers: int | None,
+    update: Callable[[str, int, int], None],
+) -> _Scores:
+    from vla._pool import all_cores
+    from vla.simulation._evaluate import Evaluation, evaluate
+
+    scores: _Scores = {name: [] for name in bundles}
+    for name, folder in bundles.items():
+        for score in evaluate(Evaluation(rig, suite, folder, planner="off"), seeds, workers or all_cores()):
+            scores[name].append(score.success)
+            update(f"{name} bundle", len(scores[name]), len(seeds))
+    return scores
+
+
+def _in_turns(
+    rig: "Rig",
+    bundles: dict[str, Path],
+    corrections: Sequence[Path],
+    pairs: int,
+    path: Path,
+    logs: Path | None,
+) -> _Scores:
+    from vla.data._reader import Dataset
+    from vla.hardware._trials import take_turns
+    from vla.runtime._log import default_log_folder
+    from vla.runtime.policy import load_policy
+
+    policies = {name: load_policy(folder, rig) for name, folder in bundles.items()}
+    tasks = list(dict.fromkeys(task for root in corrections for task in Dataset(root).tasks))
+    trials = take_turns(rig, policies, tasks, pairs, path, logs or default_log_folder(), ask, confirm)
+    return {name: [trial.success for trial in trials if trial.policy == name] for name in bundles}
+
+
+def _compare(scores: _Scores) -> tuple[dict[str, Any], list[str]]:
+    from vla._rates import paired_gain, wilson_interval
+
+    report: dict[str, Any] = {
+        "episodes": len(scores["old"]),
+        "gain": paired_gain(scores["new"], scores["old"]),
+    }
+    lines = []
+    for name, results in scores.items():
+        low, high = wilson_interval(sum(results), len(results))
+        report[name] = {"successes": sum(results), "ci95": [low, high]}
+        lines.append(f"{name}: {sum(results)}/{len(results)} (95% interval {low:.1%} to {high:.1%})")
+    low, high = report["gain"]["ci95"]
+    verdict = "better" if low > 0 else "worse" if high < 0 else "not clearly different"
+    lines.append(
+        f"the new one is {verdict}: {report['gain']['points']:+.1f} points ({low:+.1f} to {high:+.1f})"
+    )
+    return report, lines

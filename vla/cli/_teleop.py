@@ -1,0 +1,151 @@
+"""`vla teleop`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vla.cli._common import (
+    BundleOption,
+    Device,
+    DeviceOption,
+    JsonOption,
+    LogOption,
+    PlannerOption,
+    RigOption,
+    SeedOption,
+    WorkersOption,
+    mode_of,
+    output,
+    progress,
+)
+from vla.cli._measure import describe
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla.runtime.planner import Mode
+    from vla.runtime.types import Policy
+    from vla.simulation._evaluate import Evaluation
+    from vla_drivers.rig import Rig
+    from vla_sim.scene import Scene
+
+_Show = Callable[[object, str], None]
+
+
+def teleop(
+    instruction: Annotated[
+        str | None, typer.Argument(help="The first task. It can be changed later.")
+    ] = None,
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    device: DeviceOption = Device.AUTO,
+    planner: PlannerOption = None,
+    record: Annotated[Path | None, typer.Option(help="A dataset's folder: new, or one to add to.")] = None,
+    keys: Annotated[bool, typer.Option("--keys", help="Drive from this terminal.")] = False,
+    leader: Annotated[bool, typer.Option("--leader", help="Use the rig's SO-101 leader arm.")] = False,
+    slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The console's. 0 takes a free one.")] = 8765,
+    scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,
+    suite: Annotated[str | None, typer.Option(help="Simulation: take the scene from this suite.")] = None,
+    seed: SeedOption = 2_000_000,
+    scripted: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=1_000_000,
+            help="Episodes for a scripted operator. With --bundle it only helps.",
+        ),
+    ] = None,
+    workers: WorkersOption = None,
+    log_dir: LogOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Drive the arm from a browser, hand it to the policy and back, and record."""
+    with output(as_json) as show:
+        from vla.runtime._log import default_log_folder
+        from vla.runtime._preprocess import instruction_words
+        from vla_drivers.rig import load_rig
+
+        loaded = load_rig(rig, slow)
+        if scripted:
+            from vla.simulation._evaluate import Evaluation
+            from vla_sim._suites import check_suite
+
+            if instruction is not None or keys or leader or scene or slow:
+                raise InputError(
+                    "a scripted operator needs no instruction, --keys, --leader, --scene or --slow"
+                )
+            name, folder = check_suite(suite or "standard"), bundle and bundle.absolute()
+            job = Evaluation(loaded, name, folder, device=device.value, planner=mode_of(planner))
+            return _scripted(job, range(seed, seed + scripted), record, workers, show)
+
+        from vla.serve._access import listen
+        from vla.teleop._run import Options, operate
+
+        if instruction is not None:
+            instruction_words(instruction)
+        if keys:
+            from vla.teleop._terminal import check_terminal
+
+            check_terminal()
+        table, text = _table(loaded, " ".join((instruction or "").split()), scene, suite, seed)
+        policy = _policy(loaded, bundle, device.value, mode_of(planner))
+        with listen("127.0.0.1", port) as listener:
+            options = Options(
+                text, listener, log_dir or default_log_folder(), record, keys, leader, table, seed
+            )
+            operate(
+                loaded,
+                policy,
+                options,
+                lambda url: show({"url": url}, f"open {url}\nCtrl+C ends"),
+            )
+
+
+def _table(
+    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int
+) -> "tuple[Scene | None, str]":
+    if rig.is_real:
+        if scene or suite:
+            raise InputError("--scene and --suite need the simulator; leave them out")
+        return None, text
+    from vla_sim._settings import setting_for
+    from vla_sim._staging import stage_any
+
+    trial = stage_any(text, seed, scene, suite, setting_for(rig))
+    return trial.scene, text or trial.instruction
+
+
+def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -> "Policy | None":
+    """A rig that no shipped policy fits can still be driven, and recorded for one."""
+    from vla.runtime._bundle import open_bundle, shipped_for
+    from vla.runtime.planner import load_planner
+
+    if bundle is None:
+        try:
+            open_bundle(shipped_for(rig.robot_name)).manifest.spec.check_fits(rig)
+        except InputError:
+            return None
+    return load_planner(bundle, rig, device, mode, real_time=True)
+
+
+def _scripted(
+    evaluation: "Evaluation", seeds: range, record: Path | None, workers: int | None, show: _Show
+) -> None:
+    from vla._pool import all_cores
+    from vla.simulation._scripted import Job, run_scripted, summarise
+
+    job, shifts = Job(evaluation, evaluation.bundle is None, record is not None), []
+    with progress() as update:
+        for shift in run_scripted(job, seeds, record, workers or all_cores()):
+            shifts.append(shift)
+            update("episodes", shift.score.seed - seeds[0] + 1, len(seeds))
+    if not shifts:
+        return show({"episodes": 0}, f"{record} has those episodes already")
+    report = summarise(evaluation.suite, shifts)
+    lines = [describe(report), f"the scripted operator drove {report['operator_share']:.1%} of the steps"]
+    show(
+        report,
+        "\n".join(lines + [f"  asked {count} times: {why}" for why, count in report["requests"].items()]),
+    )

@@ -1,0 +1,131 @@
+"""`vla teleop` with a person: opens the rig, the controls and the console, and ticks until Ctrl+C."""
+
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vla.data._take import FPS, features, provenance
+from vla.data._writer import DatasetWriter
+from vla.hardware._run import devices
+from vla.runtime._log import RunLog, new_log_file
+from vla.runtime._preprocess import fit_image
+from vla.runtime._progress import usual_seconds
+from vla.runtime._session import Session
+from vla.runtime.inference import ThreadedInference
+from vla.runtime.types import Policy
+from vla.serve._console.server import Console
+from vla.teleop._desk import Desk
+from vla.teleop._recorder import Recorder
+from vla.teleop._status import Status
+from vla_drivers.arm import GatedArm
+from vla_drivers.clock import prompt_threads
+from vla_drivers.hardware import _open_leader
+from vla_drivers.protocols import Camera, Frame
+from vla_drivers.rig import CameraConfig, Rig
+
+if TYPE_CHECKING:
+    from vla_sim.scene import Scene
+
+_VIEW_WIDTH = 640  # pixels, at most, for people to drive by
+
+
+@dataclass(frozen=True)
+class Options:
+    instruction: str
+    listener: socket.socket
+    log_folder: Path
+    record: Path | None = None
+    keys: bool = False
+    leader: bool = False
+    scene: "Scene | None" = None  # for a rig that is not real
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class _Station:
+    arm: GatedArm
+    cameras: Mapping[str, Camera]  # at the rig's size
+    views: Mapping[str, Camera]
+    new_scene: Callable[[], None] | None = None
+
+
+def operate(rig: Rig, policy: Policy | None, options: Options, ready: Callable[[str], None]) -> None:
+    """`ready` is told the console's address. Whatever may be refused is opened before the arm has power."""
+    with ExitStack() as stack:
+        if options.scene:
+            from vla_sim.camera import _as_recorded
+
+            rig = _as_recorded(rig, options.scene)
+        writer = options.record and stack.enter_context(
+            DatasetWriter(options.record, FPS, features(rig), provenance(rig))
+        )
+        if policy:
+            policy.prepare(options.instruction or "warm up")
+        inference = stack.enter_context(closing(ThreadedInference(policy, rig))) if policy else None
+        station = _open(rig, options, stack)
+        arm = station.arm
+        session = Session(arm, station.cameras, inference, usual_seconds(policy), preview=True)
+        session.instruct(options.instruction)
+        desk = Desk(session, stack.enter_context(_open_leader(rig, arm.clock)) if options.leader else None)
+        desk.new_scene, status = station.new_scene, Status(desk, station.views)
+        desk.recorder = stack.enter_context(closing(Recorder(session, writer))) if writer else None
+        file = new_log_file(options.log_folder).open("xb")
+        log = stack.enter_context(closing(RunLog(file, arm, options.instruction)))
+        arm.listeners.append(log.tick)
+        session.answer_listeners.append(log.answer)
+        console = stack.enter_context(closing(Console(desk, status, options.listener)))
+        with arm:
+            console.open()
+            ready(console.url)
+            if options.keys:
+                from vla.teleop._terminal import Terminal
+
+                stack.enter_context(closing(Terminal(desk, status)))
+            while not arm.interrupted:
+                session.tick()
+
+
+def _open(rig: Rig, options: Options, stack: ExitStack) -> _Station:
+    zoom = max(_VIEW_WIDTH // max((camera.width for camera in rig.config.cameras.values()), default=1), 1)
+    if options.scene is None:
+        return _through_drivers(rig, zoom, stack)
+
+    import numpy as np
+
+    from vla_sim._emulator.emulator import Emulator
+    from vla_sim._live import LiveClock, Mirror
+    from vla_sim._staging import rearrange
+    from vla_sim.arm import SimArm
+    from vla_sim.world import World
+
+    world, rng = stack.enter_context(World(rig, options.scene)), np.random.default_rng(options.seed)
+    if rig.config.connection.emulated:
+        station = _through_drivers(stack.enter_context(Emulator(world)).rig, zoom, stack)
+        return _Station(station.arm, station.cameras, station.views, lambda: rearrange(world, rng))
+    small = stack.enter_context(closing(Mirror(world)))
+    large = stack.enter_context(closing(Mirror(world, zoom=min(zoom, 3))))
+    stack.enter_context(prompt_threads())
+    arm = GatedArm(SimArm(world), LiveClock(world), rig, deliver_signals=False)
+    arm.listeners += [small.update, large.update]
+    return _Station(arm, small.cameras, large.cameras, lambda: rearrange(world, rng))
+
+
+def _through_drivers(rig: Rig, zoom: int, stack: ExitStack) -> _Station:
+    arm, views = stack.enter_context(devices(rig, zoom=zoom))
+    return _Station(arm, {name: _Shrunk(views[name], c) for name, c in rig.config.cameras.items()}, views)
+
+
+@dataclass(frozen=True)
+class _Shrunk:
+    camera: Camera
+    size: CameraConfig
+
+    def newest_time(self) -> float:
+        return self.camera.newest_time()
+
+    def read(self) -> Frame:
+        frame = self.camera.read()
+        return Frame(frame.time, fit_image(frame.image, self.size.height, self.size.width))

@@ -1,0 +1,100 @@
+"""What an operator is shown, as JSON. It only reads the session, so it can run on another thread."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from vla.data._take import FPS
+from vla.runtime._follower import Plan
+from vla.teleop._desk import Desk
+from vla_drivers._lens import project
+from vla_drivers.arm import Tick
+from vla_drivers.protocols import Camera
+from vla_safety.types import Array, Decision, Reason
+
+_LINGER = 0.4  # seconds for which a reason is shown, since a tick is too short to read
+_STALE = 1.0  # seconds after which an answer is no longer shown
+_ROUTINE = (Reason.ACCELERATION, Reason.JERK)  # in nearly every tick of any motion
+
+
+class Status:
+    """`views` are the rig's cameras, at a size for people."""
+
+    def __init__(self, desk: Desk, views: Mapping[str, Camera]) -> None:
+        self._desk, self._views, self._arm = desk, views, desk.session.arm
+        self._limited = dict.fromkeys(Reason, -np.inf)
+        self._pictures: dict[str, tuple[float, str]] = {}
+        self._arm.listeners.append(self._watch)
+
+    def brief(self) -> dict[str, Any]:
+        desk, now, plan = self._desk, self._arm.clock.now(), self._plan()
+        session, recorder, leader = desk.session, desk.recorder, desk.leader
+        answer, foresight, take = session.answer, plan and plan.chunk.foresight, recorder and recorder.take
+        reasons = [r for r, when in self._limited.items() if now - when < _LINGER and r not in _ROUTINE]
+        return {
+            "time": now,
+            "control": session.handoff.control.value,
+            "reason": session.handoff.reason,
+            "notice": session.notice or (leader.problem if leader else ""),
+            "instruction": session.instruction,
+            "refusal": plan.chunk.refusal if plan else None,
+            "risk": foresight.risk if foresight else None,
+            "policy_ms": 1e3 * answer.seconds if answer and plan else None,
+            "limits": {r.value: Decision(self._arm.decision.command, (r,)).blocked for r in reasons},
+            "gripper": self._arm.state.gripper,
+            "clutch": leader and leader.engaged,
+            "recorder": recorder
+            and {
+                "state": recorder.state,
+                "episodes": recorder.writer.episodes,
+                "seconds": take.frames / FPS if take else 0.0,
+                "full": bool(take and take.full),
+            },
+        }
+
+    def cameras(self) -> dict[str, Any]:
+        """Each picture, with the policy's points, its plan for the tool, and the object's imagined path."""
+        rig, plan, now, shown = self._arm.rig, self._plan(), self._arm.clock.now(), {}
+        chain, joints, paths = rig.chain, self._arm.state.joints, dict[str, Array]()
+        if plan and not plan.chunk.refusal:
+            paths["planned"] = chain.tool_poses(chain.frames(plan.joints))[:, :3, 3]
+            paths |= {"imagined": plan.chunk.foresight.places} if plan.chunk.foresight else {}
+        for name, view in self._views.items():
+            points = plan.chunk.points.get(name, ()) if plan else ()
+            shown[name] = {
+                "picture": self._picture(name, view),
+                "age_ms": 1e3 * (now - view.newest_time()),
+                "points": [[float(u), float(v)] if found > 0.5 else None for u, v, found in points],
+                **{
+                    kind: _finite(project(rig.config.cameras[name], chain, joints, path))
+                    for kind, path in paths.items()
+                },
+            }
+        return shown
+
+    def _plan(self) -> Plan | None:
+        session = self._desk.session
+        if (answer := session.answer) is None or not isinstance(answer.plan, Plan):
+            return None
+        fresh = self._arm.clock.now() - answer.observation.time < _STALE + answer.seconds
+        return answer.plan if fresh and answer.observation.instruction == session.instruction else None
+
+    def _picture(self, name: str, view: Camera) -> str:
+        if self._pictures.get(name, (None,))[0] != view.newest_time():
+            frame = view.read()
+            jpeg = cv2.imencode(
+                ".jpg", cv2.cvtColor(frame.image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85]
+            )
+            self._pictures[name] = frame.time, base64.b64encode(jpeg[1].tobytes()).decode()
+        return self._pictures[name][1]
+
+    def _watch(self, tick: Tick) -> None:
+        for reason in tick.decision.reasons:
+            self._limited[reason] = tick.time
+
+
+def _finite(path: Array) -> list[list[float]]:
+    return path[np.isfinite(path).all(axis=1)].clip(-9, 9).round(3).tolist()
