@@ -8,7 +8,7 @@ WORLD ?= outputs/world
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
 
-.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model figures figures-planner beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model figures figures-planner figures-teleop beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -91,6 +91,12 @@ figures-planner: $(VENV)/.dev
 	done
 	$(BIN)/python benchmarks/planner.py monitor $(WORLD)/monitor-*.json
 	$(BIN)/python benchmarks/open_loop.py --episodes 120
+
+# Those of handing over, of corrections, and of a new owner's day.
+figures-teleop: $(VENV)/.dev
+	$(BIN)/python benchmarks/switches.py
+	$(BIN)/python benchmarks/corrections.py outputs/weak
+	$(BIN)/python benchmarks/owners_day.py outputs/owner
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done

@@ -1,6 +1,6 @@
-"""A new owner's day on an emulated SO-101, by the commands of docs/own-table.md, with each step timed.
+"""A new owner's day on an emulated SO-101, by the commands of docs/own-data.md, with each step timed.
 
-    python benchmarks/owners_day.py outputs/day
+    python benchmarks/owners_day.py outputs/owner
 
 It stands in for the person: it presses Enter, and has the emulator sweep the joints and lay the marker down.
 A step that has ended is not run again. Most steps run in real time, so use an idle machine.
@@ -17,7 +17,12 @@ from pathlib import Path
 
 VLA = [sys.executable, "-m", "vla"]
 RIGS = {
-    "my-arm.yaml": "extends: emulator.yaml\ncameras: {wrist: null}\nconnection:\n  cameras: {wrist: null}\n",
+    "my-arm.yaml": """extends: emulator.yaml
+cameras: {wrist: null}
+connection:
+  cameras: {wrist: null}
+limits: {state_timeout: 0.15}  # emulated servos wait for a core, as real ones do not
+""",
     "rehearsal.yaml": "extends: my-arm-calibrated.yaml\nconnection: {emulated: true}\n",
 }
 SWEEP = 5.0  # seconds for which the scripted hand moves the joints

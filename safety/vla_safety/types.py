@@ -76,4 +76,9 @@ class Decision:
     @property
     def blocked(self) -> bool:
         """Whether the request is out of bounds, rather than merely ahead of the arm."""
-        return not _PACING.issuperset(self.reasons)
+        return bool(self.obstacles)
+
+    @property
+    def obstacles(self) -> tuple[Reason, ...]:
+        """The reasons that are more than a matter of pace."""
+        return tuple(reason for reason in self.reasons if reason not in _PACING)

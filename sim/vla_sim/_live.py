@@ -21,6 +21,7 @@ from vla_sim.scene import Scene
 from vla_sim.world import World
 
 _FRAME_PERIOD = 1 / 30
+_MARKER_PERIOD = 0.4  # its frames are large, and drawing them all the time would starve the servos
 _SLOTS = 8
 _START_TIMEOUT = 60.0
 _CONTEXT = multiprocessing.get_context("spawn")
@@ -80,7 +81,7 @@ class Mirror:
         if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise InputError("--gui needs a display, and DISPLAY is not set; use --video to see the run")
         self._world, self._poses = world, _Latest(world.snapshot())
-        rig, period = world.rig.zoomed(zoom), _FRAME_PERIOD * min(zoom, 2)
+        rig, period = world.rig.zoomed(zoom), _MARKER_PERIOD if world.marker else _FRAME_PERIOD * min(zoom, 2)
         shown = {} if gui else rig.config.cameras
         self.cameras = {
             n: _MirrorCamera(np.empty((c.height, c.width, 3), np.uint8)) for n, c in shown.items()

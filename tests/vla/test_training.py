@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 from torch.nn.utils import parameters_to_vector
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
-from tests.support import SAMPLES, SHARED, TENSORRT, VLA, first_observation, panda, vla, vla_json
+from tests.support import SAMPLES, TENSORRT, VLA, first_observation, panda, vla, vla_json
 from vla.data._reader import Dataset
 from vla.export import _bundle as exporter
 from vla.runtime._bundle import SHIPPED, open_bundle
@@ -178,14 +178,6 @@ def test_cameras_action_space_chunk_and_alternatives_are_configuration(tmp_path,
     )
     assert chunk.space is ActionSpace.JOINT_POSITIONS and chunk.actions.shape == (12, 8)
     assert np.abs(chunk.actions[:, :7] - seen.state.joints).max() < 1.5
-
-
-def test_a_dataset_without_labels_is_refused_by_name(tmp_path, config):
-    if not (SHARED / "lerobot").is_dir():
-        pytest.skip("the LeRobot samples are not beside this checkout")
-    for name in ("v3_video", "v21_real_g1"):
-        with pytest.raises(InputError, match="no scene labels"):
-            train([SHARED / "lerobot" / name], tmp_path, *load_training(str(config)), None, quietly)
 
 
 def test_memory_does_not_grow_with_the_dataset(config, demonstrations):

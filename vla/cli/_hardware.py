@@ -140,6 +140,7 @@ def emulate(
     """Emulate an arm and its cameras until Ctrl+C. Type "on SWITCH" or "off SWITCH" to cause faults."""
     with output(as_json) as show:
         from vla._files import write_atomically
+        from vla_drivers.clock import prompt_threads
         from vla_drivers.rig import load_rig
         from vla_sim._emulator.emulator import Emulator, switches_for
         from vla_sim._settings import setting_for
@@ -161,7 +162,7 @@ def emulate(
         ended = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
-        with World(rig, table) as world, Emulator(world, switches) as emulator:
+        with World(rig, table) as world, Emulator(world, switches) as emulator, prompt_threads():
             connection = emulator.rig.config.connection.model_dump(exclude_defaults=True)
             write_atomically(
                 out,

@@ -41,7 +41,7 @@ class ProgressWatch:
         self._grasps, self._closed = self._grasps + (closed and not self._closed), closed
 
         if now - self._free > _BLOCKED * self._usual:
-            return f"the gate blocks my way ({', '.join(reason.value for reason in decision.reasons)})"
+            return f"the gate blocks my way ({', '.join(reason.value for reason in decision.obstacles)})"
         if self._grasps > _MOST_GRASPS:
             return "I keep losing my grip"
         if now - self._moved > _STALLED * self._usual:

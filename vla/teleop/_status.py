@@ -13,7 +13,7 @@ from vla.teleop._desk import Desk
 from vla_drivers._lens import project
 from vla_drivers.arm import Tick
 from vla_drivers.protocols import Camera
-from vla_safety.types import Array, Decision, Reason
+from vla_safety.types import Array, Reason
 
 _LINGER = 0.4  # seconds for which a reason is shown, since a tick is too short to read
 _STALE = 1.0  # seconds after which an answer is no longer shown
@@ -25,7 +25,7 @@ class Status:
 
     def __init__(self, desk: Desk, views: Mapping[str, Camera]) -> None:
         self._desk, self._views, self._arm = desk, views, desk.session.arm
-        self._limited = dict.fromkeys(Reason, -np.inf)
+        self._limited = dict.fromkeys(Reason, (-np.inf, False))  # when last, and whether as an obstacle
         self._pictures: dict[str, tuple[float, str]] = {}
         self._arm.listeners.append(self._watch)
 
@@ -33,7 +33,7 @@ class Status:
         desk, now, plan = self._desk, self._arm.clock.now(), self._plan()
         session, recorder, leader = desk.session, desk.recorder, desk.leader
         answer, foresight, take = session.answer, plan and plan.chunk.foresight, recorder and recorder.take
-        reasons = [r for r, when in self._limited.items() if now - when < _LINGER and r not in _ROUTINE]
+        limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
         return {
             "time": now,
             "control": session.handoff.control.value,
@@ -43,7 +43,7 @@ class Status:
             "refusal": plan.chunk.refusal if plan else None,
             "risk": foresight.risk if foresight else None,
             "policy_ms": 1e3 * answer.seconds if answer and plan else None,
-            "limits": {r.value: Decision(self._arm.decision.command, (r,)).blocked for r in reasons},
+            "limits": {reason.value: blocks for reason, blocks in limits.items() if reason not in _ROUTINE},
             "gripper": self._arm.state.gripper,
             "clutch": leader and leader.engaged,
             "recorder": recorder
@@ -93,7 +93,7 @@ class Status:
 
     def _watch(self, tick: Tick) -> None:
         for reason in tick.decision.reasons:
-            self._limited[reason] = tick.time
+            self._limited[reason] = tick.time, reason in tick.decision.obstacles
 
 
 def _finite(path: Array) -> list[list[float]]:

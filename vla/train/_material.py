@@ -53,7 +53,8 @@ def prepare(
     views = [source.views for source in sources.values()] + [_views(dataset) for dataset in labelled]
     modelled = all(source.rig for source in sources.values())
     if sources:
-        shape = _fitted(shape, views, modelled)
+        dropped = () if start else [name for name, size in shape.cameras.items() if size is None]
+        shape = _fitted(shape, views, dropped, modelled)
     for dataset in labelled:
         _check_labelled(dataset, shape)
     cameras = {
@@ -137,11 +138,11 @@ def _check_labelled(dataset: Dataset, shape: ModelConfig) -> None:
         raise InputError(f"the model's cameras must be among those of {root}: {', '.join(known.cameras)}")
 
 
-def _fitted(shape: ModelConfig, views: Sequence[Mapping[str, View]], modelled: bool) -> ModelConfig:
+def _fitted(
+    shape: ModelConfig, views: Sequence[Mapping[str, View]], dropped: Sequence[str], modelled: bool
+) -> ModelConfig:
     """The model with the cameras that all datasets have. Each keeps its shape, and gets a usual area."""
-    shared = [
-        name for name in views[0] if all(name in each for each in views) and shape.cameras.get(name, True)
-    ]
+    shared = [name for name in views[0] if all(name in each for each in views) and name not in dropped]
     own = {name: size for name, size in shape.cameras.items() if size}
     if not shared:
         raise InputError(

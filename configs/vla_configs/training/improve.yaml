@@ -1,5 +1,5 @@
 # For `vla improve`.
 extends: nano
-steps: 1000
-learning_rate: 0.001
+steps: 1200
+learning_rate: 0.0015
 corrections_share: 0.3

@@ -1,0 +1,75 @@
+"""A desk at a simulated arm, and `vla teleop` in a process of its own."""
+
+import json
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.support import VLA
+from vla.runtime._session import Session
+from vla.runtime.inference import InlineInference
+from vla.teleop._controls import Button
+from vla.teleop._desk import Desk
+
+STILL, UP, DOWN, LEFT = np.zeros(6), np.eye(6)[2], -np.eye(6)[2], np.eye(6)[1]
+
+
+class Seat:
+    """One person at a `Table`, on its simulated clock."""
+
+    def __init__(self, table, decide=None, cameras=None, leader=None, latency=0.0, **options):
+        inference = decide and InlineInference(SimpleNamespace(decide=decide), table.rig, lambda: latency)
+        self.table, self.session = (
+            table,
+            Session(table.arm, cameras or {"front": table.camera}, inference, **options),
+        )
+        self.desk = Desk(self.session, leader)
+        self.desk.sit(self)
+        self.desk.instruct(self, "put the red block in the blue bowl")
+        self.wait(0.01)
+
+    @property
+    def control(self):
+        return self.session.handoff.control.value
+
+    @property
+    def reason(self):
+        return self.session.handoff.reason
+
+    def wait(self, seconds, axes=STILL):
+        """With `axes` None, nothing is heard from the person."""
+        for _ in range(round(seconds / 0.01)):
+            if axes is not None:
+                self.desk.steer(self, axes)
+            self.session.tick()
+        return self
+
+    def press(self, button, seconds=0.01):
+        self.desk.press(self, Button(button))
+        return self.wait(seconds)
+
+
+@contextmanager
+def teleop(*arguments, **options):
+    """Yields the process and the console's address. Afterwards Ctrl+C must end it cleanly."""
+    command = [*VLA, "teleop", "--port", "0", "--json", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process, json.loads(process.stdout.readline())["url"]
+            if process.poll() is None:
+                process.send_signal(signal.SIGINT)
+                assert process.wait(20) == 0
+        finally:
+            process.kill()
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return value
