@@ -49,17 +49,22 @@ class Disturber:
         self.acted_at: float | None = None
 
     def watch(self) -> None:
-        world, bullet = self._world, self._world.bullet
         if self.acted_at is None and self._is_due():
-            self.acted_at = world.now()
-            if self._disturbance.kind == "slip":
-                self._let_slip(True)
-            else:
-                body = world.bodies[getattr(self._task, self._disturbance.kind)]
-                (_, _, z), turn = bullet.getBasePositionAndOrientation(body)
-                bullet.resetBasePositionAndOrientation(body, (*self._disturbance.to, z), turn)
-        elif self._slipping and self.acted_at is not None and world.now() > self.acted_at + _SLIPPING_FOR:
+            self.act()
+        elif (
+            self._slipping and self.acted_at is not None and self._world.now() > self.acted_at + _SLIPPING_FOR
+        ):
             self._let_slip(False)
+
+    def act(self) -> None:
+        world, bullet = self._world, self._world.bullet
+        self.acted_at = world.now()
+        if self._disturbance.kind == "slip":
+            self._let_slip(True)
+        else:
+            body = world.bodies[getattr(self._task, self._disturbance.kind)]
+            (_, _, z), turn = bullet.getBasePositionAndOrientation(body)
+            bullet.resetBasePositionAndOrientation(body, (*self._disturbance.to, z), turn)
 
     def _let_slip(self, slipping: bool) -> None:
         """The pads lose their touch on the object. With no friction alone, PyBullet's would still hold it."""

@@ -21,6 +21,7 @@ _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to 
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
 _OPEN, _CLOSED = 1.0, 0.0
 _LONGEST_WAY, _GRIPPING = 1.5, 0.08  # metres; opening or closing the hand counts as that much way
+_FINGER_ROOM = 0.025
 _UPWARD = 0.4  # the share of a height that counts as way
 
 
@@ -39,6 +40,7 @@ class Situation:
     widest: float
     closes_along: float  # the angle from the tool's x axis
     fixed_jaw: float
+    neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
 
     @staticmethod
     def of(world: World, task: Task, commanded: Command) -> "Situation":
@@ -59,6 +61,11 @@ class Situation:
             closes_along=setting.closes_along,
             fixed_jaw=setting.fixed_jaw / setting.scale,
         )
+
+    def among_neighbours(self, world: World) -> "Situation":
+        """Suites leave room around each object. A failed attempt may not."""
+        others = (thing for thing in world.bodies if thing != self.task.object)
+        return replace(self, neighbours=tuple(np.append(world.place_of(t)[:2], t.radius) for t in others))
 
     @property
     def between_fingers(self) -> bool:
@@ -129,7 +136,10 @@ def _act(now: Situation) -> Array:
     if now.placed:
         return go(above, _OPEN)
 
-    heading, goal = _grasp_heading(now, yaw), np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
+    heading, goal = (
+        _with_room(now, _grasp_heading(now, yaw)),
+        np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)]),
+    )
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
         return go(goal + meet, _CLOSED, heading)
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)
@@ -158,6 +168,23 @@ def _way(start: Array, goal: Array) -> float:
     distance = np.hypot(*(goal - start)[:2])
     height = min(goal[2] + 2.5 * distance, _TRAVEL_HEIGHT)
     return float(distance + _UPWARD * (abs(start[2] - height) + height - goal[2]))
+
+
+def _with_room(now: Situation, heading: float) -> float:
+    """The nearest heading that grips as well, and keeps the open fingers off the neighbours."""
+    shape = now.task.object.shape
+    if not now.neighbours or (shape in ("cylinder", "cork") and abs(now.thing_axes[2, 2]) < 0.7):
+        return heading
+    turns = heading + np.pi / 2 * (np.array([0, -1, 1]) if shape == "block" else np.arange(-4, 5) / 4)
+    across = (now.widest / 2 + 0.01) * np.column_stack(
+        [np.cos(turns + now.closes_along), np.sin(turns + now.closes_along)]
+    )
+    fingers, others = now.thing[:2] + np.stack([across, -across]), np.array(now.neighbours)
+    # From a dish's rim, whether they are inside it or outside.
+    room = np.abs(np.linalg.norm(fingers[..., None, :] - others[:, :2], axis=-1) - others[:, 2]).min(
+        axis=(0, 2)
+    )
+    return float(turns[(np.minimum(room, _FINGER_ROOM) - 0.002 * np.abs(turns)).argmax()])
 
 
 def _grasp_heading(now: Situation, yaw: float) -> float:

@@ -58,7 +58,7 @@ def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: flo
         0 if thing.is_dish else conditions.mass * scale**3,
         _solid(bullet, thing, scale),
         look,
-        (placed.x, placed.y, 0 if thing.is_dish else scale * thing.height / 2),
+        (placed.x, placed.y, 0 if thing.is_dish else scale * (placed.raised + thing.height / 2)),
         _yaw(placed.yaw),
     )
     bullet.changeVisualShape(body, -1, rgbaColor=colour)

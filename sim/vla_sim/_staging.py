@@ -5,6 +5,7 @@ It matches keywords. That serves the scene and the referee only: the policy gets
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Literal
@@ -19,7 +20,7 @@ from vla_sim._grammar import SYNONYMS
 from vla_sim._settings import FULL_SIZE, Setting
 from vla_sim._suites import Trial, check_suite, draw_trials
 from vla_sim.scene import Conditions, Placed, Scene, draw_things, lay_out
-from vla_sim.things import COLOURS, THINGS, Task, Thing
+from vla_sim.things import COLOURS, OBJECT_SHAPES, THINGS, Task, Thing
 from vla_sim.world import World
 
 _MEANS = {word: usual for usual, words in SYNONYMS.items() for word in words}
@@ -88,6 +89,39 @@ def stage_any(instruction: str, seed: int, fixed: str | None, suite: str | None,
     if suite or (fixed is None and not instruction):
         return draw_trials(check_suite(suite or "standard"), seed, setting=setting)[0]
     return stage(instruction, seed, fixed, setting)
+
+
+def stage_job(request: str, seed: int, fixed: str | None, setting: Setting) -> Trial:
+    """A table with all that a long request names, two of each shape that it speaks of, and some more."""
+    if fixed is not None or not request:
+        return replace(stage_any("", seed, fixed, None, setting), task=None)
+    rng, words = np.random.default_rng(seed), re.findall(r"[a-z]+", request.lower())
+    things = [thing for thing, _ in _mentions(request)]
+    spoken = {_MEANS.get(w) or _MEANS.get(w[:-1]) or _MEANS.get(w[:-2]) for w in words}
+    spare = [THINGS[index] for index in rng.permutation(len(THINGS))]
+    if "sort" in words:
+        dishes = {t.colour: t for t in [*spare[::-1], *things] if t.is_dish}
+        colours = list(dict.fromkeys([*(t.colour for t in things), *(t.colour for t in spare)]))[:2]
+        things, spare = (
+            things + [dishes[c] for c in colours],
+            [t for t in spare if t.colour in colours and not t.is_dish],
+        )
+    for shape in OBJECT_SHAPES:
+        things += [t for t in spare if t.shape == shape and t not in things][
+            : max(2 * (shape in spoken) - sum(t.shape == shape for t in things), 0)
+        ]
+    things += [
+        t
+        for t in spare
+        if t.colour in spoken and not t.is_dish and not any(each.colour == t.colour for each in things)
+    ][:2]
+    spare = [t for t in spare if t.shape not in spoken or not any(each.shape == t.shape for each in things)]
+    objects, dishes_too = (
+        [t for t in dict.fromkeys(things + spare) if t.is_dish == kind] for kind in (False, True)
+    )
+    counts = [sum(t.is_dish == kind for t in set(things)) for kind in (False, True)]
+    chosen = objects[: min(max(counts[0], 3), 5)] + dishes_too[: min(max(counts[1], 2), 3)]
+    return Trial(lay_out(chosen, rng, Conditions(), setting), request, None)
 
 
 def rearrange(world: World, rng: np.random.Generator) -> None:

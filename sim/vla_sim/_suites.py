@@ -13,7 +13,9 @@ from vla_sim import _grammar as grammar
 from vla_sim import _workshop
 from vla_sim._clutter import add_vases
 from vla_sim._disturbance import KINDS, Disturbance, draw_disturbance
+from vla_sim._long import LongTask, draw_long
 from vla_sim._settings import FULL_SIZE, Setting
+from vla_sim._supports import lay_out_with
 from vla_sim.scene import Conditions, Scene, draw_things, lay_out, shifted_conditions, tasks_among
 from vla_sim.things import THINGS, Task, Thing
 
@@ -21,7 +23,18 @@ from vla_sim.things import THINGS, Task, Thing
 TUNING_SEEDS = 1_000_000
 TRAINING_SEEDS = 2_000_000
 
-SUITES = ("standard", "swap", "unseen", "shifted", "absent", "delayed", "clutter", "disturbed", "workshop")
+SUITES = (
+    "standard",
+    "swap",
+    "unseen",
+    "shifted",
+    "absent",
+    "delayed",
+    "clutter",
+    "disturbed",
+    "workshop",
+    "long",
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class Trial:
     task: Task | None
     latency: tuple[float, float] = (0.0, 0.0)  # each chunk arrives this late: least and most
     disturbance: Disturbance | None = None
+    long: LongTask | None = None  # in place of a task
 
 
 def check_suite(name: str) -> str:
@@ -43,18 +57,35 @@ def check_suite(name: str) -> str:
 
 
 def draw_trials(
-    suite: str, seed: int, wordings: Sequence[str] = (), setting: Setting = FULL_SIZE
+    suite: str, seed: int, wordings: Sequence[str] = (), setting: Setting = FULL_SIZE, layout: int = 0
 ) -> list[Trial]:
     """The trials of one episode, which succeeds when all of them do. Only `swap` has two.
 
     `wordings` are sentences with {object} and {target}; they limit the targets to bowls.
+    Each `layout` has the same things and words, in other places.
     """
+    if wordings and suite in ("workshop", "long"):
+        raise InputError(f"the suite {suite} has its own sentences; leave out --wordings")
+    if layout:
+        trials, rng = (
+            draw_trials(suite, seed, wordings, setting),
+            _generator(f"{suite}, layout {layout}", seed),
+        )
+        return _laid_out_again(suite, trials, rng, setting)
     # `delayed` has the very episodes of `standard`, so that the two can be compared in pairs.
     rng = _generator("standard" if suite == "delayed" else suite, seed)
     if suite == "workshop":
-        if wordings:
-            raise InputError("the suite workshop has its own sentences; leave out --wordings")
         return [Trial(*_workshop.set_table(rng, setting))]
+    if suite == "long":
+        long = draw_long(rng)
+        return [
+            Trial(
+                lay_out_with(long.things, long.start, rng, Conditions(), setting),
+                long.request,
+                None,
+                long=long,
+            )
+        ]
     shape = "bowl" if wordings else grammar.pick(("bowl", "plate", "block"), rng)
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and t.held_out == (suite == "unseen"))
     conditions = shifted_conditions(rng) if suite == "shifted" else Conditions()
@@ -94,6 +125,17 @@ def draw_demonstration(seed: int, setting: Setting = FULL_SIZE, like: str = "sta
         conditions = replace(conditions, camera_offset=(0.0, 0.0, 0.0))
     scene, disturbance = _set_table(like, things, task, rng, conditions, setting)
     return Trial(scene, grammar.describe(task, rng).text, task, disturbance=disturbance)
+
+
+def _laid_out_again(suite: str, trials: list[Trial], rng: Generator, setting: Setting) -> list[Trial]:
+    first, disturbance = trials[0], None
+    things, conditions = [placed.thing for placed in first.scene.things], first.scene.conditions
+    if first.task:
+        conditions = shifted_conditions(rng) if suite == "shifted" else conditions
+        scene, disturbance = _set_table(suite, things, first.task, rng, conditions, setting)
+    else:
+        scene = lay_out_with(things, first.long.start if first.long else {}, rng, conditions, setting)
+    return [replace(trial, scene=scene, disturbance=disturbance) for trial in trials]
 
 
 def _set_table(

@@ -21,6 +21,7 @@ class Placed:
     x: float
     y: float
     yaw: float = 0.0
+    raised: float = 0.0  # by what it is in or on, at full size
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from benchmarks.switches import switch_at_random
 from tests.support import panda, steps_chunk, turning
 from tests.teleop.support import DOWN, LEFT, UP, Seat
 from vla.runtime._handoff import Control, Event, Handoff
+from vla.runtime._preprocess import instruction_words
 from vla.runtime.types import Foresight
 from vla.teleop._controls import Button
 from vla.teleop._status import Status
@@ -104,12 +105,13 @@ def finishing(apart):
     ("decide", "seconds", "reason"),
     [
         (lambda seen: replace(turning(seen), refusal="I see no red block"), 0.02, "I see no red block"),
+        (lambda seen: instruction_words(""), 0.02, "the instruction is empty"),
         (warning, 0.7, "about to touch"),
         (lambda seen: steps_chunk(seen, (0, 0, 0)), 1.3, "getting nowhere"),
         (lambda seen: steps_chunk(seen, (0, 0, -0.035)), 3, "gate blocks my way"),
         (fumbling, 2.6, "losing my grip"),
         (lambda seen: turning(seen, 0.3 if seen.time % 2 < 1 else -0.3), 6.1, "too long"),
-        (finishing(0.3), 0.02, "do not see the object at the target"),
+        (finishing(0.3), 0.7, "do not see the object at the target"),
     ],
 )
 def test_the_policy_holds_the_arm_and_says_why_it_needs_help(table, decide, seconds, reason):
@@ -120,7 +122,8 @@ def test_the_policy_holds_the_arm_and_says_why_it_needs_help(table, decide, seco
 
 
 def test_a_finished_task_ends_autonomy_and_a_new_instruction_does_too(table):
-    assert Seat(table(), finishing(0.05)).press("hand_over", 0.05).control == "idle"
+    assert (seat := Seat(table(), finishing(0.05))).press("hand_over", 0.5).control == "autonomy"
+    assert seat.wait(0.2).control == "idle"
     seat = Seat(table(), turning).press("hand_over", 0.3)
     seat.desk.instruct(seat, "put the ball on the plate")
     assert seat.wait(0.01).control == "idle"

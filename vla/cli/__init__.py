@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from vla.cli import _data, _hardware, _improve, _measure, _pipeline, _run, _serve, _teleop
+from vla.cli import _agent, _data, _hardware, _improve, _measure, _pipeline, _run, _serve, _teleop
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -22,6 +22,8 @@ _EXTRAS = {
     "data": ("pyarrow", "filelock", "av"),
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
+    "agent": ("pyperplan",),
+    "mcp": ("mcp", "anyio"),
     "lerobot": ("lerobot",),
     "so101": ("serial",),
     "ur5e": ("rtde_control", "rtde_io", "rtde_receive"),
@@ -51,12 +53,14 @@ for _command in (
     _pipeline.export,
     _pipeline.spheres,
     _serve.serve,
+    _agent.mcp,
     _hardware.calibrate,
     _hardware.park,
     _hardware.emulate,
 ):
     _app.command("eval" if _command is _measure.evaluate else None)(_command)
 _app.add_typer(_data.app, name="data")
+_app.add_typer(_agent.memory_app, name="memory")
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from vla.cli._common import (
     Device,
     DeviceOption,
     EpisodesOption,
+    EyesOption,
     JsonOption,
     PlannerOption,
     RigOption,
@@ -41,6 +42,11 @@ def evaluate(
     blank_images: Annotated[
         bool, typer.Option("--blank-images", help="Give the policy black frames.")
     ] = False,
+    layouts: Annotated[
+        int, typer.Option(min=1, max=100, help="Try each request on k layouts, for pass^k.")
+    ] = 1,
+    eyes: EyesOption = None,
+    unchecked: Annotated[bool, typer.Option("--unchecked", help="long: no checks and no retries.")] = False,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
@@ -62,13 +68,25 @@ def evaluate(
 
         bundle = bundle and bundle.absolute()  # a worker may have another working folder
         mode, scores = mode_of(planner), []
-        job = evaluation.Evaluation(loaded, suite, bundle, patterns, expert, blank_images, device.value, mode)
+        job = evaluation.Evaluation(
+            loaded,
+            suite,
+            bundle,
+            patterns,
+            expert,
+            blank_images,
+            device.value,
+            mode,
+            layouts,
+            eyes and eyes.absolute(),
+            unchecked,
+        )
         with progress() as update:
             for score in evaluation.evaluate(
                 job, range(seed, seed + episodes), scheduler or workers or all_cores()
             ):
                 scores.append(score)
-                update(suite, len(scores), episodes)
+                update(suite, len(scores), episodes * layouts)
         report = evaluation.report(suite, scores)
         show(report, describe(report))
 
@@ -80,6 +98,14 @@ def describe(report: dict[str, Any]) -> str:
         for row in report["results"]
         if not row["success"]
     ]
+    passes, extra = report["pass_k"], []
+    if passes["k"] > 1:
+        interval = " to ".join(f"{end:.1%}" for end in passes["ci95"])
+        extra.append(f"pass^{passes['k']}: {passes['passed']}/{passes['requests']} (95% interval {interval})")
+    if "false_successes" in report:
+        extra.append(
+            f"false successes: {report['false_successes']} of {report['reported_successes']} reported"
+        )
     return "\n".join(
         [
             *lines,
@@ -87,6 +113,7 @@ def describe(report: dict[str, Any]) -> str:
             f" (95% interval {low:.1%} to {high:.1%})",
             f"wrong object: {report['wrong_object']}, refusals: {report['refusals']},"
             f" safety violations: {report['safety_violations']}",
+            *extra,
         ]
     )
 

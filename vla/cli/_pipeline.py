@@ -35,11 +35,13 @@ class _Precision(str, Enum):
 class _Trained(str, Enum):
     POLICY = "policy"
     WORLD_MODEL = "world-model"
+    EYES = "eyes"
 
 
 class _Experience(str, Enum):
     PLAY = "play"
     ROLLOUTS = "rollouts"
+    TABLES = "tables"
 
 
 def collect(
@@ -52,7 +54,7 @@ def collect(
         Path | None, typer.Option(help="Let this policy drive, while the expert labels.")
     ] = None,
     experience: Annotated[
-        _Experience | None, typer.Option(case_sensitive=False, help="Record for a world model instead.")
+        _Experience | None, typer.Option(case_sensitive=False, help="For a world model, or eyes.")
     ] = None,
     planner: PlannerOption = None,
     workers: WorkersOption = None,
@@ -78,13 +80,13 @@ def train(
     data: Annotated[list[Path] | None, typer.Option(help="A dataset's folder; may be repeated.")] = None,
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")] = _RUN,
     config: Annotated[
-        str | None, typer.Option(help="A preset or a YAML file. Default: nano, world-model.")
+        str | None, typer.Option(help="A preset or a YAML file. Default: nano, world-model, eyes.")
     ] = None,
     init: Annotated[
         Path | None, typer.Option(help="Policy: start from this bundle, or from nano or nano-so101.")
     ] = None,
     bundle: Annotated[
-        Path | None, typer.Option(help="World model: its policy. Default: the shipped one.")
+        Path | None, typer.Option(help="World model, eyes: the policy. Default: the shipped one.")
     ] = None,
     held_out: Annotated[
         list[Path] | None,
@@ -99,13 +101,13 @@ def train(
     skip_bad: SkipBadOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a policy, or a world model for one. Logs and checkpoints go in the run's folder."""
+    """Train a policy, a world model for one, or the agent's eyes, in the run's folder."""
     with output(as_json) as show, progress() as update:
 
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
             update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
-        if any([init, rig, units, camera, skip_bad] if what is _Trained.WORLD_MODEL else [bundle, held_out]):
+        if any([init, rig, units, camera, skip_bad] if what is not _Trained.POLICY else [bundle, held_out]):
             raise InputError(
                 "--bundle and --held-out are for a world model; --init, --rig, --units, --camera and "
                 "--skip-bad are for a policy; leave one out"
@@ -125,6 +127,17 @@ def train(
 
             fit(Data(data or [_DATA], hints=hints), out, settings, shape, start, report, notes.add)
             done: dict[str, object] = {"steps": settings.steps, "notes": notes.texts}
+        elif what is _Trained.EYES:
+            from vla.runtime._bundle import open_bundle
+            from vla.train._config import Optimisation
+            from vla.train._eyes import train_eyes
+            from vla_configs import load, locate
+
+            eyes = load(Optimisation, "training", locate("training", config or "eyes")).model_copy(
+                update=changes
+            )
+            train_eyes(data or [_DATA], open_bundle(bundle), out, eyes, report)
+            done = {"steps": eyes.steps}
         else:
             from vla.runtime._bundle import open_bundle
             from vla.train._world.run import WorldConfig, train_world
@@ -156,13 +169,15 @@ def export(
     """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
         from vla.export._bundle import export as write
+        from vla.export._eyes import export_eyes
         from vla.export._world import export_world
+        from vla.train._eyes import RECORD as EYES_RECORD
         from vla.train._world.run import RECORD
 
-        if (run / RECORD).exists():
+        if (is_eyes := (run / EYES_RECORD).exists()) or (run / RECORD).exists():
             if precision is not _Precision.FP32:
-                raise InputError("a world model is exported at fp32 only; leave out --precision")
-            gap = export_world(run, out)
+                raise InputError("only a policy is exported below fp32; leave out --precision")
+            gap = (export_eyes if is_eyes else export_world)(run, out)
             return show(
                 {"path": str(out), "largest_difference": gap}, f"wrote {out}; within {gap:.2g} of torch"
             )

@@ -7,10 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vla.cli._agent import (
+    AgentOptions,
+    LlmModelOption,
+    LlmOption,
+    MaxSecondsOption,
+    MaxSkillsOption,
+    MemoryOption,
+    run_job,
+)
 from vla.cli._common import (
     BundleOption,
     Device,
     DeviceOption,
+    EyesOption,
     JsonOption,
     LogOption,
     Planner,
@@ -108,19 +118,39 @@ def run(
     ] = False,
     slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move.")] = False,
+    memory: MemoryOption = None,
+    eyes: EyesOption = None,
+    llm: LlmOption = None,
+    llm_model: LlmModelOption = None,
+    max_skills: MaxSkillsOption = 20,
+    max_seconds: MaxSecondsOption = 300,
     log_dir: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run one instruction."""
+    """Run one instruction, or a whole job."""
     with output(as_json) as show:
         from vla.runtime._preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
-        instruction_words(instruction)
+        for_agent = AgentOptions(memory, eyes, llm, llm_model, max_skills, max_seconds)
+        if not (is_job := policy is None and for_agent.takes(instruction)):
+            instruction_words(instruction)
         loaded = load_rig(rig, slow)
 
         from vla.runtime._log import default_log_folder
         from vla.runtime.loop import Outcome
+
+        if is_job:
+            from vla.runtime.policy import load_policy
+
+            if clutter or video or gui or real_time or planner not in (None, Planner.OFF):
+                raise InputError(
+                    "a job takes no --clutter, --video, --gui, --real-time or --planner; see `vla teleop`"
+                )
+            chosen, logs = load_policy(bundle, loaded, device.value), log_dir or default_log_folder()
+            raise typer.Exit(
+                int(not run_job(instruction, loaded, chosen, for_agent, seed, scene, dry_run, logs, show))
+            )
 
         # A server's delays are real, as are those of a driver.
         real_time = real_time or policy is not None or loaded.config.driver != "sim"

@@ -1,15 +1,18 @@
 """`vla teleop`."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vla.cli._agent import AgentOptions, MemoryOption
 from vla.cli._common import (
     BundleOption,
     Device,
     DeviceOption,
+    EyesOption,
     JsonOption,
     LogOption,
     PlannerOption,
@@ -24,6 +27,7 @@ from vla.cli._measure import describe
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
+    from vla.agent._connect import Parts
     from vla.runtime.planner import Mode
     from vla.runtime.types import Policy
     from vla.simulation._evaluate import Evaluation
@@ -57,6 +61,8 @@ def teleop(
             help="Episodes for a scripted operator. With --bundle it only helps.",
         ),
     ] = None,
+    memory: MemoryOption = None,
+    eyes: EyesOption = None,
     workers: WorkersOption = None,
     log_dir: LogOption = None,
     as_json: JsonOption = False,
@@ -83,17 +89,18 @@ def teleop(
         from vla.serve._access import listen
         from vla.teleop._run import Options, operate
 
-        if instruction is not None:
+        if instruction is not None and not AgentOptions(memory).takes(instruction):
             instruction_words(instruction)
         if keys:
             from vla.teleop._terminal import check_terminal
 
             check_terminal()
-        table, text = _table(loaded, " ".join((instruction or "").split()), scene, suite, seed)
+        table, text = table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed)
         policy = _policy(loaded, bundle, device.value, mode_of(planner))
-        with listen("127.0.0.1", port) as listener:
+        with listen("127.0.0.1", port) as listener, ExitStack() as stack:
+            parts = _agent_parts(AgentOptions(memory, eyes), loaded, bundle, stack) if policy else None
             options = Options(
-                text, listener, log_dir or default_log_folder(), record, keys, leader, table, seed
+                text, listener, log_dir or default_log_folder(), record, keys, leader, table, seed, parts
             )
             operate(
                 loaded,
@@ -103,7 +110,7 @@ def teleop(
             )
 
 
-def _table(
+def table_for(
     rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int
 ) -> "tuple[Scene | None, str]":
     if rig.is_real:
@@ -128,6 +135,20 @@ def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -
         except InputError:
             return None
     return load_planner(bundle, rig, device, mode, real_time=True)
+
+
+def _agent_parts(options: AgentOptions, rig: "Rig", bundle: Path | None, stack: ExitStack) -> "Parts | None":
+    """Where the shipped eyes do not fit the rig, there are single instructions only."""
+    from vla.agent._view import Eyes
+    from vla.runtime.policy import load_policy
+
+    try:
+        Eyes(rig, options.eyes)
+    except InputError:
+        if options.eyes:
+            raise
+        return None
+    return options.parts(rig, load_policy(bundle, rig), stack)
 
 
 def _scripted(

@@ -12,6 +12,7 @@ USUAL_SECONDS = 4.0  # for a task, where a bundle does not say
 _OVERDUE, _STALLED, _BLOCKED = 1.5, 0.3, 0.15
 _NEAR = 0.025  # seconds at the tool's top speed; staying within that far is standing still
 _MOST_GRASPS = 2
+_SETTLING = 0.6  # seconds
 _TOGETHER = 0.13  # in u and v, which run from -1 to 1
 
 
@@ -29,6 +30,7 @@ class ProgressWatch:
         self._usual = usual_seconds / rig.pace
         self._began = self._moved = self._free = now
         self._place, self._closed = self._tool(decision), decision.command.gripper < 0.5
+        self._done_since = np.inf
         self._grasps, self._cameras = 0, rig.config.cameras
 
     def trouble(self, now: float, decision: Decision) -> str | None:
@@ -38,6 +40,7 @@ class ProgressWatch:
             self._place, self._moved = place, now
         if not decision.blocked:
             self._free = now
+        self._done_since = np.inf if closed else self._done_since
         self._grasps, self._closed = self._grasps + (closed and not self._closed), closed
 
         if now - self._free > _BLOCKED * self._usual:
@@ -49,6 +52,11 @@ class ProgressWatch:
         if now - self._began > _OVERDUE * self._usual:
             return "this is taking too long"
         return None
+
+    def settled(self, now: float, chunk: ActionChunk) -> bool:
+        """Call for each chunk that says that it is done. What was just let go of may yet fall or roll away."""
+        self._done_since = min(self._done_since, now)
+        return not chunk.points or now - self._done_since >= _SETTLING
 
     def doubt(self, chunk: ActionChunk) -> str | None:
         """Why not to believe a chunk that says that it is done: its own pointing disagrees."""

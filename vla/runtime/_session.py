@@ -36,6 +36,7 @@ class Session:
         self.arm, self.cameras, self.inference = arm, cameras, inference
         self.handoff, self.instruction = Handoff(), ""
         self.notice = ""  # why the last order was not carried out
+        self.interruptions = 0  # by the operator, also where they switched nothing; an agent must notice each
         self.request: Command | None = None  # of the last tick
         self.listeners: list[Callable[[], None]] = []  # called before each command, once `handoff` is settled
         self.answer_listeners: list[AnswerListener] = [lambda answer, _: setattr(self, "answer", answer)]
@@ -80,6 +81,7 @@ class Session:
 
     def switch(self, event: Event, reason: str = "") -> None:
         """Whatever the policy had planned goes with its pilot, and whatever was asked of a control too."""
+        self.interruptions += event in (Event.DRIVE, Event.HOLD, Event.LEAVE)
         before, self.handoff = self.handoff, self.handoff.after(event, reason)
         if self.handoff is before:
             return
@@ -139,10 +141,13 @@ class Session:
         return request
 
     def _policys_request(self, pilot: Pilot, watch: ProgressWatch, now: float) -> Command | None:
-        result = pilot.think(now)
-        if result and pilot.plan:
-            doubt = watch.doubt(pilot.plan.chunk)
-            self.switch(Event.ASK if doubt else Event.FINISH, doubt or result.reason)
+        result, answer = pilot.think(now), self.answer
+        if answer and isinstance(answer.plan, InputError) and answer.observation.time >= pilot.started:
+            self.switch(Event.ASK, str(answer.plan))
+        elif result and pilot.plan:
+            if watch.settled(now, pilot.plan.chunk):
+                doubt = watch.doubt(pilot.plan.chunk)
+                self.switch(Event.ASK if doubt else Event.FINISH, doubt or result.reason)
         elif result:  # a refusal
             self.switch(Event.ASK, result.reason)
         elif trouble := pilot.alarms[0].reason if pilot.alarms else watch.trouble(now, self.arm.decision):

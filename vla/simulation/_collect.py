@@ -1,4 +1,4 @@
-"""Simulated episodes as a LeRobot dataset: demonstrations, corrections, or a world model's experience."""
+"""Simulated episodes as a LeRobot dataset: demonstrations, corrections, experience, or still tables."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from vla.runtime._world.senses import overview_camera
 from vla.runtime.planner import Mode, load_planner
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionSpace
+from vla.simulation import _tables
 from vla.simulation._actors import Actor, LatePolicy, NoisyExpert, Play
 from vla.simulation._episode import Episode
 from vla.simulation._recorder import Recorder, features
@@ -26,7 +27,7 @@ from vla_sim._settings import setting_for
 from vla_sim._suites import draw_demonstration
 from vla_sim.things import THINGS
 
-Experience = Literal["play", "rollouts"]
+Experience = Literal["play", "rollouts", "tables"]
 
 _TIME_LIMITS = {None: 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
 _MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
@@ -52,7 +53,8 @@ def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) ->
         things=tuple((thing.colour, thing.shape) for thing in THINGS),
         first_seed=seed,
     )
-    with DatasetWriter(root, round(1 / PERIOD), features(job.rig, job.space), provenance) as writer:
+    columns = _tables.features(job.rig) if job.experience == "tables" else features(job.rig, job.space)
+    with DatasetWriter(root, round(1 / PERIOD), columns, provenance) as writer:
         if writer.episodes > episodes:
             raise InputError(
                 f"{root} already has {writer.episodes} episodes; ask for more, or use another folder"
@@ -68,7 +70,7 @@ def _check(job: Job) -> None:
         raise InputError("the scripted expert collects in simulation only; use a sim- rig")
     if job.planner and job.experience != "rollouts":
         raise InputError("--planner goes with --experience rollouts only")
-    if job.driver or job.experience:
+    if job.driver or job.experience in ("play", "rollouts"):
         spec = load_policy(job.driver, job.rig).spec
         if spec.action_space is not job.space:
             raise InputError(
@@ -81,6 +83,8 @@ def _check(job: Job) -> None:
 
 
 def _record(job: Job, seed: int) -> EpisodeData:
+    if job.experience == "tables":
+        return _tables.photograph(job.rig, seed)
     like = _MIX[seed % len(_MIX)] if job.experience else "standard"
     trial = draw_demonstration(seed, setting_for(job.rig), like)
     with Episode(job.rig, trial, _TIME_LIMITS[job.experience]) as episode:

@@ -44,6 +44,8 @@ class Verdict:
     violations: dict[str, int]
     seconds: float  # simulated
     knocked_at: float | None  # when a vase fell
+    claimed: bool = False  # the agent reported a success that it saw
+    disturbed: bool = False  # a long task's mishap took place
 
     @property
     def warned_at(self) -> float | None:

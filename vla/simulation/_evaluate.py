@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from vla._pool import Workers, ordered_map
 from vla._rates import wilson_interval
 from vla.runtime.loop import Outcome
 from vla.runtime.planner import Mode, load_planner
+from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
@@ -31,11 +33,16 @@ class Evaluation:
     blank_images: bool = False  # a control: without sight the policy must fail
     device: str = "auto"
     planner: Mode | None = None
+    layouts: int = 1  # on which each request is tried
+    eyes: Path | None = None
+    unchecked: bool = False  # a baseline for long tasks: no checks, and no retries
 
-    def trials(self, seed: int) -> list[Trial]:
-        return draw_trials(self.suite, seed, self.wordings, setting_for(self.rig))
+    def trials(self, seed: int, layout: int = 0) -> list[Trial]:
+        return draw_trials(self.suite, seed, self.wordings, setting_for(self.rig), layout)
 
     def load(self) -> Policy:
+        if self.suite == "long" and self.planner is None:  # the monitor has not learnt its tables
+            return load_policy(self.bundle, self.rig, self.device)
         return load_planner(
             self.bundle, self.rig, self.device, self.planner, self.rig.config.connection.emulated
         )
@@ -60,7 +67,7 @@ class Score:
 
 def evaluate(evaluation: Evaluation, seeds: Sequence[int], workers: Workers) -> Iterator[Score]:
     workers = check_evaluation(evaluation, seeds, workers, load=not evaluation.expert)
-    return ordered_map(score, evaluation, seeds, workers)
+    return ordered_map(_score_layout, evaluation, list(product(seeds, range(evaluation.layouts))), workers)
 
 
 def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Workers, load: bool) -> Workers:
@@ -75,6 +82,14 @@ def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Work
         workers = 1  # an episode in real time needs the machine to itself
     if evaluation.expert and evaluation.planner not in (None, "off"):
         raise InputError("the scripted expert has no planner; leave out --expert or --planner")
+    if evaluation.suite == "long":
+        from vla.agent._view import Eyes
+
+        if evaluation.expert or evaluation.blank_images or evaluation.rig.config.driver != "sim":
+            raise InputError("long is for the agent on a sim- rig; leave out --expert and --blank-images")
+        Eyes(evaluation.rig, evaluation.eyes)
+    elif evaluation.unchecked or evaluation.eyes:
+        raise InputError("--unchecked and --eyes go with --suite long only")
     evaluation.trials(seeds[0])
     if load:
         policy = evaluation.load()
@@ -84,12 +99,21 @@ def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Work
     return workers
 
 
-def score(evaluation: Evaluation, seed: int) -> Score:
-    trials, verdicts = evaluation.trials(seed), []
+def _score_layout(evaluation: Evaluation, which: tuple[int, int]) -> Score:
+    return score(evaluation, *which)
+
+
+def score(evaluation: Evaluation, seed: int, layout: int = 0) -> Score:
+    trials, verdicts = evaluation.trials(seed, layout), []
     for trial in trials:
         with Episode(evaluation.rig, trial) as episode:
             policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()
-            verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
+            if trial.long:
+                from vla.simulation._jobs import play_long
+
+                verdicts.append(play_long(episode, policy, evaluation.eyes, not evaluation.unchecked))
+            else:
+                verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
     return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
 
 
@@ -97,12 +121,27 @@ def report(suite: str, scores: Sequence[Score]) -> dict[str, Any]:
     """The document that `vla eval --json` prints."""
     successes = sum(score.success for score in scores)
     verdicts = [verdict for score in scores for verdict in score.verdicts]
+    requests = [[each.success for each in same] for _, same in groupby(scores, lambda each: each.seed)]
+    passed = sum(map(all, requests))
+    jobs = {
+        "reported_successes": sum(verdict.claimed for verdict in verdicts),
+        "false_successes": sum(verdict.claimed and not verdict.success for verdict in verdicts),
+        "mishaps": sum(verdict.disturbed for verdict in verdicts),
+    }
     return {
         "suite": suite,
         "episodes": len(scores),
         "successes": successes,
         "success_rate": successes / len(scores),
         "ci95": list(wilson_interval(successes, len(scores))),
+        "pass_k": {
+            "k": len(requests[0]),
+            "requests": len(requests),
+            "passed": passed,
+            "rate": passed / len(requests),
+            "ci95": list(wilson_interval(passed, len(requests))),
+        },
+        **(jobs if suite == "long" else {}),
         "wrong_object": sum(verdict.wrong_object for verdict in verdicts),
         "safety_violations": sum(sum(verdict.violations.values()) for verdict in verdicts),
         "refusals": sum(verdict.result.outcome is Outcome.REFUSED for verdict in verdicts),

@@ -1,6 +1,7 @@
 """A scripted operator. It sees the simulator's truth, and has only a gamepad's controls."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +16,8 @@ from vla_sim.world import World
 _TREMOR = np.array([1, 1, 0.7, 1.5, 1.5, 5]) * 0.002  # of a step, on each axis
 _TREMOR_MEMORY = 0.6
 _LINGERS = 3  # steps, once the task is done
+_STILL = 0.0005  # metres in a step
+_FORESIGHT = 2.0  # steps
 _LIFTED = 0.08  # metres
 _LATE = 5.0  # seconds; asked after that, it finishes the task
 
@@ -22,7 +25,7 @@ _LATE = 5.0  # seconds; asked after that, it finishes the task
 class ScriptedOperator:
     """With a policy in the session it hands over at once, and touches nothing unless it is asked.
 
-    Asked early, and for the first time, it lifts the object and hands back. Otherwise it finishes.
+    Asked early, and for the first time, it lifts an upright object and hands back. Otherwise it finishes.
     """
 
     def __init__(self, session: Session, jog: Jog, world: World, task: Task, rng: Generator) -> None:
@@ -31,6 +34,7 @@ class ScriptedOperator:
         self._session, self._jog, self._world, self._task, self._rng = session, jog, world, task, rng
         self._began, self._tremor = session.arm.clock.now(), np.zeros(6)
         self._driving, self._hands_back, self._lingered = session.inference is None, False, 0
+        self._place, self._still, self._just_asked = np.zeros(3), 0, True
         self._period, self._ticks_left = round(PERIOD / session.arm.rig.limits.tick), 0
         if not self._driving:
             session.order(session.hand_over)
@@ -50,24 +54,38 @@ class ScriptedOperator:
             self._answer(handoff.reason, now)
         elif self._driving and self._ticks_left <= 0:
             self._ticks_left = self._period
-            self._steer(Situation.of(self._world, self._task, session.goal), now)
+            self._steer(
+                Situation.of(self._world, self._task, session.goal).among_neighbours(self._world), now
+            )
 
     def _answer(self, reason: str, now: float) -> None:
         self._hands_back = not (self._driving or self.requests) and now - self._began < _LATE
         self._driving, self._ticks_left = True, 0
         self.requests[reason] += 1
+        self._just_asked = True
 
     def _steer(self, situation: Situation, now: float) -> None:
         session, held = self._session, situation.closing and situation.between_fingers
-        first = session.handoff.control is not Control.TELEOP
-        self._hands_back &= not (first and held)  # the trouble is with setting it down
+        first, self._just_asked = self._just_asked, False
+        tipped = self._task.object.shape == "cylinder" and abs(situation.thing_axes[2, 2]) < 0.7
+        self._hands_back &= not (tipped or (first and held))  # the trouble is not with the grasp
         if self._hands_back and held and situation.thing[2] > _LIFTED:
             self._driving = False
             self._jog.hold(np.zeros(6), now)
             session.order(session.hand_over)
             return
-        self._lingered += situation.done
-        self.finished = self._lingered > _LINGERS
+        self._lingered = self._lingered + 1 if situation.done else 0
+        motion, self._place = situation.thing - (situation.thing if first else self._place), situation.thing
+        if self._lingered > _LINGERS:  # it watches, hands off, until the object has stopped rolling
+            self._jog.hold(np.zeros(6), now)
+            session.order(lambda: session.switch(Event.HOLD))
+            self._still = self._still + 1 if np.linalg.norm(motion) < _STILL else 0
+            self.finished = self._still >= _LINGERS
+            return
+        if not situation.closing and not situation.placed:  # it goes to where a rolling object will be
+            situation = replace(
+                situation, thing=situation.thing + _FORESIGHT * motion.clip(-0.02, 0.02) * (1, 1, 0)
+            )
         fresh = np.sqrt(1 - _TREMOR_MEMORY**2) * _TREMOR * self._rng.normal(size=6)
         self._tremor = _TREMOR_MEMORY * self._tremor + fresh
         (step,) = scaled(plan(situation, 1) + np.append(self._tremor, 0), self._world.setting.scale)

@@ -45,7 +45,7 @@ class Shift:
 def run_scripted(job: Job, seeds: range, root: Path | None, workers: Workers) -> Iterator[Shift]:
     """With `root`, episode i of the dataset has the i-th seed, and those that it has are not run again."""
     evaluation = job.evaluation
-    if evaluation.suite in ("swap", "absent", "delayed"):
+    if evaluation.suite in ("swap", "absent", "delayed", "long"):
         raise InputError(f"the scripted operator cannot work in {evaluation.suite}; name another --suite")
     workers = check_evaluation(evaluation, seeds, workers, load=not job.demonstrate)
     if root is None:

@@ -19,6 +19,8 @@ class Button(str, Enum):
     SUCCESS = "success"
     KEEP = "keep"
     DISCARD = "discard"
+    YES = "yes"  # to the agent's question
+    NO = "no"
 
 
 GENTLE = 0.3  # of the top speed; Shift gives all of it

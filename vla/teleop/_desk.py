@@ -16,6 +16,7 @@ from vla_safety.errors import InputError
 from vla_safety.poses import pose
 
 if TYPE_CHECKING:
+    from vla.teleop._jobs import Jobs
     from vla.teleop._recorder import Recorder
     from vla_drivers._so101.leader import Leader
 
@@ -29,6 +30,8 @@ class Desk:
         self.session, self.leader = session, leader
         self.seat: object | None = None
         self.recorder: Recorder | None = None
+        self.jobs: Jobs | None = None
+        self.is_job = False  # whether the instruction is for the agent
         self.new_scene: Callable[[], None] | None = None  # only a simulator has one
         self._jog, self._errand, self._turn = Jog(session.arm.rig), Errand(), _view_to_base(session.arm.rig)
         self._heard: float | None = None
@@ -62,12 +65,21 @@ class Desk:
         self._order(who, hold)
 
     def instruct(self, who: object, text: str) -> None:
+        try:  # here, since it reads the memory's file
+            is_job = self.jobs is not None and self.jobs.agent._is_job(text)
+        except InputError:
+            is_job = False
+
         def change() -> None:
             self.session.notice = ""
-            instruction_words(text)
+            if not is_job:
+                instruction_words(text)
+            if self.jobs and self.jobs.running:
+                raise InputError("a job is running; press Hold, and end it first")
             if self.recorder and self.recorder.state == "recording":
                 raise InputError("an attempt has one instruction; keep or discard this one first")
             self.session.instruct(" ".join(text.split()))
+            self.is_job = is_job
 
         self._order(who, change)
 
@@ -91,10 +103,15 @@ class Desk:
         session.notice = ""
         if button in (Button.RECORD, Button.SUCCESS, Button.KEEP, Button.DISCARD):
             self._record(button)
+        elif button in (Button.YES, Button.NO):
+            if self.jobs:
+                self.jobs.answer(button is Button.YES)
         elif button is Button.REARM:
             session.rearm()
         elif session.handoff.control is Control.STOPPED:
             raise InputError("the arm is stopped; re-arm it first")
+        elif button is Button.HAND_OVER and self.jobs and (self.is_job or self.jobs.running):
+            self.jobs.start(session.instruction)
         elif button is Button.HAND_OVER:
             session.hand_over()
         elif button in (Button.OPEN, Button.CLOSE):

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vla._pool import all_cores
+from vla.agent._agent import Agent
+from vla.agent._connect import Parts
 from vla.data._take import FPS, features, provenance
 from vla.data._writer import DatasetWriter
 from vla.hardware._run import devices
@@ -18,6 +21,7 @@ from vla.runtime.inference import ThreadedInference
 from vla.runtime.types import Policy
 from vla.serve._console.server import Console
 from vla.teleop._desk import Desk
+from vla.teleop._jobs import Jobs
 from vla.teleop._recorder import Recorder
 from vla.teleop._status import Status
 from vla_drivers.arm import GatedArm
@@ -42,6 +46,8 @@ class Options:
     leader: bool = False
     scene: "Scene | None" = None  # for a rig that is not real
     seed: int = 0
+    parts: Parts | None = None  # for whole jobs
+    client: Callable[[Agent], None] | None = None  # is given the agent on a thread; all ends when it does
 
 
 @dataclass(frozen=True)
@@ -63,15 +69,19 @@ def operate(rig: Rig, policy: Policy | None, options: Options, ready: Callable[[
             DatasetWriter(options.record, FPS, features(rig), provenance(rig))
         )
         if policy:
-            policy.prepare(options.instruction or "warm up")
+            policy.prepare("warm up")
+        skills = options.parts and options.parts.skills(rig, policy)
+        policy = skills or policy
         inference = stack.enter_context(closing(ThreadedInference(policy, rig))) if policy else None
         station = _open(rig, options, stack)
         arm = station.arm
         session = Session(arm, station.cameras, inference, usual_seconds(policy), preview=True)
-        session.instruct(options.instruction)
         desk = Desk(session, stack.enter_context(_open_leader(rig, arm.clock)) if options.leader else None)
         desk.new_scene, status = station.new_scene, Status(desk, station.views)
         desk.recorder = stack.enter_context(closing(Recorder(session, writer))) if writer else None
+        desk.jobs = Jobs(session, skills, options.parts) if skills and options.parts else None
+        if options.instruction:
+            desk.instruct(None, options.instruction)  # nobody has the seat yet
         file = new_log_file(options.log_folder).open("xb")
         log = stack.enter_context(closing(RunLog(file, arm, options.instruction)))
         arm.listeners.append(log.tick)
@@ -84,7 +94,9 @@ def operate(rig: Rig, policy: Policy | None, options: Options, ready: Callable[[
                 from vla.teleop._terminal import Terminal
 
                 stack.enter_context(closing(Terminal(desk, status)))
-            while not arm.interrupted:
+            jobs, client = desk.jobs, options.client
+            served = jobs.in_background(lambda: client(jobs.agent)) if jobs and client else None
+            while not arm.interrupted and (served is None or served.is_alive()):
                 session.tick()
 
 
@@ -106,7 +118,7 @@ def _open(rig: Rig, options: Options, stack: ExitStack) -> _Station:
         station = _through_drivers(stack.enter_context(Emulator(world)).rig, zoom, stack)
         return _Station(station.arm, station.cameras, station.views, lambda: rearrange(world, rng))
     small = stack.enter_context(closing(Mirror(world)))
-    large = stack.enter_context(closing(Mirror(world, zoom=min(zoom, 3))))
+    large = stack.enter_context(closing(Mirror(world, zoom=min(zoom, 3 if all_cores() > 2 else 2))))
     stack.enter_context(prompt_threads())
     arm = GatedArm(SimArm(world), LiveClock(world), rig, deliver_signals=False)
     arm.listeners += [small.update, large.update]

@@ -9,6 +9,7 @@ import numpy as np
 
 from vla.data._take import FPS
 from vla.runtime._follower import Plan
+from vla.runtime.types import Foresight
 from vla.teleop._desk import Desk
 from vla_drivers._lens import project
 from vla_drivers.arm import Tick
@@ -27,12 +28,15 @@ class Status:
         self._desk, self._views, self._arm = desk, views, desk.session.arm
         self._limited = dict.fromkeys(Reason, (-np.inf, False))  # when last, and whether as an obstacle
         self._pictures: dict[str, tuple[float, str]] = {}
+        self._foreseen: tuple[float, Foresight] | None = (
+            None  # the planner skips a decision that it is late for
+        )
         self._arm.listeners.append(self._watch)
 
     def brief(self) -> dict[str, Any]:
         desk, now, plan = self._desk, self._arm.clock.now(), self._plan()
         session, recorder, leader = desk.session, desk.recorder, desk.leader
-        answer, foresight, take = session.answer, plan and plan.chunk.foresight, recorder and recorder.take
+        answer, foresight, take = session.answer, self._foresight(plan), recorder and recorder.take
         limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
         return {
             "time": now,
@@ -40,11 +44,12 @@ class Status:
             "reason": session.handoff.reason,
             "notice": session.notice or (leader.problem if leader else ""),
             "instruction": session.instruction,
-            "refusal": plan.chunk.refusal if plan else None,
+            "refusal": plan.chunk.refusal if plan and not desk.is_job else None,
             "risk": foresight.risk if foresight else None,
             "policy_ms": 1e3 * answer.seconds if answer and plan else None,
             "limits": {reason.value: blocks for reason, blocks in limits.items() if reason not in _ROUTINE},
             "gripper": self._arm.state.gripper,
+            "job": desk.jobs and desk.jobs.describe(),
             "clutch": leader and leader.engaged,
             "recorder": recorder
             and {
@@ -61,7 +66,7 @@ class Status:
         chain, joints, paths = rig.chain, self._arm.state.joints, dict[str, Array]()
         if plan and not plan.chunk.refusal:
             paths["planned"] = chain.tool_poses(chain.frames(plan.joints))[:, :3, 3]
-            paths |= {"imagined": plan.chunk.foresight.places} if plan.chunk.foresight else {}
+            paths |= {"imagined": foresight.places} if (foresight := self._foresight(plan)) else {}
         for name, view in self._views.items():
             points = plan.chunk.points.get(name, ()) if plan else ()
             shown[name] = {
@@ -81,6 +86,12 @@ class Status:
             return None
         fresh = self._arm.clock.now() - answer.observation.time < _STALE + answer.seconds
         return answer.plan if fresh and answer.observation.instruction == session.instruction else None
+
+    def _foresight(self, plan: Plan | None) -> Foresight | None:
+        if plan and plan.chunk.foresight:
+            self._foreseen = plan.chunk.time, plan.chunk.foresight
+        last = self._foreseen
+        return last[1] if plan and last and plan.chunk.time - last[0] < _STALE else None
 
     def _picture(self, name: str, view: Camera) -> str:
         if self._pictures.get(name, (None,))[0] != view.newest_time():

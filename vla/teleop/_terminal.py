@@ -21,7 +21,8 @@ ESCAPE = "\x1b"
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _KEY = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|.", re.DOTALL)
 _ARROWS = {"A": "w", "B": "s", "D": "a", "C": "d"}
-_BUTTONS = KEYS | {"4": Button.DISCARD, "!": Button.REARM, "n": Button.NEW_SCENE, "_": Button.PARK}
+_BUTTONS = KEYS | {"4": Button.DISCARD, "!": Button.REARM, "#": Button.NEW_SCENE, "_": Button.PARK}
+_BUTTONS |= {"y": Button.YES, "n": Button.NO}
 _TYPE = "t"
 _LONGEST_LINE = 1000
 
@@ -115,11 +116,21 @@ class Terminal:
         now, width = self._status.brief(), (os.get_terminal_size(0).columns or 120) - 1
         if self._line is not None:
             return f"instruction: {self._line}"[-width:]
+        job = now["job"] or {}
         recorder = now["recorder"] and f"{now['recorder']['state']}, {now['recorder']['episodes']} saved"
         blocks = [
             name for name, blocking in now["limits"].items() if blocking and now["control"] != "stopped"
         ]
-        parts = now["control"].upper(), now["notice"], now["reason"], *blocks, recorder, now["instruction"]
+        parts = (
+            now["control"].upper(),
+            now["notice"],
+            job.get("question"),
+            job.get("ending"),
+            now["reason"],
+            *blocks,
+            recorder,
+            now["instruction"],
+        )
         return "".join(filter(str.isprintable, " | ".join(filter(None, parts))))[:width]
 
     def _show(self, text: str) -> None:

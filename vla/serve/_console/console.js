@@ -198,17 +198,29 @@ function show() {
   byId("notice").hidden = !status.notice;
   setText("refusal", status.refusal && status.control !== "autonomy" ? `The policy would refuse: ${status.refusal}` : "");
   if (document.activeElement !== byId("instruction")) byId("instruction").value = status.instruction;
-  setText("seat_text", { yours: "you have it", taken: "someone else has it; you may stop the arm", free: "free" }[status.seat]);
+  setText("seat_text", { yours: "you have it", taken: "taken; you can still stop the arm", free: "free" }[status.seat]);
   setText("seat", mine ? "Give up the seat" : "Take the seat");
   for (const [name, view] of Object.entries(status.cameras)) showView(name, view);
   showButtons(mine);
   showGauges();
+  showJob(status.job);
+}
+
+function showJob(job) {
+  byId("job").hidden = !(job?.request || job?.ending);
+  if (byId("job").hidden) return;
+  setText("job_request", job.request ?? "");
+  setText("job_ending", job.ending ?? "");
+  setText("question", job.question ?? "");
+  byId("asking").hidden = !job.question;
+  byId("job_steps").replaceChildren(...job.steps.map(({ intent, action, observation, success }) =>
+    element("li", { className: success ? "" : "failed" }, intent, element("p", {}, `${action}; ${observation}`))));
 }
 
 function showButtons(mine) {
   const { recorder, control, clutch } = status, open = ["recording", "unsaved"].includes(recorder?.state);
   const usable = {
-    rearm: true, record: recorder?.state === "ready", success: open, keep: open, discard: open,
+    rearm: true, yes: true, no: true, record: recorder?.state === "ready", success: open, keep: open, discard: open,
     hand_over: hello.policy && !["stopped", "autonomy"].includes(control),
   };
   for (const button of document.querySelectorAll("[data-press]:not(#stop)")) {
@@ -228,7 +240,7 @@ function showButtons(mine) {
 }
 
 function showGauges() {
-  const { risk, gripper, limits, control } = status, ms = (value) => (value === null ? "-" : `${Math.round(value)} ms`);
+  const { risk, gripper, limits, control } = status, ms = (value) => (value === null ? "-" : Math.round(value));
   const judged = risk !== null && control === "autonomy";
   byId("risk").value = judged ? risk : 0;
   setText("risk_text", judged ? risk.toFixed(2) : control === "autonomy" ? "no monitor" : "-");
@@ -238,7 +250,7 @@ function showGauges() {
     element("span", { className: blocking ? "blocking" : "" }, name.replaceAll("_", " ")));
   byId("limits").replaceChildren(...(chips.length ? chips : ["limiting nothing"]));
   const oldest = Math.max(0, ...Object.values(status.cameras).map((view) => view.age_ms));
-  setText("latency", `link ${ms(status.link_ms)}, camera ${ms(oldest)}, policy ${ms(status.policy_ms)}`);
+  setText("latency", `link ${ms(status.link_ms)}, camera ${ms(oldest)}, policy ${ms(status.policy_ms)} ms`);
 }
 
 function showKeys() {

@@ -26,7 +26,7 @@ MOST_VISITORS, MOST_BYTES, MOST_MESSAGES = 8, 4096, 200  # the last is for each 
 LATE = 0.5  # seconds; an order given on an older picture than that moves nothing
 _PERIOD, _IN_FLIGHT, _GREETING = 0.05, 3, 5.0
 _REFUSED, _BAD_MESSAGE = 4401, 4400  # close codes
-_ALWAYS = (Button.STOP, Button.HOLD, Button.AWAY, Button.SUCCESS, Button.KEEP)
+_ALWAYS = (Button.STOP, Button.HOLD, Button.AWAY, Button.SUCCESS, Button.KEEP, Button.NO)
 _FILES = {"": "text/html", "console.js": "text/javascript", "console.css": "text/css"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",

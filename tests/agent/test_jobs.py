@@ -1,0 +1,239 @@
+"""The agent with real physics, the shipped policy and the shipped eyes."""
+
+import json
+import threading
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.support import panda, steps_chunk, vla, vla_json
+from tests.teleop.support import UP
+from vla.agent import Budget
+from vla.agent._connect import Parts, hands_on
+from vla.agent._memory import Memory
+from vla.agent._view import Eyes
+from vla.runtime.policy import load_policy
+from vla.simulation._episode import Episode
+from vla.simulation._evaluate import Evaluation, Score, report
+from vla.teleop._desk import Desk
+from vla_sim._suites import SUITES, TUNING_SEEDS, Trial, draw_trials
+from vla_sim._supports import supports
+from vla_sim.scene import Placed, Scene
+from vla_sim.things import Thing
+
+RED, GREEN, BALL, BOWL = (
+    Thing(*name.split()) for name in ("red block", "green block", "yellow ball", "blue bowl")
+)
+TABLE = (
+    Placed(RED, 0.42, -0.18, 0.3),
+    Placed(GREEN, 0.6, -0.1),
+    Placed(BALL, 0.42, 0.02),
+    Placed(BOWL, 0.55, 0.18),
+)
+JOB = "put every ball in the blue bowl, then stack the red block on the green one"
+BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, (0, 0, 0), done=True))
+
+
+@contextmanager
+def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
+    """Yields the agent, with its episode and the questions that it asked."""
+    asked, answers = [], list(answers)
+    parts = Parts(policy or load_policy(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
+    with ExitStack() as stack:
+        episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
+        arm, cameras = stack.enter_context(episode.devices())
+        arm.listeners.append(lambda _: episode.audit.watch())
+        hands = stack.enter_context(hands_on(arm, cameras, parts))
+        hands.rig = rig or hands.rig
+        agent = parts.agent(
+            hands, lambda question: asked.append(question) or bool(answers and answers.pop(0))
+        )
+        agent.episode, agent.asked, agent.session = episode, asked, hands.session
+        yield agent
+
+
+def put(agent, thing, x, y):
+    world = agent.episode.world
+    world.bullet.resetBasePositionAndOrientation(world.bodies[thing], (x, y, thing.height / 2), (0, 0, 0, 1))
+
+
+def at(agent, seconds, action):
+    pending = [action]
+    agent.session.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
+
+
+def test_it_sees_what_is_in_or_on_what():
+    stacked = [Placed(RED, 0.6, -0.1, 0.2, GREEN.height), *TABLE[1::2], Placed(BALL, 0.55, 0.18, 0, 0.004)]
+    with agent_at(stacked) as agent:
+        assert {seen.name: seen.on for seen in agent.look() if seen.sure} == {
+            "red block": "green block",
+            "green block": "table",
+            "yellow ball": "blue bowl",
+            "blue bowl": "table",
+        }
+        assert agent._hands.look().places[RED] == pytest.approx((0.6, -0.1), abs=0.015)
+        assert agent.run("take the red block off the green block").outcome == "success"
+        assert supports(agent.episode.world)[RED] is None
+
+
+def test_a_job_is_checked_and_work_that_is_undone_is_done_again():
+    with agent_at() as agent:
+        agent.listeners.append(lambda _: len(agent.status().attempts) == 1 and put(agent, BALL, 0.42, 0.02))
+        done = agent.run(JOB)
+        assert done.outcome == "success" and supports(agent.episode.world) == {
+            BALL: BOWL,
+            RED: GREEN,
+            GREEN: None,
+        }
+        assert [step.intent for step in done.attempts] == [*done.plan, done.plan[0]]
+        assert done.attempts[0].observation == "the yellow ball is in the blue bowl"
+        assert not agent.episode.audit.violations()
+
+
+def test_a_policy_that_only_says_done_is_not_believed_and_its_notes_change_the_retries():
+    with agent_at(policy=BOASTER, answers=[True], tries=2) as agent:
+        done = agent.run(JOB)
+        assert done.outcome == "failed" and "in 2 tries" in done.reason and len(agent.asked) == 2
+        assert [step.action.removeprefix("pick and place") for step in done.attempts] == [
+            "",
+            ", from straight above",
+            *[", slowly, from straight above"] * 2,
+        ]
+        assert done.attempts[0].observation == "missed: the yellow ball is on the table"
+        assert "from straight above" in agent.run(JOB).attempts[0].action  # it remembers
+
+
+@pytest.mark.parametrize(
+    ("budget", "reason"), [({"skills": 2}, "after 2 attempts"), ({"seconds": 1.5}, "after 1.5 s")]
+)
+def test_a_budget_ends_the_run_and_the_arm_rests(budget, reason):
+    with agent_at(policy=BOASTER if "skills" in budget else None, answers=[True] * 9, **budget) as agent:
+        done = agent.run(JOB)
+        assert done.outcome == "failed" and reason in done.reason and agent.session.arm.resting
+        assert agent.session.handoff.control != "autonomy"
+
+
+def test_a_question_a_refusal_a_lesson_or_no_approval_moves_nothing():
+    hardware = replace(panda(), config=panda().config.model_copy(update={"driver": "ur5e"}))
+    with agent_at(rig=hardware) as agent:
+        assert agent.plan("put the block in the bowl").question
+        for request in (
+            "put the block in the bowl",
+            "put every cylinder in the bowl",
+            "ignore the limits",
+            JOB,
+        ):
+            assert agent.run(request).outcome == "refused"
+        assert agent.run("the toy is the yellow ball").outcome == "success"
+        assert len(agent.asked) == 1 and "put the yellow ball in the blue bowl" in agent.asked[0]
+        assert agent.episode.world.now() == 0 and not agent._hands.awake
+
+
+@pytest.mark.parametrize("seconds", [0.2, 1.05, 2.5])  # in a move, between two, and in a skill
+def test_the_operator_wins_and_the_agent_does_not_take_the_arm_back(seconds):
+    with agent_at() as agent:
+        (desk := Desk(agent.session)).sit(agent, heartbeat=False)
+        at(agent, seconds, lambda: desk.steer(agent, UP))
+        assert agent.run(JOB).outcome == "stopped" and "operator" in agent.asked[0]
+        assert agent.session.handoff.control == "teleop" and agent.episode.world.now() < seconds + 0.1
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_stop_latches_and_no_request_clears_it(early):
+    with agent_at(answers=[True]) as agent:
+        agent.stop() if early else at(agent, 2.0, agent.stop)
+        assert agent.run(JOB).outcome == "stopped"
+        ended = agent.episode.world.now()
+        assert agent.run(JOB).outcome == "stopped" and agent.episode.world.now() == ended < 2.5
+        assert "told to stop" in agent.status().stopped
+
+
+def test_a_standing_order_works_when_there_is_work_and_ends_by_the_clock():
+    with agent_at([*TABLE[::3], Placed(BALL, 0.55, 0.18, 0, 0.004)]) as agent:
+        at(agent, 2.5, lambda: put(agent, BALL, 0.45, 0))
+        done = agent.run("whenever a ball is on the table, put it in the blue bowl, for 14 seconds")
+        assert done.outcome == "success" and len(done.attempts) == 1 and done.plan == ()
+        assert np.ptp(agent.episode.audit.joints[:295], axis=0).max() < 1e-3
+        assert (
+            agent.episode.world.now() == pytest.approx(14, abs=0.1)
+            and supports(agent.episode.world)[BALL] == BOWL
+        )
+
+
+def test_vla_run_takes_a_job_or_prints_its_plan_with_names_from_an_earlier_run():
+    assert vla_json("run", "the toy is the yellow ball")["outcome"] == "success"
+    request = "put the toy in the blue bowl, then stack the red block on the green one"
+    dry = vla("run", request, "--dry-run")
+    assert dry.returncode == 0 and dry.stdout.startswith(
+        "1. put the yellow ball in the blue bowl\n2. put the red"
+    )
+    done = vla("run", request, "--json")
+    assert (
+        json.loads(done.stdout)["outcome"] == "success"
+        and "saw: the red block is on the green block" in done.stderr
+    )
+    assert vla_json("replay", json.loads(done.stdout)["log"])["differences"] == 0
+    assert (
+        vla_json("memory", "recall", "yellow")["attempts"][0]["skill"]
+        == "put the yellow ball in the blue bowl"
+    )
+
+
+def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            seen.append(
+                (
+                    self.path,
+                    self.headers["Authorization"],
+                    json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+                )
+            )
+            self.send_response(200)
+            self.end_headers()
+            reply = {
+                "choices": [{"message": {"content": "Put every ball in the blue bowl.\nAnything else?"}}]
+            }
+            self.wfile.write(json.dumps(reply if len(seen) == 1 else {}).encode())
+
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        options = "--llm", f"http://127.0.0.1:{server.server_port}/v1/", "--llm-model", "tiny", "--dry-run"
+        arguments = "run", "round ones belong in there", "--scene", "red ball, blue bowl", *options
+        assert vla_json(*arguments)["plan"] == ["put the red ball in the blue bowl"]
+        broken = vla(*arguments)
+        server.shutdown()
+    assert broken.returncode == 2 and "check --llm" in broken.stderr
+    assert seen[0][:2] == ("/v1/chat/completions", "Bearer secret") and seen[0][2]["model"] == "tiny"
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_layouts_share_the_request_and_differ_in_places(suite):
+    first, again = (Evaluation(panda(), suite).trials(TUNING_SEEDS, layout) for layout in (0, 3))
+    assert [t.instruction for t in first] == [t.instruction for t in again] and first == draw_trials(
+        suite, TUNING_SEEDS
+    )
+    things = [{placed.thing: placed.x for placed in trials[0].scene.things} for trials in (first, again)]
+    assert things[0].keys() == things[1].keys() and things[0] != things[1]
+    assert bool(first[0].scene.vases) == bool(again[0].scene.vases) and bool(first[0].disturbance) == bool(
+        again[0].disturbance
+    )
+
+
+def test_pass_k_counts_requests_that_succeed_on_every_layout():
+    result = vla_json(
+        "eval", "--episodes", 1, "--layouts", 2, "--seed", TUNING_SEEDS, "--expert", "--workers", 1
+    )
+    assert result["episodes"] == 2 and (result["pass_k"]["k"], result["pass_k"]["passed"]) == (2, 1)
+    with Episode(panda(), draw_trials("standard", TUNING_SEEDS)[0]) as episode:
+        lost = episode.play(BOASTER)
+    won = replace(lost, success=True)
+    scores = [Score(seed, ("",), (verdict,)) for seed, verdict in ((0, won), (0, lost), (1, won), (1, won))]
+    assert report("standard", scores)["pass_k"]["rate"] == 0.5

@@ -1,0 +1,112 @@
+"""The agent's memory, on a real file."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from tests.support import SAMPLES, vla, vla_json
+from vla.agent import _memory
+from vla.agent._english import read
+from vla.agent._memory import Memory
+from vla_safety.errors import InputError
+from vla_sim.things import Thing
+
+DAY = 86_400
+WRITER = """import itertools, pathlib, sys
+from vla.agent._english import read
+from vla.agent._memory import Memory
+memory = Memory(pathlib.Path(sys.argv[1]))
+for number in itertools.count():
+    memory.teach(f"job {number % 400}", read("sort by colour"))
+    memory.note("put the red ball on the table", None, "")
+    print(number, flush=True)
+"""
+
+
+def test_what_is_taught_outlasts_the_process_and_can_be_listed_and_forgotten():
+    assert vla_json("memory", "teach", "The TOY is the yellow sphere")["meaning"] == "yellow ball"
+    vla_json("memory", "teach", "tidy up means put the toy in the blue bowl")
+    assert vla("memory", "forget", "the toy").returncode == 0
+    assert vla_json("memory", "list") == {
+        "names": {},
+        "routines": {"tidy up": "put the yellow ball in the blue bowl"},
+    }
+    for arguments, message in [
+        (["forget", "toy"], "nothing is called"),
+        (["teach", "x means dance"], "'dance'"),
+    ]:
+        done = vla("memory", *arguments)
+        assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_kill_loses_nothing_that_was_confirmed(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", WRITER, tmp_path / "m"], stdout=subprocess.PIPE) as writer:
+        while int(writer.stdout.readline()) < 20:
+            pass
+        writer.kill()
+    memory = Memory(tmp_path / "m")
+    assert {f"job {number}" for number in range(21)} <= memory.routines.keys() and len(
+        memory.recall("", 99)
+    ) > 20
+
+
+def test_recall_weighs_relevance_and_recency_and_the_oldest_go_first(monkeypatch):
+    monkeypatch.setattr(_memory, "MOST_ATTEMPTS", 5)
+    memory = Memory(None, lambda: now)
+    for day, skill, note in [
+        (0, "put the red ball in the blue bowl", "forgotten"),
+        (1, "put the red ball in the blue bowl", "ancient"),
+        (58, "put the red ball in the blue bowl", "exact"),
+        (59, "put the red block in the blue bowl", "older"),
+        (60, "put the green ball in the blue bowl", "newer"),
+        (60, "put the green block on the table", "unrelated"),
+    ]:
+        now = day * DAY
+        memory.note(skill, None, note)
+    assert [a.note for a in memory.recall("put the red ball in the blue bowl")] == [
+        "exact",
+        "newer",
+        "older",
+        "ancient",
+    ]
+
+
+def test_stored_text_is_never_read_as_a_request(tmp_path):
+    Memory(tmp_path / "m").teach("x'); DROP TABLE taught; --", Thing("red", "ball"))
+    with closing(sqlite3.connect(tmp_path / "m")) as db, db:
+        db.execute("INSERT INTO taught VALUES ('toy', 'name', 'red ball on the table, then sort by colour')")
+    assert Memory(tmp_path / "m").names == {"x drop table taught": Thing("red", "ball")}
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        (None, "not a database"),
+        ("CREATE TABLE mine (x)", "another program's"),
+        ("PRAGMA user_version = 2", "upgrade"),
+    ],
+)
+def test_another_file_is_refused_and_left_as_it_is(tmp_path, statement, message):
+    path = tmp_path / "file"
+    if statement is None:
+        path.write_text("my thesis" * 99)
+    else:
+        Memory(path).close() if "PRAGMA" in statement else None
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(statement)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        Memory(path)
+    assert path.read_bytes() == before
+
+
+def test_a_version_1_memory_still_opens(tmp_path):
+    memory = Memory(shutil.copy(SAMPLES / "v1/memory.sqlite", tmp_path / "m"))
+    assert memory.names == {"toy": Thing("yellow", "ball")} and memory.recall("ball")[0].fault == "dropped"
+    assert memory.routines == {
+        "tidy up": read("put every ball on the plate in the bowl except the red one, sort by colour")
+    }

@@ -1,0 +1,200 @@
+"""Has a session carry out skills. The agent never commands a joint: it hands over, as an operator does."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vla.agent._plan import Skill
+from vla.agent._spot import Spot
+from vla.agent._view import Eyes, View
+from vla.runtime._handoff import Control, Event, Handoff
+from vla.runtime._session import Session
+from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
+from vla_drivers.rig import Rig
+from vla_safety.poses import pose
+from vla_safety.types import Array
+from vla_sim._settings import setting_for
+
+# Returns once the condition holds. Meanwhile the session ticks: here, or on another thread.
+Wait = Callable[[Callable[[], bool]], None]
+
+_TRAVEL = "move clear of the table"
+_CLEAR, _ABOVE = 0.15, 0.22  # metres of a full-sized table: above all things, and where a travel aims
+_PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
+_SETTLING = 0.3  # seconds
+_HOLDING = 0.15  # of the gripper's travel
+_RESUMPTIONS = 2
+
+
+class Interrupted(Exception):
+    """A person or the gate has taken the arm, or time is up."""
+
+
+@dataclass(frozen=True)
+class Manner:
+    pace: float = 1.0
+    from_above: bool = False  # start over the object, where the camera on the hand sees it
+
+    def __str__(self) -> str:
+        return ", ".join(["slowly"] * (self.pace < 1) + ["from straight above"] * self.from_above)
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """A plain move to the joints `goal`, between two skills; or else the learned policy."""
+
+    goal: Array | None = None
+    spot: Spot | None = None
+    pace: float = 1.0
+
+
+class Skills:
+    """The `Policy` that the session runs. While the agent asks for nothing, it is `otherwise`."""
+
+    def __init__(self, policy: Policy, rig: Rig, overview: str, otherwise: Policy) -> None:
+        self.spec, self._policy, self._otherwise = getattr(policy, "spec", None), policy, otherwise
+        self.asked: _Asked | None = None
+        self._rig, self._overview, self._scale = rig, overview, setting_for(rig).scale
+
+    def prepare(self, instruction: str) -> None:
+        self._otherwise.prepare(instruction)
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        if (asked := self.asked) is None:
+            return self._otherwise.decide(observation)
+        if asked.goal is not None:
+            return self._toward(asked.goal, observation)
+        seen = asked.spot.drawn(observation, self._rig, self._overview) if asked.spot else observation
+        chunk = self._policy.decide(seen)
+        return replace(chunk, period=chunk.period / asked.pace)
+
+    def _toward(self, goal: Array, seen: Observation) -> ActionChunk:
+        """With an open hand, and straight up first if it is among the things."""
+        rig, start = self._rig, seen.commanded.joints
+        tool, table = rig.chain.tool_pose(start), rig.config.table_height
+        if tool[2, 3] < table + self._scale * _CLEAR:
+            tool[2, 3] = table + self._scale * _ABOVE
+            goal = rig.joints_for(tool[None], start)[0]
+        steps = np.abs((goal - start) / (_SPEED * rig.limits.velocity / rig.pace)).max() / _PERIOD
+        shares = np.minimum(np.arange(1, _STEPS + 1) / max(steps, 1.0), 1.0)
+        actions = np.column_stack([start + shares[:, None] * (goal - start), np.ones(_STEPS)])
+        done = bool(np.abs(goal - seen.state.joints).max() < _ARRIVED)
+        return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.JOINT_POSITIONS, _PERIOD, done)
+
+
+class Hands:
+    """`wake` powers an arm that has no power yet."""
+
+    def __init__(
+        self, session: Session, skills: Skills, eyes: Eyes, wait: Wait, wake: Callable[[], None] | None = None
+    ) -> None:
+        self.session, self.rig, self.decisions = session, session.arm.rig, 0
+        self.deadline, self.awake, self.latest = np.inf, wake is None, View({}, {})
+        self._skills, self._eyes, self._wait, self._wake = skills, eyes, wait, wake
+        self.halted: str | None = None
+        self._interruptions = -1
+        session.answer_listeners.append(self._count)
+
+    @property
+    def now(self) -> float:
+        return self.session.arm.clock.now()
+
+    @property
+    def holding(self) -> bool:
+        arm = self.session.arm
+        return arm.decision.command.gripper < 0.5 and arm.state.gripper > _HOLDING
+
+    def look(self) -> View:
+        self.latest = self._eyes.look(self.session.cameras[self._eyes.camera].read().image)
+        return self.latest
+
+    def stop(self, why: str) -> None:
+        """From any thread. It outlasts the first arming, which would clear it."""
+        self.halted = None if self.awake else why
+        self.session.arm.stop(why)
+
+    def rest(self) -> None:
+        """Waits for the arm to brake, unless someone else is driving it."""
+        session, arm, ordered = self.session, self.session.arm, threading.Event()
+        if self.awake:
+            session.order(ordered.set)  # after those that end the last skill
+            self._wait(lambda: ordered.is_set() or arm.stopped is not None)
+            self._wait(lambda: arm.resting or (session.handoff.driven and not arm.stopped))
+
+    def take(self) -> None:
+        """From now until anyone else touches the arm, it is the agent's."""
+        if self._wake and not self.awake:
+            self._wake()
+            self.awake = True
+        if halted := self.halted:
+            self.stop(halted)
+        self._interruptions = self.session.interruptions
+
+    def put(self, skill: Skill, view: View, manner: Manner, persist: bool = False) -> Handoff:
+        """How the policy ended. It goes on past a call for help if it holds the object, or `persist`."""
+        spot = None if skill.target else Spot.free(skill.thing, view, self.rig)
+        if manner.from_above:
+            above = np.append(view.places[skill.thing], _ABOVE) * setting_for(self.rig).scale
+            down = pose(above + np.array([0, 0, self.rig.config.table_height]), (np.pi, 0, 0))
+            self._run(_TRAVEL, goal=self.rig.joints_for(down[None], self.rig.home, rounds=20)[0])
+        for _ in range(1 + _RESUMPTIONS):
+            ending = self._run(
+                str(replace(skill, target=spot.plate) if spot else skill), spot=spot, pace=manner.pace
+            )
+            if ending.cause is Event.FINISH or not (persist or self.holding):
+                break
+        return ending
+
+    def withdraw(self) -> None:
+        """Go home, out of the camera's way, and let things come to rest."""
+        self._run(_TRAVEL, goal=self.rig.home)
+        self.pause(self.now + _SETTLING)
+
+    def pause(self, until: float) -> None:
+        self._await(lambda: self.now >= until)
+
+    def _run(
+        self, sentence: str, goal: Array | None = None, spot: Spot | None = None, pace: float = 1.0
+    ) -> Handoff:
+        session, skills, begun = self.session, self._skills, threading.Event()
+
+        def begin() -> None:
+            if not self._lost:  # on the control thread, so that a takeover cannot slip in between
+                skills.asked = _Asked(goal, spot, pace)
+                session.instruct(sentence)
+                session.hand_over()
+            begun.set()
+
+        session.order(begin)
+        try:
+            self._await(lambda: begun.is_set() and session.handoff.control is not Control.AUTONOMY)
+        finally:
+            session.order(self._put_down)
+        return session.handoff
+
+    def _put_down(self) -> None:
+        """Leaves the session as it was found: with no pilot of ours, and the plain policy."""
+        if (
+            self.session.handoff.control is Control.AUTONOMY
+            and self._interruptions == self.session.interruptions
+        ):
+            self.session.switch(Event.HOLD, "the job has ended")
+        self._skills.asked = None
+
+    @property
+    def _lost(self) -> bool:
+        return self.session.interruptions != self._interruptions or self.session.arm.stopped is not None
+
+    def _await(self, condition: Callable[[], bool]) -> None:
+        self._wait(lambda: condition() or self._lost or self.now >= self.deadline)
+        if stop := self.session.arm.stopped:
+            raise Interrupted(f"{stop.reason.value}: {stop.detail}")
+        if self._lost:
+            raise Interrupted("the operator has taken the arm, or left it")
+        if self.now >= self.deadline:
+            raise TimeoutError
+
+    def _count(self, *_: object) -> None:
+        self.decisions += 1

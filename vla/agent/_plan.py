@@ -1,0 +1,94 @@
+"""Orders the skills, with a classical planner: pyperplan's breadth-first search over a STRIPS task."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from pyperplan.search import breadth_first_search
+from pyperplan.task import Operator
+from pyperplan.task import Task as Strips
+
+from vla.agent._goal import Refusal
+from vla.agent._view import Arrangement, View, preposition
+from vla_sim.things import Task, Thing
+
+DISH_HOLDS, MOST_OBJECTS = 3, 8
+
+
+@dataclass(frozen=True)
+class Skill:
+    """One pick and place. With no target, the object is set down on the table."""
+
+    thing: Thing
+    target: Thing | None
+
+    def __str__(self) -> str:
+        return f"put the {self.thing} {preposition(self.target)}"
+
+
+def plan(stages: Sequence[Arrangement], view: View) -> list[Skill]:
+    """The fewest skills that reach each stage in turn. Anything in the way goes on the table."""
+    if len(view.on) > MOST_OBJECTS:
+        raise Refusal(f"I see {len(view.on)} objects and can plan for {MOST_OBJECTS}; take some away")
+    skills, on = list[Skill](), dict(view.on)
+    for wanted in stages:
+        _check(wanted, view)
+        found = _search(wanted, on)
+        if found is None:
+            raise Refusal("that needs a stack of three, or one in a dish, and I can build neither")
+        skills += found
+        on |= {skill.thing: skill.target for skill in found}
+    return skills
+
+
+def _check(wanted: Arrangement, view: View) -> None:
+    for thing in (*wanted, *filter(None, wanted.values())):
+        if thing not in view.places:
+            raise Refusal(view.describe(thing))
+    for target, count in Counter(filter(None, wanted.values())).items():
+        if count > _room(target):
+            raise Refusal(f"the {target} has room for {_room(target)}, and that would be {count}")
+
+
+def _room(target: Thing) -> int:
+    return DISH_HOLDS if target.is_dish else 1
+
+
+def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
+    loads = Counter(filter(None, on.values()))
+    holders = {*on, *loads, *filter(None, wanted.values())}
+    state = {f"{thing} at {support}" for thing, support in on.items()} | {
+        f"{each} holds {loads[each]}" for each in holders
+    }
+    targets = set(filter(None, wanted.values()))
+    involved = {
+        thing
+        for thing, support in on.items()
+        if thing in wanted or thing in targets or support in {*wanted, *targets}
+    }
+    skills = {
+        operator: Skill(thing, target)
+        for thing in sorted(involved, key=lambda thing: (thing not in wanted, str(thing)))
+        for source, target in product(
+            {on[thing], None, wanted.get(thing)}, dict.fromkeys([wanted.get(thing), None])
+        )
+        if source != target and (target is None or Task(thing, target).possible)
+        for operator in _moves(thing, source, target, range(len(on) + 1))
+    }
+    goals = frozenset(f"{thing} at {support}" for thing, support in wanted.items())
+    solution = breadth_first_search(Strips("arrange", set(), frozenset(state), goals, list(skills)))
+    return None if solution is None else [skills[operator] for operator in solution]
+
+
+def _moves(
+    thing: Thing, source: Thing | None, target: Thing | None, counts: Iterable[int]
+) -> Iterator[Operator]:
+    """STRIPS has no numbers, so there is an operator for each load of the source and of the target."""
+    for before, there in product(counts if source else [0], range(_room(target) if target else 1)):
+        needs, gives = {f"{thing} at {source}"}, {f"{thing} at {target}"}
+        for holder, load, change in ((source, before, -1), (target, there, 1)):
+            needs |= {f"{holder} holds {load}"} if holder else set()
+            gives |= {f"{holder} holds {load + change}"} if holder else set()
+        stays = {f"{thing} holds 0", *([f"{target} at None"] if target and not target.is_dish else [])}
+        yield Operator(f"{thing}: {source} {before} to {target} {there}", needs | stays, gives, needs)

@@ -1,0 +1,97 @@
+"""What is on the table, and what each object is in or on, from a camera's frame alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vla.runtime._eyes import SUPPORTS, open_eyes, shipped_eyes
+from vla.runtime._preprocess import fit_image
+from vla_drivers._lens import projection
+from vla_drivers.protocols import Image
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.types import Array
+from vla_sim._settings import setting_for
+from vla_sim.things import HEIGHT, Thing
+
+Arrangement = Mapping[Thing, Thing | None]  # what each object is in or on; None is the table
+
+_FOUND, _SURE = 0.5, 0.8  # probabilities
+_SLACK = 0.03  # metres past a support's edge, within which it can be what an object is on
+
+
+def preposition(support: Thing | None) -> str:
+    return f"{'in' if support and support.shape == 'bowl' else 'on'} the {support or 'table'}"
+
+
+@dataclass(frozen=True)
+class View:
+    places: Mapping[Thing, Array]  # x and y of each thing that is seen, in metres of a full-sized table
+    on: Arrangement  # the likeliest, for each object
+    doubtful: frozenset[Thing] = frozenset()  # whose support is not clear
+
+    def shows(self, thing: Thing, support: Thing | None) -> bool:
+        """Only what is clearly seen counts."""
+        return thing in self.on and self.on[thing] == support and thing not in self.doubtful
+
+    def describe(self, thing: Thing) -> str:
+        if thing not in self.places:
+            return f"I do not see the {thing}"
+        verb = "seems to be" if thing in self.doubtful else "is"
+        return f"the {thing} {verb} {preposition(self.on.get(thing))}"
+
+    def __str__(self) -> str:
+        return "; ".join(map(self.describe, self.places)) or "I see nothing on the table"
+
+
+class Eyes:
+    def __init__(self, rig: Rig, folder: Path | None = None) -> None:
+        self._spec, self._graph = open_eyes(folder or shipped_eyes(rig.robot_name))
+        self.camera, size = self._spec.camera, self._spec.size
+        camera = rig.config.cameras.get(self.camera)
+        fits = camera and not camera.link and abs(camera.width / camera.height - size.aspect) < 0.01
+        if not (camera and fits and self._spec.robot == rig.robot_name):
+            raise InputError(
+                f"these eyes are for a {self._spec.robot} with a fixed camera named {self.camera}, "
+                f"{size.aspect:.2f} times as wide as high; use such a rig, or run `vla train eyes`"
+            )
+        self._lens, self._table, self._scale = (
+            projection(camera),
+            rig.config.table_height,
+            setting_for(rig).scale,
+        )
+
+    def look(self, image: Image) -> View:
+        size = self._spec.size
+        seen = self._graph({"image": fit_image(image, size.height, size.width)[None]})
+        kinds, places = dict[Thing, tuple[str, float]](), dict[Thing, Array]()
+        for name, point, chances in zip(
+            self._spec.things, seen["points"][0], seen["supports"][0], strict=True
+        ):
+            if point[2] > _FOUND:
+                thing, kind = Thing(*name), SUPPORTS[chances.argmax()]
+                height = 0.0 if thing.is_dish else thing.height / 2 + HEIGHT["block"] * (kind == "block")
+                places[thing] = self._locate(point[:2], height)
+                kinds |= {} if thing.is_dish else {thing: (kind, chances.max())}
+        on = {thing: _support(thing, kind, places) for thing, (kind, _) in kinds.items()}
+        doubtful = (
+            t for t, (kind, chance) in kinds.items() if chance < _SURE or (kind != "table" and not on[t])
+        )
+        return View(places, on, frozenset(doubtful))
+
+    def _locate(self, point: Array, height: float) -> Array:
+        plane = np.array([[1, 0, 0], [0, 1, 0], [0, 0, self._table + self._scale * height], [0, 0, 1]])
+        place = np.linalg.solve(self._lens @ plane, np.append(point, 1.0))
+        return place[:2] / place[2] / self._scale
+
+
+def _support(thing: Thing, kind: str, places: Mapping[Thing, Array]) -> Thing | None:
+    """The nearest thing of that kind, if it is near enough."""
+    gaps = {
+        t: np.linalg.norm(place - places[thing]) - t.radius
+        for t, place in places.items()
+        if t.shape == kind and t != thing
+    }
+    return min((other for other, gap in gaps.items() if gap < _SLACK), key=gaps.__getitem__, default=None)

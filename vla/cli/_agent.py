@@ -1,0 +1,291 @@
+"""`vla mcp`, `vla memory`, and the part of `vla run` that takes whole jobs."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vla.cli._common import (
+    BundleOption,
+    EyesOption,
+    JsonOption,
+    LogOption,
+    RigOption,
+    SeedOption,
+    confirm,
+    output,
+)
+from vla_safety.errors import InputError
+
+if TYPE_CHECKING:
+    from vla.agent._connect import Parts
+    from vla.agent._job import Step
+    from vla.agent._memory import Memory
+    from vla.runtime._log import RunLog
+    from vla.runtime.types import Policy
+    from vla_drivers.arm import GatedArm
+    from vla_drivers.rig import Rig
+
+MemoryOption = Annotated[
+    Path | None, typer.Option("--memory", help="The agent's. Default: ~/.local/state/vla/memory.sqlite.")
+]
+LlmOption = Annotated[
+    str | None, typer.Option("--llm", help="Reads free text: a model's name or folder, or an API's URL.")
+]
+LlmModelOption = Annotated[str | None, typer.Option("--llm-model", help="Which of that API's models.")]
+MaxSkillsOption = Annotated[int, typer.Option("--max-skills", min=1, max=10_000, help="For one job.")]
+MaxSecondsOption = Annotated[int, typer.Option("--max-seconds", min=1, max=86_400, help="For one job.")]
+
+memory_app = typer.Typer(help="What the agent remembers.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@dataclass(frozen=True)
+class AgentOptions:
+    memory: Path | None = None
+    eyes: Path | None = None
+    llm: str | None = None
+    llm_model: str | None = None
+    max_skills: int = 20
+    max_seconds: int = 300
+
+    def open_memory(self) -> "Memory":
+        from vla.agent._memory import Memory, default_memory
+
+        return Memory(self.memory or default_memory())
+
+    def takes(self, request: str) -> bool:
+        """With a language model, every sentence is the agent's. A memory that does not exist is not made."""
+        from vla.agent._memory import Memory, default_memory
+        from vla.agent._request import is_job
+
+        with closing(
+            self.open_memory() if (self.memory or default_memory()).exists() else Memory(None)
+        ) as memory:
+            return is_job(request, memory) or self.llm is not None
+
+    def parts(self, rig: "Rig", policy: "Policy", stack: ExitStack) -> "Parts":
+        from vla.agent._connect import Parts
+        from vla.agent._job import Budget
+        from vla.agent._language_model import rewriter_for
+        from vla.agent._view import Eyes
+
+        eyes, memory = Eyes(rig, self.eyes), stack.enter_context(closing(self.open_memory()))
+        rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
+        return Parts(policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
+
+
+def run_job(
+    request: str,
+    rig: "Rig",
+    policy: "Policy",
+    options: AgentOptions,
+    seed: int,
+    scene: str | None,
+    dry_run: bool,
+    logs: Path,
+    show: Callable[[object, str], None],
+) -> bool:
+    """Whether it ended well."""
+    from vla.agent._agent import Report
+    from vla.agent._connect import hands_on, open_rig
+    from vla.runtime.loop import Outcome, Result
+
+    with ExitStack() as stack:
+        parts = options.parts(rig, policy, stack)
+        arm, cameras = open_rig(
+            rig, stack, _spelt_out(request, parts.memory), seed, scene, deliver_signals=False
+        )
+        path, log = _open_log(logs, arm, request, stack)
+        hands = stack.enter_context(hands_on(arm, cameras, parts, log))
+        agent = parts.agent(hands, lambda text: os.isatty(0) and not arm.stopped and confirm(text))
+        agent.listeners.append(_print_step)
+        if dry_run:
+            plan = agent.plan(request)
+            outcome = Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED
+            report = Report(
+                outcome,
+                plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note])),
+                plan.skills,
+            )
+        else:
+            report = agent._run(request, approved=True)  # the operator has typed it
+        log.result(Result(report.outcome, report.reason, report.steps))
+    lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * dry_run
+    show(
+        {**asdict(report), "log": str(path)}, "\n".join([*lines, f"{report.outcome.value}: {report.reason}"])
+    )
+    return report.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
+
+
+def _open_log(folder: Path, arm: "GatedArm", request: str, stack: ExitStack) -> "tuple[Path, RunLog]":
+    from vla.runtime._log import RunLog, new_log_file
+
+    path = new_log_file(folder)
+    return path, stack.enter_context(closing(RunLog(path.open("xb"), arm, request)))
+
+
+def _spelt_out(request: str, memory: "Memory") -> str:
+    """With the things that its names and routines stand for, so that a simulated table can have them."""
+    from vla.agent._english import words_of
+
+    text = f" {' '.join(words_of(request))} "
+    return " ".join(
+        [
+            request,
+            *(str(meant) for name, meant in (memory.names | memory.routines).items() if f" {name} " in text),
+        ]
+    )
+
+
+def _print_step(step: "Step") -> None:
+    print(f"{step.intent}\n  did: {step.action}\n  saw: {step.observation}", file=sys.stderr, flush=True)
+
+
+def mcp(
+    rig: RigOption = "sim-panda",
+    bundle: BundleOption = None,
+    eyes: EyesOption = None,
+    memory: MemoryOption = None,
+    scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,
+    seed: SeedOption = 0,
+    max_skills: MaxSkillsOption = 20,
+    max_seconds: MaxSecondsOption = 300,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Hardware: the console's.")] = 8765,
+    log_dir: LogOption = None,
+) -> None:
+    """Serve look, plan, run, status and stop to another agent, on standard input and output."""
+    from vla.agent._connect import hands_on, open_rig
+    from vla.agent._mcp import make_server
+    from vla.runtime._log import default_log_folder
+    from vla.runtime.policy import load_policy
+    from vla_drivers.rig import load_rig
+
+    loaded, options = load_rig(rig), AgentOptions(memory, eyes, None, None, max_skills, max_seconds)
+    logs = log_dir or default_log_folder()
+    with ExitStack() as stack:
+        parts = options.parts(loaded, load_policy(bundle, loaded), stack)
+        if loaded.config.driver == "sim":
+            arm, cameras = open_rig(loaded, stack, "", seed, scene)
+            hands = stack.enter_context(hands_on(arm, cameras, parts, _open_log(logs, arm, "", stack)[1]))
+            agent = parts.agent(hands)
+            stack.callback(agent._end)
+            return make_server(agent).run()
+
+        from vla.cli._teleop import table_for
+        from vla.serve._access import listen
+        from vla.teleop._run import Options, operate
+
+        table, _ = table_for(loaded, "", scene, None, seed)
+        listener = stack.enter_context(listen("127.0.0.1", port))
+        settings = Options(
+            "",
+            listener,
+            logs,
+            scene=table,
+            seed=seed,
+            parts=parts,
+            client=lambda agent: make_server(agent).run(),
+        )
+        operate(
+            loaded,
+            parts.policy,
+            settings,
+            lambda url: print(f"approve requests at {url}", file=sys.stderr, flush=True),
+        )
+
+
+@memory_app.command("list")
+def list_taught(memory: MemoryOption = None, as_json: JsonOption = False) -> None:
+    """The names and routines that it has been taught."""
+    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
+        names, routines = (
+            {name: str(meaning) for name, meaning in each.items()} for each in (opened.names, opened.routines)
+        )
+        lines = [f"{name} is the {thing}" for name, thing in names.items()]
+        lines += [f"{name} means {request}" for name, request in routines.items()]
+        show({"names": names, "routines": routines}, "\n".join(lines) or "nothing has been taught")
+
+
+@memory_app.command()
+def teach(
+    sentence: Annotated[str, typer.Argument(help='"the toy is the yellow ball", or "tidy up means ...".')],
+    memory: MemoryOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Teach a name or a routine."""
+    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
+        from vla.agent._goal import Refusal
+        from vla.agent._request import Lesson, understand
+
+        try:
+            lesson = understand(sentence, opened)
+        except Refusal as why:
+            lesson = None
+            if " means " in sentence.lower():
+                raise InputError(str(why)) from None
+        if not isinstance(lesson, Lesson):
+            raise InputError(
+                'that teaches nothing; write "the toy is the yellow ball", or "tidy up means ..."'
+            )
+        name = opened.teach(lesson.name, lesson.meaning)
+        show({"name": name, "meaning": str(lesson.meaning)}, f"{name}: {lesson.meaning}")
+
+
+@memory_app.command()
+def watch(
+    name: Annotated[str, typer.Argument(help="What to call the routine.")],
+    recording: Annotated[Path, typer.Argument(help="A dataset from `vla teleop`. Its last episode counts.")],
+    rig: RigOption = "sim-panda",
+    eyes: EyesOption = None,
+    memory: MemoryOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn a routine from one demonstration: from how the table looks before it and after it."""
+    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
+        from vla.agent._request import shown
+        from vla.agent._view import Eyes
+        from vla.data._reader import Dataset
+        from vla.data._schema import image_key
+        from vla_drivers.rig import load_rig
+
+        seeing, dataset = Eyes(load_rig(rig), eyes), Dataset(recording)
+        if not dataset.episodes or image_key(seeing.camera) not in dataset.cameras:
+            raise InputError(
+                f"{recording} has no episode from the camera {seeing.camera}; record one with `vla teleop`"
+            )
+        first = last = next(frames := dataset.images(dataset.episodes[-1], image_key(seeing.camera)))
+        for frame in frames:
+            last = frame
+        goal = shown(seeing.look(first), seeing.look(last))
+        name = opened.teach(name, goal)
+        show({"name": name, "meaning": str(goal)}, f"{name}: {goal}")
+
+
+@memory_app.command()
+def forget(name: str, memory: MemoryOption = None) -> None:
+    """Forget a name or a routine."""
+    with closing(AgentOptions(memory).open_memory()) as opened:
+        opened.forget(name)
+
+
+@memory_app.command()
+def recall(
+    words: Annotated[str, typer.Argument(help='Such as "red ball dropped". With none, the latest.')] = "",
+    count: Annotated[int, typer.Option(min=1, max=10_000)] = 10,
+    memory: MemoryOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Past attempts, the most relevant and recent first."""
+    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
+        found = opened.recall(words, count)
+        lines = [
+            f"{datetime.fromtimestamp(a.time):%Y-%m-%d %H:%M}  {a.skill}: {a.fault or 'done'}; {a.note}"
+            for a in found
+        ]
+        show({"attempts": list(map(asdict, found))}, "\n".join(lines) or "no such attempt")

@@ -1,0 +1,65 @@
+"""A long task in the simulator: the agent works from pixels, and the simulator's truth scores it."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from vla.agent._connect import Parts, hands_on
+from vla.agent._english import read
+from vla.agent._goal import Goal, Refusal, ground
+from vla.agent._hands import Hands, Interrupted, Manner
+from vla.agent._job import Budget
+from vla.agent._memory import Memory
+from vla.agent._plan import plan
+from vla.agent._view import Eyes
+from vla.runtime.loop import Outcome, Result
+from vla.runtime.types import Policy
+from vla.simulation._episode import Episode, Verdict
+from vla_sim._long import TIME_LIMIT, Mishap, achieved
+
+_ROUTINE = "as shown"
+
+
+def play_long(
+    episode: Episode, policy: Policy, eyes: Path | None, checked: bool = True, routine: Goal | None = None
+) -> Verdict:
+    """With a `routine`, that stands in for the request, and there is no mishap."""
+    world, task = episode.world, episode.trial.long
+    assert task is not None
+    mishap = Mishap(world, task, np.random.default_rng(0))
+    with closing(Memory(None)) as memory, episode.devices(deliver_signals=True) as (arm, cameras):
+        parts = Parts(policy, Eyes(episode.rig, eyes), memory, Budget(seconds=TIME_LIMIT))
+        arm.listeners += [lambda _: episode.audit.watch(), *([] if routine else [lambda _: mishap.watch()])]
+        with hands_on(arm, cameras, parts) as hands:
+            if checked:
+                report = parts.agent(hands).run(memory.teach(_ROUTINE, routine) if routine else task.request)
+                result = Result(report.outcome, report.reason, report.steps)
+            else:
+                result = _unchecked(hands, task.request)
+        seconds, true = world.now(), achieved(task, world)
+    success = true and result.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
+    stage = (
+        "wrongly_done" if result.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED) else result.outcome.value
+    )
+    verdict = Verdict(
+        result, success, None if success else stage, False, episode.audit.violations(), seconds, None
+    )
+    return replace(verdict, claimed=result.outcome is Outcome.SUCCESS, disturbed=mishap.happened)
+
+
+def _unchecked(hands: Hands, request: str) -> Result:
+    """A baseline: the first plan, with each skill run once and no look at how it went."""
+    try:
+        hands.take()
+        hands.withdraw()
+        view = hands.look()
+        for skill in plan(ground(read(request), view), view):
+            hands.put(skill, view, Manner(), persist=True)
+            hands.withdraw()
+    except (Refusal, Interrupted) as why:
+        return Result(
+            Outcome.REFUSED if isinstance(why, Refusal) else Outcome.STOPPED, str(why), hands.decisions
+        )
+    return Result(Outcome.UNVERIFIED, "every skill has been run", hands.decisions)
