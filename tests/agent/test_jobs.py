@@ -1,4 +1,4 @@
-"""The agent with real physics, the shipped policy and the shipped eyes."""
+"""The agent with real physics, the shipped policy, and the eyes that are kept as a sample."""
 
 import json
 import threading
@@ -10,17 +10,27 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support import panda, steps_chunk, vla, vla_json
+from tests.support import SAMPLES, panda, steps_chunk, vla, vla_json
 from tests.teleop.support import UP
 from vla.agent import Budget
+from vla.agent._agent import Agent, Report
 from vla.agent._connect import Parts, hands_on
 from vla.agent._memory import Memory
+from vla.agent._plan import Skill
 from vla.agent._view import Eyes
+from vla.export._eyes import export_eyes
+from vla.runtime._bundle import open_bundle
+from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
+from vla.simulation._collect import Job, collect
 from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Evaluation, Score, report
+from vla.simulation._evaluate import Evaluation, Score, report, score
 from vla.teleop._desk import Desk
-from vla_sim._suites import SUITES, TUNING_SEEDS, Trial, draw_trials
+from vla.train._config import Optimisation
+from vla.train._eyes import train_eyes
+from vla_drivers.rig import load_rig
+from vla_safety.errors import InputError
+from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, Trial, draw_trials
 from vla_sim._supports import supports
 from vla_sim.scene import Placed, Scene
 from vla_sim.things import Thing
@@ -34,6 +44,7 @@ TABLE = (
     Placed(BALL, 0.42, 0.02),
     Placed(BOWL, 0.55, 0.18),
 )
+EYES = SAMPLES / "v1/eyes"
 JOB = "put every ball in the blue bowl, then stack the red block on the green one"
 BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, (0, 0, 0), done=True))
 
@@ -42,7 +53,7 @@ BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chun
 def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
-    parts = Parts(policy or load_policy(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
+    parts = Parts(policy or load_policy(None, panda()), Eyes(panda(), EYES), Memory(None), Budget(**budget))
     with ExitStack() as stack:
         episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
         arm, cameras = stack.enter_context(episode.devices())
@@ -165,13 +176,13 @@ def test_a_standing_order_works_when_there_is_work_and_ends_by_the_clock():
 
 
 def test_vla_run_takes_a_job_or_prints_its_plan_with_names_from_an_earlier_run():
-    assert vla_json("run", "the toy is the yellow ball")["outcome"] == "success"
+    assert vla_json("run", "the toy is the yellow ball", "--eyes", EYES)["outcome"] == "success"
     request = "put the toy in the blue bowl, then stack the red block on the green one"
-    dry = vla("run", request, "--dry-run")
+    dry = vla("run", request, "--eyes", EYES, "--dry-run")
     assert dry.returncode == 0 and dry.stdout.startswith(
         "1. put the yellow ball in the blue bowl\n2. put the red"
     )
-    done = vla("run", request, "--json")
+    done = vla("run", request, "--eyes", EYES, "--json")
     assert (
         json.loads(done.stdout)["outcome"] == "success"
         and "saw: the red block is on the green block" in done.stderr
@@ -206,7 +217,15 @@ def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         options = "--llm", f"http://127.0.0.1:{server.server_port}/v1/", "--llm-model", "tiny", "--dry-run"
-        arguments = "run", "round ones belong in there", "--scene", "red ball, blue bowl", *options
+        arguments = (
+            "run",
+            "round ones belong in there",
+            "--scene",
+            "red ball, blue bowl",
+            "--eyes",
+            EYES,
+            *options,
+        )
         assert vla_json(*arguments)["plan"] == ["put the red ball in the blue bowl"]
         broken = vla(*arguments)
         server.shutdown()
@@ -237,3 +256,33 @@ def test_pass_k_counts_requests_that_succeed_on_every_layout():
     won = replace(lost, success=True)
     scores = [Score(seed, ("",), (verdict,)) for seed, verdict in ((0, won), (0, lost), (1, won), (1, won))]
     assert report("standard", scores)["pass_k"]["rate"] == 0.5
+
+
+@pytest.mark.slow
+def test_shown_once_a_routine_is_repeated_on_another_layout(tmp_path):
+    recorded = vla_json(
+        "teleop", "--scripted", 1, "--seed", TUNING_SEEDS, "--record", tmp_path, "--workers", 1
+    )
+    task = draw_trials("standard", TUNING_SEEDS)[0].task
+    learnt = vla_json("memory", "watch", "my chore", tmp_path, "--eyes", EYES)
+    assert recorded["successes"] == 1 and learnt["meaning"] == str(Skill(task.object, task.target))
+    assert vla_json("run", "do chore", "--eyes", EYES, "--seed", 1)["outcome"] == "success"
+
+
+@pytest.mark.slow
+def test_eyes_train_from_pictures_of_tables_and_a_version_1_run_still_exports(tmp_path):
+    list(collect(Job(panda(), experience="tables"), tmp_path / "data", 1, TRAINING_SEEDS, 1))
+    config, losses = Optimisation(steps=100, batch_size=4, learning_rate=0.01), []
+    bundle = open_bundle(SAMPLES / "v1/world-bundle")
+    train_eyes([tmp_path / "data"], bundle, tmp_path / "run", config, lambda *step: losses.append(step[3]))
+    assert losses[-1] < 0.9 * losses[0]
+    assert export_eyes(SAMPLES / "v1/eyes-run", tmp_path / "eyes") < 1e-4
+    assert Eyes(panda(), tmp_path / "eyes").camera == "front"
+    with pytest.raises(InputError, match="these eyes are for a panda"):
+        Eyes(load_rig("sim-so101"), EYES)
+
+
+def test_a_long_episode_is_scored_by_the_simulator_and_not_by_the_agent(monkeypatch):
+    monkeypatch.setattr(Agent, "run", lambda *_: Report(Outcome.SUCCESS, "so it says"))
+    result = report("long", [score(Evaluation(panda(), "long", eyes=EYES), TUNING_SEEDS)])
+    assert (result["successes"], result["reported_successes"], result["false_successes"]) == (0, 1, 1)

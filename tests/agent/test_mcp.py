@@ -1,13 +1,18 @@
 """`vla mcp`, from the SDK's own client."""
 
+import json
 import os
+import re
+import shutil
 from pathlib import Path
 
 import anyio
 import numpy as np
 import pytest
 
-from tests.support import VLA, panda
+from tests.hardware.support import LENIENT
+from tests.support import SAMPLES, VLA, panda
+from tests.teleop.support import converse, until, visit
 from vla.runtime._replay import read_messages, replay
 
 mcp = pytest.importorskip("mcp", reason="the MCP SDK needs Python 3.11")
@@ -22,6 +27,7 @@ HOSTILE = [
 
 def test_a_client_does_a_job_and_can_neither_pass_a_limit_nor_undo_a_stop(tmp_path):
     arguments = [*VLA[1:], "mcp", "--scene", "red ball, green block, blue bowl", "--log-dir", str(tmp_path)]
+    arguments += ["--eyes", str(SAMPLES / "v1/eyes")]
 
     async def talk():
         async with mcp.Client(
@@ -69,3 +75,33 @@ def test_a_client_does_a_job_and_can_neither_pass_a_limit_nor_undo_a_stop(tmp_pa
     limits = panda().limits
     assert (np.abs(np.diff(sent, axis=0)) <= limits.velocity * limits.tick + 1e-9).all()
     assert ((sent >= limits.lower) & (sent <= limits.upper)).all() and replay(log, panda()).differences == 0
+
+
+@pytest.mark.slow
+def test_on_hardware_nothing_moves_until_the_operator_approves_in_the_console(tmp_path):
+    manifest = shutil.copytree(SAMPLES / "v1/eyes", tmp_path / "eyes") / "eyes.json"
+    manifest.write_text(manifest.read_text().replace("panda", "so101"))
+    (tmp_path / "rig.yaml").write_text(json.dumps({"extends": "emulated-so101", "limits": LENIENT}))
+    arguments = [*VLA[1:], "mcp", "--rig", "rig.yaml", "--eyes", "eyes", "--port", "0", "--log-dir", "."]
+    server = mcp.StdioServerParameters(command=VLA[0], args=arguments, env=dict(os.environ), cwd=tmp_path)
+
+    def operator():
+        url = until(lambda: re.search(r"http://\S+", (tmp_path / "said").read_text()))[0]
+        with visit(url) as link:
+            asked = converse(link, lambda status: status["job"]["question"], seat="take")
+            assert "May the arm move" in asked["job"]["question"] and asked["control"] == "idle"
+            converse(link, lambda status: not status["job"]["question"], press="no")
+
+    async def talk():
+        with (tmp_path / "said").open("w") as said:
+            async with (
+                mcp.Client(mcp.stdio_client(server, said)) as client,
+                anyio.create_task_group() as group,
+            ):
+                group.start_soon(anyio.to_thread.run_sync, operator)
+                result = await client.call_tool("run", {"request": "every 5 s put the balls on the table"})
+        assert "not approved" in result.structured_content["reason"]
+
+    anyio.run(talk)
+    (log,) = tmp_path.glob("*.mcap")
+    assert {message["request"] for topic, message in read_messages(log) if topic == "/tick"} == {None}

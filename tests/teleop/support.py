@@ -1,13 +1,16 @@
 """A desk at a simulated arm, and `vla teleop` in a process of its own."""
 
 import json
+import re
 import signal
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
+from websockets.sync.client import connect
 
 from tests.support import VLA
 from vla.runtime._session import Session
@@ -73,3 +76,27 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return value
+
+
+@contextmanager
+def visit(url, host=None, origin=None, token=None):
+    port, own_token = re.fullmatch(r"http://127.0.0.1:(\d+)/#(.+)", url).groups()
+    host = host or f"127.0.0.1:{port}"
+    line = socket.create_connection(("127.0.0.1", int(port)))
+    with connect(
+        f"ws://{host}/session", sock=line, origin=f"http://{host}" if origin is None else origin or None
+    ) as link:
+        link.send(own_token if token is None else token)
+        assert "hello" in json.loads(link.recv(10))
+        yield link
+
+
+def converse(link, done, **message):
+    """Answers each status with `message`, until one is `done`."""
+
+    def answer():
+        status = json.loads(link.recv(10))
+        link.send(json.dumps({"seen": status["time"]} | message))
+        return done(status) and status
+
+    return until(answer)

@@ -6,7 +6,6 @@ import re
 import shutil
 import socket
 import urllib.request
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,10 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from tests.hardware.support import emulating
-from tests.support import patient_rig, vla
-from tests.teleop.support import teleop, until
+from tests.support import SAMPLES, patient_rig, vla
+from tests.teleop.support import converse, teleop, visit
 from vla.data._reader import Dataset
 from vla.serve._console.server import MOST_MESSAGES, Message
 
@@ -157,28 +155,20 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
     watcher.close()
 
 
-@contextmanager
-def visit(url, host=None, origin=None, token=None):
-    port, own_token = re.fullmatch(r"http://127.0.0.1:(\d+)/#(.+)", url).groups()
-    host = host or f"127.0.0.1:{port}"
-    line = socket.create_connection(("127.0.0.1", int(port)))
-    with connect(
-        f"ws://{host}/session", sock=line, origin=f"http://{host}" if origin is None else origin or None
-    ) as link:
-        link.send(own_token if token is None else token)
-        assert "hello" in json.loads(link.recv(10))
-        yield link
-
-
-def converse(link, done, **message):
-    """Answers each status with `message`, until one is `done`."""
-
-    def answer():
-        status = json.loads(link.recv(10))
-        link.send(json.dumps({"seen": status["time"]} | message))
-        return done(status) and status
-
-    return until(answer)
+def test_a_job_shows_its_steps_and_asks_before_it_takes_the_arm_back(browser, tmp_path):
+    options = "--rig", patient_rig(tmp_path), "--eyes", SAMPLES / "v1/eyes", "--scene", "red ball, blue bowl"
+    with teleop("put every ball in the bowl, then empty the bowl", *options) as (_, url):
+        page = browser.new_page(viewport={"width": 1366, "height": 800})
+        page.goto(url)
+        page.click("#hand_over")
+        expect(page.locator("#job_steps li").first).to_contain_text("put the red ball in the blue bowl")
+        page.keyboard.press("p")
+        expect(page.locator("#question")).to_contain_text("Shall I go on")
+        shoot(page, "job")
+        page.click("#no")
+        expect(page.locator("#job_ending")).to_contain_text("stopped")
+        expect(page.locator("#instruction")).to_have_value(re.compile("^put every ball"))
+        page.close()
 
 
 @pytest.mark.parametrize(

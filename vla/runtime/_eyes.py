@@ -36,7 +36,8 @@ def shipped_eyes(robot: str) -> Path:
 def open_eyes(folder: Path) -> tuple[EyesSpec, Graph]:
     if not (folder / MANIFEST).is_file():
         raise InputError(
-            f"the agent has no eyes for this rig in {folder}; run `vla train eyes`, and give --eyes"
+            f"a whole job needs the agent's eyes, and {folder} has none; train some as docs/agent.md says, "
+            "and give --eyes"
         )
     manifest = read_manifest(Manifest, folder / MANIFEST)
     check_hashes(folder, [GRAPH], manifest.sha256)

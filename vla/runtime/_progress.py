@@ -54,7 +54,7 @@ class ProgressWatch:
         return None
 
     def settled(self, now: float, chunk: ActionChunk) -> bool:
-        """Call for each chunk that says that it is done. What was just let go of may yet fall or roll away."""
+        """Call for each chunk that says that it is done. What was let go of may yet fall or roll away."""
         self._done_since = min(self._done_since, now)
         return not chunk.points or now - self._done_since >= _SETTLING
 
