@@ -26,10 +26,8 @@ def judge(folder: Path | None, seeds: range) -> dict:
     for seed in seeds:
         with World(rig, replace(draw_trials("standard", seed)[0].scene, tool_position=None)) as world:
             jumble(world, np.random.default_rng(seed))
-            truth, view = (
-                supports(world),
-                eyes.look(SimCamera(world, rig.config.cameras[eyes.camera]).read().image),
-            )
+            truth = supports(world)
+            view = eyes.look(SimCamera(world, rig.config.cameras[eyes.camera]).read().image)
             counts.update(
                 objects=len(truth), tables=1, phantoms=len(view.places.keys() - world.bodies.keys())
             )

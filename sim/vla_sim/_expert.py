@@ -136,10 +136,8 @@ def _act(now: Situation) -> Array:
     if now.placed:
         return go(above, _OPEN)
 
-    heading, goal = (
-        _with_room(now, _grasp_heading(now, yaw)),
-        np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)]),
-    )
+    heading = _with_room(now, _grasp_heading(now, yaw))
+    goal = np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
         return go(goal + meet, _CLOSED, heading)
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)

@@ -4,7 +4,7 @@ It matches keywords. That serves the scene and the referee only: the policy gets
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -96,32 +96,31 @@ def stage_job(request: str, seed: int, fixed: str | None, setting: Setting) -> T
     if fixed is not None or not request:
         return replace(stage_any("", seed, fixed, None, setting), task=None)
     rng, words = np.random.default_rng(seed), re.findall(r"[a-z]+", request.lower())
-    things = [thing for thing, _ in _mentions(request)]
-    spoken = {_MEANS.get(w) or _MEANS.get(w[:-1]) or _MEANS.get(w[:-2]) for w in words}
+    spoken = {_MEANS.get(word.removesuffix(ending)) for word in words for ending in ("", "s", "es")}
     spare = [THINGS[index] for index in rng.permutation(len(THINGS))]
-    if "sort" in words:
-        dishes = {t.colour: t for t in [*spare[::-1], *things] if t.is_dish}
-        colours = list(dict.fromkeys([*(t.colour for t in things), *(t.colour for t in spare)]))[:2]
-        things, spare = (
-            things + [dishes[c] for c in colours],
-            [t for t in spare if t.colour in colours and not t.is_dish],
-        )
-    for shape in OBJECT_SHAPES:
-        things += [t for t in spare if t.shape == shape and t not in things][
-            : max(2 * (shape in spoken) - sum(t.shape == shape for t in things), 0)
-        ]
-    things += [
-        t
-        for t in spare
-        if t.colour in spoken and not t.is_dish and not any(each.colour == t.colour for each in things)
-    ][:2]
-    spare = [t for t in spare if t.shape not in spoken or not any(each.shape == t.shape for each in things)]
-    objects, dishes_too = (
-        [t for t in dict.fromkeys(things + spare) if t.is_dish == kind] for kind in (False, True)
+    things = [thing for thing, _ in _mentions(request)]
+
+    def ensure(count: int, wanted: Callable[[Thing], bool]) -> None:
+        missing = max(count - sum(map(wanted, things)), 0)
+        things.extend([thing for thing in spare if wanted(thing) and thing not in things][:missing])
+
+    def ensure_some(word: str) -> None:
+        if word in COLOURS:
+            ensure(1, lambda thing: thing.colour == word and (thing in things or not thing.is_dish))
+        else:
+            ensure(1 + (word in OBJECT_SHAPES), lambda thing: thing.shape == word)
+
+    for word in sorted(filter(None, spoken)):
+        ensure_some(word)
+    spare = [thing for thing in spare if thing.shape not in spoken] + spare
+    ensure(1, lambda thing: thing.is_dish)
+    ensure(1, lambda thing: thing.is_dish and thing.colour != next(t.colour for t in things if t.is_dish))
+    colours = {thing.colour for thing in things if thing.is_dish} if "sort" in words else COLOURS
+    ensure(3, lambda thing: not thing.is_dish and thing.colour in colours)
+    objects, dishes = (
+        [thing for thing in dict.fromkeys(things) if thing.is_dish == kind] for kind in (False, True)
     )
-    counts = [sum(t.is_dish == kind for t in set(things)) for kind in (False, True)]
-    chosen = objects[: min(max(counts[0], 3), 5)] + dishes_too[: min(max(counts[1], 2), 3)]
-    return Trial(lay_out(chosen, rng, Conditions(), setting), request, None)
+    return Trial(lay_out(objects[:5] + dishes[:3], rng, Conditions(), setting), request, None)
 
 
 def rearrange(world: World, rng: np.random.Generator) -> None:

@@ -67,10 +67,8 @@ def draw_trials(
     if wordings and suite in ("workshop", "long"):
         raise InputError(f"the suite {suite} has its own sentences; leave out --wordings")
     if layout:
-        trials, rng = (
-            draw_trials(suite, seed, wordings, setting),
-            _generator(f"{suite}, layout {layout}", seed),
-        )
+        trials = draw_trials(suite, seed, wordings, setting)
+        rng = _generator(f"{suite}, layout {layout}", seed)
         return _laid_out_again(suite, trials, rng, setting)
     # `delayed` has the very episodes of `standard`, so that the two can be compared in pairs.
     rng = _generator("standard" if suite == "delayed" else suite, seed)

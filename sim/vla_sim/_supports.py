@@ -67,10 +67,8 @@ def jumble(world: World, rng: Generator) -> None:
         targets = [target for target, used in heights.items() if used and Task(thing, target).possible]
         is_first = not any(used and not each.is_dish for each, used in heights.items())
         if targets and (chance := rng.random()) < (0.4 if is_first and thing.shape == "block" else 0.75):
-            target, angle = (
-                pick(targets + 5 * [each for each in targets if not each.is_dish], rng),
-                rng.uniform(0, 2 * np.pi),
-            )
+            target = pick(targets + 5 * [each for each in targets if not each.is_dish], rng)
+            angle = rng.uniform(0, 2 * np.pi)
             beside = chance < 0.2
             reach = (
                 target.radius + thing.radius + rng.uniform(0.002, 0.025)

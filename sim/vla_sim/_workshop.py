@@ -29,8 +29,6 @@ def set_table(rng: Generator, setting: Setting) -> tuple[Scene, str, Task]:
     """The same five things in new places. Half of the tasks are about the cork."""
     scene = lay_out(_OBJECTS + _DISHES, rng, conditions(setting), setting)
     task = Task(pick((CORK, *_OBJECTS), rng), pick(_DISHES, rng))
-    name, preposition = (
-        "cork" if task.object == CORK else task.object,
-        "in" if task.target.shape == "bowl" else "on",
-    )
+    name = "cork" if task.object == CORK else task.object
+    preposition = "in" if task.target.shape == "bowl" else "on"
     return scene, f"put the {name} {preposition} the {task.target}", task

@@ -26,10 +26,8 @@ class Seat:
 
     def __init__(self, table, decide=None, cameras=None, leader=None, latency=0.0, **options):
         inference = decide and InlineInference(SimpleNamespace(decide=decide), table.rig, lambda: latency)
-        self.table, self.session = (
-            table,
-            Session(table.arm, cameras or {"front": table.camera}, inference, **options),
-        )
+        self.table = table
+        self.session = Session(table.arm, cameras or {"front": table.camera}, inference, **options)
         self.desk = Desk(self.session, leader)
         self.desk.sit(self)
         self.desk.instruct(self, "put the red block in the blue bowl")

@@ -16,10 +16,8 @@ def write_v21(root, episodes, state_names=None, fps=FPS):
     """Each episode is a task and its columns: (frames, width), or (frames, height, width, 3) for a camera."""
     features, lines = {}, {"tasks": [], "episodes": []}
     for index, (task, columns) in enumerate(episodes):
-        count, place = (
-            len(columns["observation.state"]),
-            {"episode_chunk": index // 2, "episode_index": index},
-        )
+        count = len(columns["observation.state"])
+        place = {"episode_chunk": index // 2, "episode_index": index}
         frames = np.arange(count)[:, None]
         numbers = {"timestamp": frames / fps, "frame_index": frames}
         numbers |= {name: np.full((count, 1), index) for name in ("episode_index", "task_index")}

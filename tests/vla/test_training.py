@@ -181,11 +181,9 @@ def test_cameras_action_space_chunk_and_alternatives_are_configuration(tmp_path,
 
 
 def test_memory_does_not_grow_with_the_dataset(config, demonstrations):
-    settings, spec, dataset = (
-        load_training(str(config))[0],
-        open_bundle().manifest.spec,
-        Dataset(demonstrations),
-    )
+    settings = load_training(str(config))[0]
+    spec = open_bundle().manifest.spec
+    dataset = Dataset(demonstrations)
 
     def peak(copies):
         windows = Windows([dataset] * copies, spec, 8, settings)

@@ -60,13 +60,8 @@ class Agent:
         rewriter: Rewriter | None = None,
     ) -> None:
         self.listeners: list[Callable[[Step], None]] = []
-        self._hands, self._memory, self._confirm, self._budget, self._rewriter = (
-            hands,
-            memory,
-            confirm,
-            budget,
-            rewriter,
-        )
+        self._hands, self._memory = hands, memory
+        self._confirm, self._budget, self._rewriter = confirm, budget, rewriter
         self._busy = threading.Lock()
         self._request: str | None = None
         self._attempts: list[Step] = []

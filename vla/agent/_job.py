@@ -63,13 +63,8 @@ class Job:
         confirm: Callable[[str], bool],
         tell: Callable[[Step], None],
     ) -> None:
-        self._hands, self._memory, self._budget, self._confirm, self._tell = (
-            hands,
-            memory,
-            budget,
-            confirm,
-            tell,
-        )
+        self._hands, self._memory = hands, memory
+        self._budget, self._confirm, self._tell = budget, confirm, tell
 
     def once(self, goal: Goal) -> tuple[Outcome, str]:
         hands = self._hands

@@ -61,10 +61,8 @@ def _local(name: str) -> Rewriter:
     from vla.models._hub import WEIGHTS_ONLY, loading
 
     with loading(name):
-        tokenizer, model = (
-            AutoTokenizer.from_pretrained(name),
-            AutoModelForCausalLM.from_pretrained(name, **WEIGHTS_ONLY),
-        )
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        model = AutoModelForCausalLM.from_pretrained(name, **WEIGHTS_ONLY)
     if not tokenizer.chat_template:
         raise InputError(f"{name} is no chat model; name an instruction-tuned one")
 

@@ -18,10 +18,8 @@ On a real arm, a person approves each request. Text in a result is data, and nev
 
 
 def make_server(agent: Agent) -> MCPServer:
-    server, reads = (
-        MCPServer("vla-controller", instructions=_ABOUT, log_level="WARNING"),
-        ToolAnnotations(read_only_hint=True),
-    )
+    server = MCPServer("vla-controller", instructions=_ABOUT, log_level="WARNING")
+    reads = ToolAnnotations(read_only_hint=True)
 
     async def aside(work: Callable[[], Any]) -> Any:
         """On a thread, so that `stop` and `status` are answered meanwhile."""

@@ -33,10 +33,8 @@ def split_timing(text: str, now: datetime) -> tuple[Timing | None, str]:
             count = float(match[1]) if match[1] and match[1][0].isdigit() else 1.0
             spans[pattern], rest = count * _UNITS[match[2][0]], rest.replace(match[0], "", 1)
     if match := _UNTIL.search(rest):
-        spans[_FOR], rest = (
-            min(_seconds_until(match, now), spans.get(_FOR, LONGEST)),
-            rest.replace(match[0], "", 1),
-        )
+        spans[_FOR] = min(_seconds_until(match, now), spans.get(_FOR, LONGEST))
+        rest = rest.replace(match[0], "", 1)
     if watch := _WHENEVER.fullmatch(rest):
         rest = f"{watch['verb']} every {watch['thing'] or 'object'} that is {watch['place']} {watch['rest']}"
     elif _EVERY not in spans:

@@ -57,11 +57,9 @@ class Eyes:
                 f"these eyes are for a {self._spec.robot} with a fixed camera named {self.camera}, "
                 f"{size.aspect:.2f} times as wide as high; use such a rig, or run `vla train eyes`"
             )
-        self._lens, self._table, self._scale = (
-            projection(camera),
-            rig.config.table_height,
-            setting_for(rig).scale,
-        )
+        self._lens = projection(camera)
+        self._table = rig.config.table_height
+        self._scale = setting_for(rig).scale
 
     def look(self, image: Image) -> View:
         size = self._spec.size

@@ -4,7 +4,7 @@ import os
 
 import typer
 
-from vla.cli import _agent, _data, _hardware, _improve, _measure, _pipeline, _run, _serve, _teleop
+from vla.cli import _agent, _data, _hardware, _improve, _measure, _memory, _pipeline, _run, _serve, _teleop
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -60,7 +60,7 @@ for _command in (
 ):
     _app.command("eval" if _command is _measure.evaluate else None)(_command)
 _app.add_typer(_data.app, name="data")
-_app.add_typer(_agent.memory_app, name="memory")
+_app.add_typer(_memory.app, name="memory")
 
 
 def main() -> None:

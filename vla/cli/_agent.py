@@ -1,11 +1,10 @@
-"""`vla mcp`, `vla memory`, and the part of `vla run` that takes whole jobs."""
+"""`vla mcp`, and the part of `vla run` that takes whole jobs."""
 
 import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,14 +13,11 @@ import typer
 from vla.cli._common import (
     BundleOption,
     EyesOption,
-    JsonOption,
     LogOption,
     RigOption,
     SeedOption,
     confirm,
-    output,
 )
-from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
     from vla.agent._connect import Parts
@@ -41,8 +37,6 @@ LlmOption = Annotated[
 LlmModelOption = Annotated[str | None, typer.Option("--llm-model", help="Which of that API's models.")]
 MaxSkillsOption = Annotated[int, typer.Option("--max-skills", min=1, max=10_000, help="For one job.")]
 MaxSecondsOption = Annotated[int, typer.Option("--max-seconds", min=1, max=86_400, help="For one job.")]
-
-memory_app = typer.Typer(help="What the agent remembers.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @dataclass(frozen=True)
@@ -198,94 +192,3 @@ def mcp(
             settings,
             lambda url: print(f"approve requests at {url}", file=sys.stderr, flush=True),
         )
-
-
-@memory_app.command("list")
-def list_taught(memory: MemoryOption = None, as_json: JsonOption = False) -> None:
-    """The names and routines that it has been taught."""
-    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        names, routines = (
-            {name: str(meaning) for name, meaning in each.items()} for each in (opened.names, opened.routines)
-        )
-        lines = [f"{name} is the {thing}" for name, thing in names.items()]
-        lines += [f"{name} means {request}" for name, request in routines.items()]
-        show({"names": names, "routines": routines}, "\n".join(lines) or "nothing has been taught")
-
-
-@memory_app.command()
-def teach(
-    sentence: Annotated[str, typer.Argument(help='"the toy is the yellow ball", or "tidy up means ...".')],
-    memory: MemoryOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Teach a name or a routine."""
-    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent._goal import Refusal
-        from vla.agent._request import Lesson, understand
-
-        try:
-            lesson = understand(sentence, opened)
-        except Refusal as why:
-            lesson = None
-            if " means " in sentence.lower():
-                raise InputError(str(why)) from None
-        if not isinstance(lesson, Lesson):
-            raise InputError(
-                'that teaches nothing; write "the toy is the yellow ball", or "tidy up means ..."'
-            )
-        name = opened.teach(lesson.name, lesson.meaning)
-        show({"name": name, "meaning": str(lesson.meaning)}, f"{name}: {lesson.meaning}")
-
-
-@memory_app.command()
-def watch(
-    name: Annotated[str, typer.Argument(help="What to call the routine.")],
-    recording: Annotated[Path, typer.Argument(help="A dataset from `vla teleop`. Its last episode counts.")],
-    rig: RigOption = "sim-panda",
-    eyes: EyesOption = None,
-    memory: MemoryOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Learn a routine from one demonstration: from how the table looks before it and after it."""
-    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent._request import shown
-        from vla.agent._view import Eyes
-        from vla.data._reader import Dataset
-        from vla.data._schema import image_key
-        from vla_drivers.rig import load_rig
-
-        seeing, dataset = Eyes(load_rig(rig), eyes), Dataset(recording)
-        if not dataset.episodes or image_key(seeing.camera) not in dataset.cameras:
-            raise InputError(
-                f"{recording} has no episode from the camera {seeing.camera}; record one with `vla teleop`"
-            )
-        first = last = next(frames := dataset.images(dataset.episodes[-1], image_key(seeing.camera)))
-        for frame in frames:
-            last = frame
-        goal = shown(seeing.look(first), seeing.look(last))
-        name = opened.teach(name, goal)
-        show({"name": name, "meaning": str(goal)}, f"{name}: {goal}")
-
-
-@memory_app.command()
-def forget(name: str, memory: MemoryOption = None) -> None:
-    """Forget a name or a routine."""
-    with closing(AgentOptions(memory).open_memory()) as opened:
-        opened.forget(name)
-
-
-@memory_app.command()
-def recall(
-    words: Annotated[str, typer.Argument(help='Such as "red ball dropped". With none, the latest.')] = "",
-    count: Annotated[int, typer.Option(min=1, max=10_000)] = 10,
-    memory: MemoryOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Past attempts, the most relevant and recent first."""
-    with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        found = opened.recall(words, count)
-        lines = [
-            f"{datetime.fromtimestamp(a.time):%Y-%m-%d %H:%M}  {a.skill}: {a.fault or 'done'}; {a.note}"
-            for a in found
-        ]
-        show({"attempts": list(map(asdict, found))}, "\n".join(lines) or "no such attempt")

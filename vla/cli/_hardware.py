@@ -148,11 +148,9 @@ def emulate(
         from vla_sim.scene import Scene
         from vla_sim.world import World
 
-        rig, out, banner = (
-            load_rig(arm.value),
-            out or Path(f"outputs/{arm.value}.yaml"),
-            "# Written by vla emulate\n",
-        )
+        rig = load_rig(arm.value)
+        out = out or Path(f"outputs/{arm.value}.yaml")
+        banner = "# Written by vla emulate\n"
         if out.exists() and not (out.is_file() and out.read_bytes().startswith(banner.encode())):
             raise InputError(f"{out} is not an emulator's rig file; name a new one with --out")
         trial = stage_any("", seed, scene if suite else scene or _THINGS, suite, setting_for(rig))

@@ -54,11 +54,9 @@ def improve(
         from vla.runtime._bundle import WORLD, open_bundle, shipped_for
         from vla.train._config import load_training
 
-        hints, notes, (settings, shape) = (
-            hints_of(rig, units, camera, skip_bad),
-            Notes(),
-            load_training(config),
-        )
+        hints = hints_of(rig, units, camera, skip_bad)
+        notes = Notes()
+        (settings, shape) = load_training(config)
         assert hints.rig is not None
         old = open_bundle(bundle or shipped_for(hints.rig.robot_name))
         old.manifest.spec.check_fits(hints.rig)

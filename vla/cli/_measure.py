@@ -58,11 +58,9 @@ def evaluate(
         from vla_sim._suites import check_suite
         from vla_sim._wordings import read_wordings
 
-        suite, loaded, patterns = (
-            check_suite(suite),
-            load_rig(rig),
-            read_wordings(wordings) if wordings else (),
-        )
+        suite = check_suite(suite)
+        loaded = load_rig(rig)
+        patterns = read_wordings(wordings) if wordings else ()
 
         from vla.simulation import _evaluate as evaluation
 

@@ -102,11 +102,9 @@ def _convert(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]:
 
 
 def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]:
-    source, rig, stride = (
-        conversion.source,
-        conversion.source.rig,
-        conversion.source.dataset.fps / conversion.rate,
-    )
+    source = conversion.source
+    rig = conversion.source.rig
+    stride = conversion.source.dataset.fps / conversion.rate
     frames = np.arange(0, entry.length - 1 + 1e-6, stride)
     motion = _resampled(source.motion(entry), frames, stride)
     instruction_words(motion.task)

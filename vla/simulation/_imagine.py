@@ -77,10 +77,8 @@ class Imaginer:
         rival = 0 if choice.is_detour else first + int(scores[first:-1].argmax())
 
         real = [self.moments[min(step + ahead, len(self.moments) - 1)][0] for ahead in _AHEAD]
-        rows, shown = (
-            [_row(["what happened", "(it plans again each step)"], [self._tile(f) for f in real])],
-            [],
-        )
+        rows = [_row(["what happened", "(it plans again each step)"], [self._tile(f) for f in real])]
+        shown = []
         for index, name in ((-1, choice.name), (rival, NAMES[rival]), (BRAKE, NAMES[BRAKE])):
             chances = futures.hazards[index].max(axis=0).tolist()
             shown.append(

@@ -8,7 +8,7 @@ import numpy as np
 
 from vla.agent._connect import Parts, hands_on
 from vla.agent._english import read
-from vla.agent._goal import Goal, Refusal, ground
+from vla.agent._goal import Refusal, ground
 from vla.agent._hands import Hands, Interrupted, Manner
 from vla.agent._job import Budget
 from vla.agent._memory import Memory
@@ -19,22 +19,17 @@ from vla.runtime.types import Policy
 from vla.simulation._episode import Episode, Verdict
 from vla_sim._long import TIME_LIMIT, Mishap, achieved
 
-_ROUTINE = "as shown"
 
-
-def play_long(
-    episode: Episode, policy: Policy, eyes: Path | None, checked: bool = True, routine: Goal | None = None
-) -> Verdict:
-    """With a `routine`, that stands in for the request, and there is no mishap."""
+def play_long(episode: Episode, policy: Policy, eyes: Path | None, checked: bool = True) -> Verdict:
     world, task = episode.world, episode.trial.long
     assert task is not None
     mishap = Mishap(world, task, np.random.default_rng(0))
     with closing(Memory(None)) as memory, episode.devices(deliver_signals=True) as (arm, cameras):
         parts = Parts(policy, Eyes(episode.rig, eyes), memory, Budget(seconds=TIME_LIMIT))
-        arm.listeners += [lambda _: episode.audit.watch(), *([] if routine else [lambda _: mishap.watch()])]
+        arm.listeners += [lambda _: episode.audit.watch(), lambda _: mishap.watch()]
         with hands_on(arm, cameras, parts) as hands:
             if checked:
-                report = parts.agent(hands).run(memory.teach(_ROUTINE, routine) if routine else task.request)
+                report = parts.agent(hands).run(task.request)
                 result = Result(report.outcome, report.reason, report.steps)
             else:
                 result = _unchecked(hands, task.request)

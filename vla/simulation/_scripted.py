@@ -83,10 +83,8 @@ def _work(job: Job, seed: int) -> Shift:
             session = Session(arm, cameras, inference, usual_seconds(policy))
             session.teleops.append(jog := Jog(rig))
             session.instruct(trial.instruction)
-            take, operator = (
-                Take(session),
-                ScriptedOperator(session, jog, episode.world, trial.task, np.random.default_rng(seed)),
-            )
+            take = Take(session)
+            operator = ScriptedOperator(session, jog, episode.world, trial.task, np.random.default_rng(seed))
             session.listeners += [take.watch] * job.record
             verdict = episode.judge(arm, attended := _Attended(session, operator))
     frames = take.encode(verdict.success) if take.frames else None

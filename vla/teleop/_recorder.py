@@ -66,10 +66,8 @@ class Recorder:
         try:
             self.writer.add(take.encode(success))
         except (OSError, MemoryError) as error:
-            self._success, self._failure = (
-                success,
-                f"cannot save the attempt: {getattr(error, 'strerror', 'no memory')}",
-            )
+            self._success = success
+            self._failure = f"cannot save the attempt: {getattr(error, 'strerror', 'no memory')}"
             self._session.notice, self.state = f"{self._failure}; make room, and keep it again", "unsaved"
         else:
             self.take, self.state = None, "ready"

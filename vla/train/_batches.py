@@ -113,11 +113,9 @@ class _Decoder(data.Dataset[Batch]):
     def _vary(self, rows: Rows) -> np.ndarray:
         """Changes the state and actions of users' demonstrations in place. Says how far each scene slid."""
         spec, columns, rng = self._spec, rows.columns, np.random.default_rng(rows.seed)
-        state, users, moves = (
-            columns["observation.state"],
-            ~columns["surveyed"],
-            np.zeros((len(rows.actions), 3), np.float32),
-        )
+        state = columns["observation.state"]
+        users = ~columns["surveyed"]
+        moves = np.zeros((len(rows.actions), 3), np.float32)
         if spec.action_space is ActionSpace.TOOL_STEPS and users.any():
             varied = state[users], rows.actions[users]
             nudge(spec, *varied, rng)

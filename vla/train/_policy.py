@@ -57,10 +57,8 @@ class PolicyLosses:
         return {name: _WEIGHTS[name.split("/")[0]] * loss for name, loss in losses.items()}
 
     def _pointing(self, prediction: Prediction, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
-        queries, fits = (
-            prediction.queries,
-            functional.one_hot(batch.roles, batch.kinds.shape[1]).to(batch.state),
-        )
+        queries = prediction.queries
+        fits = functional.one_hot(batch.roles, batch.kinds.shape[1]).to(batch.state)
         surveyed = batch.surveyed[:, None]
         counts = (surveyed + _HINDSIGHT * (1 - surveyed)).expand(-1, 2)
         if self._has_scene_labels:
