@@ -74,7 +74,7 @@ STEPS: dict[str, Callable[[Path], dict] | str] = {
     "inspect": "data inspect demos --sheet demos.png",
     "train": "train --data demos --init nano-so101 --config nano-own --out run",
     "export": "export --run run --out bundle",
-    "run": "eval --rig rehearsal.yaml --suite workshop --bundle bundle --episodes 100",
+    "run": "eval --rig rehearsal.yaml --suite workshop --bundle bundle --episodes 50",
 }
 
 

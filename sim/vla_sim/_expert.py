@@ -21,7 +21,7 @@ _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to 
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
 _OPEN, _CLOSED = 1.0, 0.0
 _LONGEST_WAY, _GRIPPING = 1.5, 0.08  # metres; opening or closing the hand counts as that much way
-_FINGER_ROOM = 0.025
+_FINGER_ROOM = 0.035
 _UPWARD = 0.4  # the share of a height that counts as way
 
 
@@ -136,8 +136,10 @@ def _act(now: Situation) -> Array:
     if now.placed:
         return go(above, _OPEN)
 
-    heading = _with_room(now, _grasp_heading(now, yaw))
+    heading = _with_room(now, usual := _grasp_heading(now, yaw))
     goal = np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
+    if abs(heading - usual) > 0.1 and abs(heading - yaw) > 0.3:  # among neighbours, it turns first
+        return go(np.array([*goal[:2], _TRAVEL_HEIGHT]), _OPEN, heading)
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
         return go(goal + meet, _CLOSED, heading)
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)

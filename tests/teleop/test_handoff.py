@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.switches import switch_at_random
-from tests.support import panda, steps_chunk, turning
+from tests.support import joints_for, panda, steps_chunk, turning
 from tests.teleop.support import DOWN, LEFT, UP, Seat
 from vla.runtime._handoff import Control, Event, Handoff
 from vla.runtime._preprocess import instruction_words
@@ -18,6 +18,8 @@ from vla.teleop._status import Status
 from vla_drivers._lens import project
 from vla_drivers.rig import load_rig
 from vla_sim._suites import TUNING_SEEDS
+from vla_sim.scene import Placed, Scene
+from vla_sim.things import Thing
 
 
 @given(st.lists(st.sampled_from(Event), max_size=30))
@@ -119,6 +121,27 @@ def test_the_policy_holds_the_arm_and_says_why_it_needs_help(table, decide, seco
     assert seat.control == "waiting" and reason in seat.reason
     assert seat.wait(0.5).table.arm.resting and seat.control == "waiting"
     assert seat.wait(0.01, UP).control == "teleop" and seat.wait(1).control == "teleop"
+
+
+@pytest.mark.parametrize(
+    ("aside", "calibrated", "lets_go"), [(0.3, True, False), (0.03, True, True), (0.3, False, True)]
+)
+def test_it_keeps_its_grip_away_from_the_target(table, aside, calibrated, lets_go):
+    rig = panda()._with_cameras(lambda _: {"calibrated": calibrated})
+    made = table(rig, start=joints_for(0.5, 0, 0.027), scene=Scene((Placed(Thing("red", "block"), 0.5, 0),)))
+    (under,) = project(rig.config.cameras["front"], rig.chain, rig.home, np.array([[0.5, 0, 0]]))
+    points = {"front": np.array([[*under, 1], [under[0] + aside, under[1], 1]])}
+    seat = Seat(made, lambda seen: steps_chunk(seen, (0, 0, 0), points=points)).press("close", 0.5)
+    assert seat.press("hand_over", 0.2).table.robot.wire[-1][1].gripper == lets_go
+    assert ("not over the target" in seat.reason) != lets_go
+
+
+def test_it_asks_when_it_presses_on_something_before_the_gate_has_to_stop_it(table):
+    made = table(start=joints_for(0.5, 0, 0.08), scene=Scene((Placed(Thing("red", "block"), 0.5, 0.048),)))
+    seat = Seat(made, lambda seen: steps_chunk(seen, (0, 0, -0.005))).press("hand_over")
+    while seat.control == "autonomy":
+        seat.wait(0.01)
+    assert seat.control == "waiting" and "pushing" in seat.reason
 
 
 def test_a_finished_task_ends_autonomy_and_a_new_instruction_does_too(table):

@@ -10,6 +10,7 @@ from vla.agent._plan import Skill
 from vla.agent._spot import Spot
 from vla.agent._view import Eyes, View
 from vla.runtime._handoff import Control, Event, Handoff
+from vla.runtime._progress import is_holding
 from vla.runtime._session import Session
 from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla_drivers.rig import Rig
@@ -24,7 +25,6 @@ _TRAVEL = "move clear of the table"
 _CLEAR, _ABOVE = 0.15, 0.22  # metres of a full-sized table: above all things, and where a travel aims
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
 _SETTLING = 0.3  # seconds
-_HOLDING = 0.15  # of the gripper's travel
 _RESUMPTIONS = 2
 
 
@@ -103,8 +103,7 @@ class Hands:
 
     @property
     def holding(self) -> bool:
-        arm = self.session.arm
-        return arm.decision.command.gripper < 0.5 and arm.state.gripper > _HOLDING
+        return is_holding(self.session.arm)
 
     def look(self) -> View:
         self.latest = self._eyes.look(self.session.cameras[self._eyes.camera].read().image)

@@ -109,7 +109,7 @@ class Session:
             arm = self.arm
             pilot = Pilot(arm, self.cameras, self.inference, self.instruction, self.answer_listeners)
             pilot.accepted, self._previewing = self._accepted, False
-            self._policy = pilot, ProgressWatch(arm.rig, pilot.started, arm.decision, self._usual_seconds)
+            self._policy = pilot, ProgressWatch(arm, self._usual_seconds)
 
     def rearm(self) -> None:
         if self.handoff.control is not Control.STOPPED:
@@ -150,6 +150,11 @@ class Session:
                 self.switch(Event.ASK if doubt else Event.FINISH, doubt or result.reason)
         elif result:  # a refusal
             self.switch(Event.ASK, result.reason)
-        elif trouble := pilot.alarms[0].reason if pilot.alarms else watch.trouble(now, self.arm.decision):
+        elif pilot.alarms:
+            self.switch(Event.ASK, pilot.alarms[0].reason)
+        elif trouble := watch.trouble(now):
             self.switch(Event.ASK, trouble)
-        return pilot.follower.advance(now) if self._policy else None
+        request = pilot.follower.advance(now)
+        if pilot.plan and (doubt := watch.before_sending(request, pilot.plan.chunk)):
+            self.switch(Event.ASK, doubt)
+        return request if self._policy else None

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from vla.runtime._handoff import Control, Event
 from vla.runtime._session import Session
 from vla_drivers._jog import Jog, top_speeds
+from vla_safety.types import Array
 from vla_sim._expert import PERIOD, Situation, plan, scaled
 from vla_sim.things import Task
 from vla_sim.world import World
@@ -18,6 +19,8 @@ _TREMOR_MEMORY = 0.6
 _LINGERS = 3  # steps, once the task is done
 _STILL = 0.0005  # metres in a step
 _FORESIGHT = 2.0  # steps
+_BACKING, _CATCH = 0.015, 0.022  # metres: a step up out of a jam; how near a rolling thing is caught
+_PINCHED = 0.01  # metres between the fingers
 _LIFTED = 0.08  # metres
 _LATE = 5.0  # seconds; asked after that, it finishes the task
 
@@ -35,6 +38,7 @@ class ScriptedOperator:
         self._began, self._tremor = session.arm.clock.now(), np.zeros(6)
         self._driving, self._hands_back, self._lingered = session.inference is None, False, 0
         self._place, self._still, self._just_asked = np.zeros(3), 0, True
+        self._backs_off_until = -np.inf
         self._period, self._ticks_left = round(PERIOD / session.arm.rig.limits.tick), 0
         if not self._driving:
             session.order(session.hand_over)
@@ -58,11 +62,31 @@ class ScriptedOperator:
                 Situation.of(self._world, self._task, session.goal).among_neighbours(self._world), now
             )
 
+    def _step(self, situation: Situation, motion: Array, tipped: bool, now: float) -> Array:
+        """The expert's, but for what only a policy's mistakes lead to: jams, bad grips and rolling."""
+        if now < self._backs_off_until:
+            return np.array([[0, 0, _BACKING, 0, 0, 0, not situation.closing]])
+        dangles = situation.closing and situation.opening > _PINCHED and not situation.between_fingers
+        if (
+            dangles and situation.thing[2] > self._task.object.height / 2 + _BACKING / 2
+        ):  # it is set down first
+            return np.array([[0, 0, -_BACKING, 0, 0, 0, 0]])
+        if not (situation.closing or situation.placed):
+            offset = (situation.thing + _FORESIGHT * motion.clip(-0.02, 0.02) - situation.tool) * (1, 1, 0)
+            within_reach = tipped and np.linalg.norm(offset) < _CATCH
+            place = situation.tool + offset * (0.4 if within_reach else 1)
+            situation = replace(situation, thing=np.append(place[:2], situation.thing[2]))
+        return plan(situation, 1)
+
     def _answer(self, reason: str, now: float) -> None:
         self._hands_back = not (self._driving or self.requests) and now - self._began < _LATE
         self._driving, self._ticks_left = True, 0
         self.requests[reason] += 1
-        self._just_asked = True
+        self._just_asked, jammed = (
+            True,
+            self._session.handoff.control is Control.STOPPED or "pushing" in reason,
+        )
+        self._backs_off_until = now + 3 * PERIOD * jammed
 
     def _steer(self, situation: Situation, now: float) -> None:
         session, held = self._session, situation.closing and situation.between_fingers
@@ -82,12 +106,10 @@ class ScriptedOperator:
             self._still = self._still + 1 if np.linalg.norm(motion) < _STILL else 0
             self.finished = self._still >= _LINGERS
             return
-        if not situation.closing and not situation.placed:  # it goes to where a rolling object will be
-            situation = replace(
-                situation, thing=situation.thing + _FORESIGHT * motion.clip(-0.02, 0.02) * (1, 1, 0)
-            )
         fresh = np.sqrt(1 - _TREMOR_MEMORY**2) * _TREMOR * self._rng.normal(size=6)
         self._tremor = _TREMOR_MEMORY * self._tremor + fresh
-        (step,) = scaled(plan(situation, 1) + np.append(self._tremor, 0), self._world.setting.scale)
+        (step,) = scaled(
+            self._step(situation, motion, tipped, now) + np.append(self._tremor, 0), self._world.setting.scale
+        )
         self._jog.hold(step[:6] / PERIOD / top_speeds(session.arm.rig), now)
         self._jog.grip(step[6])

@@ -72,7 +72,8 @@ def summarise(suite: str, shifts: Sequence[Shift]) -> dict[str, Any]:
 
 
 def _work(job: Job, seed: int) -> Shift:
-    rig, (trial,) = job.evaluation.rig, job.evaluation.trials(seed)
+    (trial,) = job.evaluation.trials(seed)
+    rig = _as_recorded(job.evaluation.rig, trial.scene)
     assert trial.task is not None
     with Episode(rig, trial) as episode, ExitStack() as stack:
         if policy := None if job.demonstrate else job.evaluation.load():
