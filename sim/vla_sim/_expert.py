@@ -10,6 +10,8 @@ import numpy as np
 from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
 from vla_safety.types import Array, Command
 from vla_sim._referee import lies_in
+from vla_sim._room import finger_room
+from vla_sim._supports import HEAP
 from vla_sim.things import DISH_FLOOR, Task
 from vla_sim.world import POINTING_DOWN, World
 
@@ -21,7 +23,6 @@ _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to 
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
 _OPEN, _CLOSED = 1.0, 0.0
 _LONGEST_WAY, _GRIPPING = 1.5, 0.08  # metres; opening or closing the hand counts as that much way
-_FINGER_ROOM = 0.035
 _UPWARD = 0.4  # the share of a height that counts as way
 
 
@@ -41,6 +42,9 @@ class Situation:
     closes_along: float  # the angle from the tool's x axis
     fixed_jaw: float
     neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
+    place: Array | None = None  # in a dish: where the object's underside is let go, if not low in its middle
+    grasp_above: float = 0.0  # the object's centre
+    keeps_heading: bool = False  # for a round object; someone else has turned the hand to where it has room
 
     @staticmethod
     def of(world: World, task: Task, commanded: Command) -> "Situation":
@@ -74,7 +78,9 @@ class Situation:
 
     @property
     def placed(self) -> bool:
-        return lies_in(self.task.object, self.task.target, self.thing - self.target)
+        target, offset = self.task.target, self.thing - self.target
+        heaped = self.place is not None and np.hypot(*offset[:2]) < target.radius and offset[2] < HEAP
+        return bool(heaped) or lies_in(self.task.object, target, offset)
 
     @property
     def done(self) -> bool:
@@ -125,7 +131,8 @@ def _act(now: Situation) -> Array:
         if now.opening > 0.066:
             return go(here, _CLOSED)
         floor = DISH_FLOOR + 0.018 if task.target.is_dish else now.target[2] + task.target.height / 2 + 0.003
-        goal = np.array([*now.target[:2], floor + task.object.height / 2]) - (now.thing - tool)
+        place = np.array([*now.target[:2], floor]) if now.place is None else now.place
+        goal = place + np.array([0, 0, task.object.height / 2]) - (now.thing - tool)
         tolerance = 0.018 if task.target.is_dish else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
             return go(goal - meet / 2, _OPEN)
@@ -137,7 +144,7 @@ def _act(now: Situation) -> Array:
         return go(above, _OPEN)
 
     heading = _with_room(now, usual := _grasp_heading(now, yaw))
-    goal = np.array([*now.thing[:2], max(now.thing[2], _GRASP_HEIGHT)])
+    goal = np.array([*now.thing[:2], max(now.thing[2] + now.grasp_above, _GRASP_HEIGHT)])
     if abs(heading - usual) > 0.1 and abs(heading - yaw) > 0.3:  # among neighbours, it turns first
         return go(np.array([*goal[:2], _TRAVEL_HEIGHT]), _OPEN, heading)
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
@@ -176,15 +183,8 @@ def _with_room(now: Situation, heading: float) -> float:
     if not now.neighbours or (shape in ("cylinder", "cork") and abs(now.thing_axes[2, 2]) < 0.7):
         return heading
     turns = heading + np.pi / 2 * (np.array([0, -1, 1]) if shape == "block" else np.arange(-4, 5) / 4)
-    across = (now.widest / 2 + 0.01) * np.column_stack(
-        [np.cos(turns + now.closes_along), np.sin(turns + now.closes_along)]
-    )
-    fingers, others = now.thing[:2] + np.stack([across, -across]), np.array(now.neighbours)
-    # From a dish's rim, whether they are inside it or outside.
-    room = np.abs(np.linalg.norm(fingers[..., None, :] - others[:, :2], axis=-1) - others[:, 2]).min(
-        axis=(0, 2)
-    )
-    return float(turns[(np.minimum(room, _FINGER_ROOM) - 0.002 * np.abs(turns)).argmax()])
+    room = finger_room(now.thing[:2], turns + now.closes_along, now.widest, np.array(now.neighbours))
+    return float(turns[(room - 0.002 * np.abs(turns)).argmax()])
 
 
 def _grasp_heading(now: Situation, yaw: float) -> float:
@@ -195,7 +195,7 @@ def _grasp_heading(now: Situation, yaw: float) -> float:
     elif shape in ("cylinder", "cork") and abs(axes[2, 2]) < 0.7:
         axis, symmetry = axes[:, 2], np.pi
     else:
-        return 0.0
+        return yaw if now.keeps_heading else 0.0
     across = np.arctan2(axis[1], axis[0]) + (np.pi / 2 - now.closes_along)
     turn = (across - 0.8 * yaw + symmetry / 2) % symmetry - symmetry / 2
     return float(0.8 * yaw + turn)

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from vla_sim._disturbance import Disturbance, Disturber, draw_disturbance
 from vla_sim._grammar import pick
 from vla_sim._referee import STILL_FOR
-from vla_sim._supports import Supports, supports
-from vla_sim.scene import Placed, Scene, draw_things
+from vla_sim._supports import Supports, as_it_stands, supports
+from vla_sim.scene import draw_things
 from vla_sim.things import Task, Thing
 from vla_sim.world import World
 
@@ -140,6 +140,5 @@ class Mishap:
 
     def _moved(self, thing: Thing) -> Disturbance | None:
         world = self._world
-        now = Scene(tuple(Placed(each, *world.pose_of(each)[:2]) for each in world.bodies))
-        drawn = draw_disturbance("object", now, Task(thing, thing), self._rng, world.setting)
+        drawn = draw_disturbance("object", as_it_stands(world), Task(thing, thing), self._rng, world.setting)
         return drawn and replace(drawn, when=0.0)

@@ -28,6 +28,7 @@ class Referee:
         self._world, self._task, self._time_limit = world, task, time_limit
         self._started = self._unsettled_at = self._now = world.now()
         self._reached = self._lifted = self._carried = False
+        self._there_before = self._misplaced()
         self.wrong_object = False
         self.knocked_at: float | None = None
 
@@ -47,7 +48,7 @@ class Referee:
             self._carried |= self._lifted and distance < task.target.radius + 0.02
         if held or not (self._rests_in(task.object, task.target, touching) and self._still(body)):
             self._unsettled_at = self._now
-        self.wrong_object = self.wrong_object or self._misplaced()
+        self.wrong_object = self.wrong_object or bool(self._misplaced() - self._there_before)
         if self.knocked_at is None and world.knocked_over():
             self.knocked_at = self._now
 
@@ -66,16 +67,16 @@ class Referee:
         stages = {"reach": self._reached, "grasp": self._lifted, "carry": self._carried}
         return next((stage for stage, passed in stages.items() if not passed), "place")
 
-    def _misplaced(self) -> bool:
-        world, task = self._world, self._task
+    def _misplaced(self) -> set[Thing]:
+        world, task, found = self._world, self._task, set()
         things = {body: thing for thing, body in world.bodies.items()}
         for target, body in world.bodies.items():
             if target.is_dish or target == task.target:
                 for other in world.touching(body) & things.keys():
                     thing = things[other]
                     if thing != task.object and not thing.is_dish and self._lies_in(thing, target):
-                        return True
-        return False
+                        found.add(thing)
+        return found
 
     def _rests_in(self, thing: Thing, target: Thing, touching: set[int]) -> bool:
         world = self._world

@@ -112,13 +112,15 @@ def draw_trials(
 def draw_demonstration(seed: int, setting: Setting = FULL_SIZE, like: str = "standard") -> Trial:
     """A trial to train on: no held-out pair or pattern, and shifted conditions three times in four.
 
-    It has vases or a disturbance if the suite `like` does.
+    It has vases or a disturbance if the suite `like` does. Half of those like `long` are shifted.
     """
     rng = _generator("training", seed)
     shape = grammar.pick(("bowl", "plate", "block", "block"), rng)  # stacking needs the most precision
     things, task = _draw_task(rng, lambda t: t.target.shape == shape and not t.held_out)
     # The trainer adds sensor noise afresh each time, and clean frames are a quarter of the size.
     conditions = replace(shifted_conditions(rng), noise=0.0) if rng.random() < 0.75 else Conditions()
+    if like == "long" and rng.random() < 1 / 3:  # for what starts from a policy that has met the rest
+        conditions = Conditions()
     if like == "clutter":  # one view cannot tell a moved camera from a moved vase
         conditions = replace(conditions, camera_offset=(0.0, 0.0, 0.0))
     scene, disturbance = _set_table(like, things, task, rng, conditions, setting)

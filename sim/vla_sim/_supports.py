@@ -15,7 +15,7 @@ from vla_sim.world import World
 
 Supports = Mapping[Thing, Thing | None]  # None is the table
 
-_HEAP = 0.1  # metres; an object on others in a dish is in that dish, up to here
+HEAP = 0.1  # metres; an object on others in a dish is in that dish, up to here
 _SETTLING = 0.45  # seconds
 
 
@@ -28,7 +28,7 @@ def supports(world: World) -> dict[Thing, Thing | None]:
             continue
         offsets = {other: world.place_of(thing) - world.place_of(other) for other in world.bodies}
         dishes = [
-            d for d, (x, y, z) in offsets.items() if d.is_dish and np.hypot(x, y) < d.radius and z < _HEAP
+            d for d, (x, y, z) in offsets.items() if d.is_dish and np.hypot(x, y) < d.radius and z < HEAP
         ]
         blocks = [
             b
@@ -37,6 +37,10 @@ def supports(world: World) -> dict[Thing, Thing | None]:
         ]
         found[thing] = None if world.table in touching else next(iter(dishes + blocks), None)
     return found
+
+
+def as_it_stands(world: World) -> Scene:
+    return Scene(tuple(Placed(thing, *world.pose_of(thing)[:2]) for thing in world.bodies))
 
 
 def lay_out_with(
@@ -73,7 +77,7 @@ def jumble(world: World, rng: Generator) -> None:
             reach = (
                 target.radius + thing.radius + rng.uniform(0.002, 0.025)
                 if beside
-                else 0.6 * target.radius * rng.random()
+                else (0.6 if target.is_dish else 0.4) * target.radius * rng.random()
             )
             x, y, _ = world.pose_of(target)[:3] + scale * reach * np.array([np.cos(angle), np.sin(angle), 0])
             z = 0.0 if beside else heights[target]

@@ -16,13 +16,14 @@ from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla_drivers.rig import Rig
 from vla_safety.poses import pose
 from vla_safety.types import Array
+from vla_sim._room import roomy_heading
 from vla_sim._settings import setting_for
 
 # Returns once the condition holds. Meanwhile the session ticks: here, or on another thread.
 Wait = Callable[[Callable[[], bool]], None]
 
 _TRAVEL = "move clear of the table"
-_CLEAR, _ABOVE = 0.15, 0.22  # metres of a full-sized table: above all things, and where a travel aims
+_CLEAR, _LIFTED, _ABOVE = 0.15, 0.16, 0.22  # heights over a full-sized table; all things are below the first
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
@@ -46,6 +47,7 @@ class _Asked:
     """A plain move to the joints `goal`, between two skills; or else the learned policy."""
 
     goal: Array | None = None
+    gripper: float = 1.0
     spot: Spot | None = None
     pace: float = 1.0
 
@@ -65,13 +67,13 @@ class Skills:
         if (asked := self.asked) is None:
             return self._otherwise.decide(observation)
         if asked.goal is not None:
-            return self._toward(asked.goal, observation)
+            return self._toward(asked.goal, asked.gripper, observation)
         seen = asked.spot.drawn(observation, self._rig, self._overview) if asked.spot else observation
         chunk = self._policy.decide(seen)
         return replace(chunk, period=chunk.period / asked.pace)
 
-    def _toward(self, goal: Array, seen: Observation) -> ActionChunk:
-        """With an open hand, and straight up first if it is among the things."""
+    def _toward(self, goal: Array, gripper: float, seen: Observation) -> ActionChunk:
+        """Straight up first, if the hand is among the things."""
         rig, start = self._rig, seen.commanded.joints
         tool, table = rig.chain.tool_pose(start), rig.config.table_height
         if tool[2, 3] < table + self._scale * _CLEAR:
@@ -79,7 +81,7 @@ class Skills:
             goal = rig.joints_for(tool[None], start)[0]
         steps = np.abs((goal - start) / (_SPEED * rig.limits.velocity / rig.pace)).max() / _PERIOD
         shares = np.minimum(np.arange(1, _STEPS + 1) / max(steps, 1.0), 1.0)
-        actions = np.column_stack([start + shares[:, None] * (goal - start), np.ones(_STEPS)])
+        actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])
         done = bool(np.abs(goal - seen.state.joints).max() < _ARRIVED)
         return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.JOINT_POSITIONS, _PERIOD, done)
 
@@ -132,36 +134,43 @@ class Hands:
         self._interruptions = self.session.interruptions
 
     def put(self, skill: Skill, view: View, manner: Manner, persist: bool = False) -> Handoff:
-        """How the policy ended. It goes on past a call for help if it holds the object, or `persist`."""
-        spot = None if skill.target else Spot.free(skill.thing, view, self.rig)
-        if manner.from_above:
-            above = np.append(view.places[skill.thing], _ABOVE) * setting_for(self.rig).scale
-            down = pose(above + np.array([0, 0, self.rig.config.table_height]), (np.pi, 0, 0))
-            self._run(_TRAVEL, goal=self.rig.joints_for(down[None], self.rig.home, rounds=20)[0])
+        """How the policy ended. After a call for help it goes on if it holds the object, or `persist`."""
+        spot, setting = (
+            None if skill.target else Spot.free(skill.thing, view, self.rig),
+            setting_for(self.rig),
+        )
+        sentence = str(replace(skill, target=spot.plate) if spot else skill)
+        if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above:
+            above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
+            self._run(_TRAVEL, _Asked(self._raised(above, _ABOVE, self.rig.home)))
         for _ in range(1 + _RESUMPTIONS):
-            ending = self._run(
-                str(replace(skill, target=spot.plate) if spot else skill), spot=spot, pace=manner.pace
-            )
+            ending = self._run(sentence, _Asked(spot=spot, pace=manner.pace))
             if ending.cause is Event.FINISH or not (persist or self.holding):
                 break
+            sent = self.session.arm.decision.command  # it may be pressing on something
+            lifted = self._raised(self.rig.chain.tool_pose(sent.joints), _LIFTED, sent.joints)
+            self._run(_TRAVEL, _Asked(lifted, sent.gripper))
         return ending
 
     def withdraw(self) -> None:
         """Go home, out of the camera's way, and let things come to rest."""
-        self._run(_TRAVEL, goal=self.rig.home)
+        self._run(_TRAVEL, _Asked(self.rig.home))
         self.pause(self.now + _SETTLING)
 
     def pause(self, until: float) -> None:
         self._await(lambda: self.now >= until)
 
-    def _run(
-        self, sentence: str, goal: Array | None = None, spot: Spot | None = None, pace: float = 1.0
-    ) -> Handoff:
+    def _raised(self, tool: Array, height: float, near: Array) -> Array:
+        """The joints that hold the tool so, at this height over a full-sized table."""
+        tool[2, 3] = self.rig.config.table_height + setting_for(self.rig).scale * height
+        return self.rig.joints_for(tool[None], near, rounds=20)[0]
+
+    def _run(self, sentence: str, asked: _Asked) -> Handoff:
         session, skills, begun = self.session, self._skills, threading.Event()
 
         def begin() -> None:
             if not self._lost:  # on the control thread, so that a takeover cannot slip in between
-                skills.asked = _Asked(goal, spot, pace)
+                skills.asked = asked
                 session.instruct(sentence)
                 session.hand_over()
             begun.set()

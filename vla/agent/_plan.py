@@ -32,14 +32,21 @@ def plan(stages: Sequence[Arrangement], view: View) -> list[Skill]:
     if len(view.on) > MOST_OBJECTS:
         raise Refusal(f"I see {len(view.on)} objects and can plan for {MOST_OBJECTS}; take some away")
     skills, on = list[Skill](), dict(view.on)
-    for wanted in stages:
+    for index, wanted in enumerate(stages):
         _check(wanted, view)
-        found = _search(wanted, on)
+        found = _search({**_unburied(wanted, stages[index + 1 :], on), **wanted}, on)
         if found is None:
             raise Refusal("that needs a stack of three, or one in a dish, and I can build neither")
         skills += found
         on |= {skill.thing: skill.target for skill in found}
     return skills
+
+
+def _unburied(wanted: Arrangement, later: Sequence[Arrangement], on: Arrangement) -> Arrangement:
+    """What a later stage takes from a dish waits on the table, so that this one does not bury it."""
+    filled = {support for thing, support in wanted.items() if support and on.get(thing) != support}
+    leaving = (thing for stage in later for thing, support in stage.items() if support != on.get(thing))
+    return {thing: None for thing in leaving if on.get(thing) in filled}
 
 
 def _check(wanted: Arrangement, view: View) -> None:

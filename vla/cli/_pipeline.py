@@ -42,6 +42,7 @@ class _Experience(str, Enum):
     PLAY = "play"
     ROLLOUTS = "rollouts"
     TABLES = "tables"
+    SKILLS = "skills"
 
 
 def collect(
@@ -54,7 +55,7 @@ def collect(
         Path | None, typer.Option(help="Let this policy drive, while the expert labels.")
     ] = None,
     experience: Annotated[
-        _Experience | None, typer.Option(case_sensitive=False, help="For a world model, or eyes.")
+        _Experience | None, typer.Option(case_sensitive=False, help="For a world model, or the agent.")
     ] = None,
     planner: PlannerOption = None,
     workers: WorkersOption = None,

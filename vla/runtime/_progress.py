@@ -35,7 +35,8 @@ class ProgressWatch:
     def __init__(self, arm: GatedArm, usual_seconds: float) -> None:
         self._arm, self._usual = arm, usual_seconds / arm.rig.pace
         self._fixed = {name: c for name, c in arm.rig.config.cameras.items() if c.link is None}
-        self._began = self._moved = self._free = self._easy = arm.clock.now()
+        self._began = self._moved = self._free = arm.clock.now()
+        self._easy = np.inf  # a spell that begins under strain may be the way out of it
         self._place, self._closed, self._grasps = self._tool(), arm.decision.command.gripper < 0.5, 0
         self._targets: dict[str, Array] = {}  # where each camera last showed it clearly
         self._done_since = np.inf

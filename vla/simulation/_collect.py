@@ -21,15 +21,17 @@ from vla.simulation._episode import Episode
 from vla.simulation._recorder import Recorder, features
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
+from vla_sim._crowd import crowd
 from vla_sim._expert import PERIOD
+from vla_sim._grammar import describe
 from vla_sim._referee import TIME_LIMIT
 from vla_sim._settings import setting_for
-from vla_sim._suites import draw_demonstration
+from vla_sim._suites import Trial, draw_demonstration
 from vla_sim.things import THINGS
 
-Experience = Literal["play", "rollouts", "tables"]
+Experience = Literal["play", "rollouts", "tables", "skills"]
 
-_TIME_LIMITS = {None: 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
+_TIME_LIMITS = {None: 7.0, "skills": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
 _MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
 
 
@@ -40,6 +42,10 @@ class Job:
     driver: Path | None = None  # a bundle that drives while the expert labels
     experience: Experience | None = None  # with none named, the shipped bundle drives
     planner: Mode | None = None  # for rollouts
+
+    @property
+    def for_world_model(self) -> bool:
+        return self.experience in ("play", "rollouts")
 
 
 def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) -> Iterator[int]:
@@ -70,13 +76,13 @@ def _check(job: Job) -> None:
         raise InputError("the scripted expert collects in simulation only; use a sim- rig")
     if job.planner and job.experience != "rollouts":
         raise InputError("--planner goes with --experience rollouts only")
-    if job.driver or job.experience in ("play", "rollouts"):
+    if job.driver or job.for_world_model:
         spec = load_policy(job.driver, job.rig).spec
         if spec.action_space is not job.space:
             raise InputError(
                 f"{job.driver or 'the policy'} does not act in {job.space.value}; change --actions"
             )
-        if job.experience:
+        if job.for_world_model:
             overview_camera(spec)
     if job.experience == "rollouts":
         load_planner(job.driver, job.rig, mode=job.planner)
@@ -85,20 +91,24 @@ def _check(job: Job) -> None:
 def _record(job: Job, seed: int) -> EpisodeData:
     if job.experience == "tables":
         return _tables.photograph(job.rig, seed)
-    like = _MIX[seed % len(_MIX)] if job.experience else "standard"
+    crowded = job.experience == "skills"
+    like = _MIX[seed % len(_MIX)] if job.for_world_model else "long" if crowded else "standard"
     trial = draw_demonstration(seed, setting_for(job.rig), like)
     with Episode(job.rig, trial, _TIME_LIMITS[job.experience]) as episode:
-        recorder = Recorder(episode, job.space, _actor(job, np.random.default_rng(seed)))
+        if crowded:
+            task, disturbance = crowd(episode.world, rng := np.random.default_rng([seed, 2]))
+            episode.retask(Trial(trial.scene, describe(task, rng).text, task, disturbance=disturbance))
+        recorder = Recorder(episode, job.space, _actor(job, np.random.default_rng(seed)), crowded)
         verdict = episode.play(recorder)
     recorder.columns["labels.success"] = [verdict.success] * len(recorder.columns["action"])
     columns = {name: np.array(rows) for name, rows in recorder.columns.items()}
-    return encode_episode(trial.instruction, columns, features(job.rig, job.space))
+    return encode_episode(episode.trial.instruction, columns, features(job.rig, job.space))
 
 
 def _actor(job: Job, rng: np.random.Generator) -> Actor:
     """Play is one part demonstrations, two of the policy alone, and seven with detours."""
     expert = NoisyExpert(setting_for(job.rig).scale, rng)
-    if job.experience is None:
+    if not job.for_world_model:
         return LatePolicy(load_policy(job.driver, job.rig), rng) if job.driver else expert
     if job.experience == "rollouts":
         planner = load_planner(job.driver, job.rig, mode=job.planner)

@@ -60,14 +60,18 @@ class Episode:
             raise InputError(
                 "this needs the simulator's truth, and the rig is real; use a sim- or emulated- rig"
             )
-        self.rig, self.trial, self._time_limit = rig, trial, time_limit
+        self.rig, self._time_limit = rig, time_limit
         self.world = World(rig, trial.scene)
         self.robot = SimArm(self.world)
         self.cameras = {name: SimCamera(self.world, c) for name, c in rig.config.cameras.items()}
         self.audit = Audit(self.world, self.robot)
         self.referee: Referee | None = None
         self._emulator: Emulator | None = None
-        task, disturbance = trial.task, trial.disturbance
+        self.retask(trial)
+
+    def retask(self, trial: Trial) -> None:
+        """Asks something of the table as it stands."""
+        self.trial, task, disturbance = trial, trial.task, trial.disturbance
         self.disturber = Disturber(self.world, task, disturbance) if task and disturbance else None
 
     def __enter__(self) -> "Episode":

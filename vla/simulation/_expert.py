@@ -4,6 +4,7 @@ import numpy as np
 
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._episode import Episode
+from vla_sim import _crowd
 from vla_sim._expert import PERIOD, Situation, plan, scaled
 
 _STEPS = 8
@@ -12,7 +13,8 @@ _STEPS = 8
 class ScriptedExpert:
     """Reads the simulator's truth, and ignores the images and the sentence."""
 
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: Episode, crowded: bool = False) -> None:
+        self._situation = _crowd.situation if crowded else Situation.of
         self._world, self._task = episode.world, episode.trial.task
 
     def prepare(self, instruction: str) -> None:
@@ -22,6 +24,6 @@ class ScriptedExpert:
         time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
         if self._task is None:
             return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
-        situation = Situation.of(self._world, self._task, anchor)
+        situation = self._situation(self._world, self._task, anchor)
         steps = scaled(plan(situation, _STEPS), self._world.setting.scale)
         return ActionChunk(time, anchor, steps, space, PERIOD, situation.done)

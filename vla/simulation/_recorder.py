@@ -50,11 +50,11 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
 class Recorder:
     """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost."""
 
-    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor) -> None:
+    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor, crowded: bool = False) -> None:
         assert episode.trial.task is not None
         self.columns: defaultdict[str, list[object]] = defaultdict(list)
         self._episode, self._task, self._space, self._actor = episode, episode.trial.task, space, actor
-        self._expert, self._hazards = ScriptedExpert(episode), Hazards(episode.world, self._task)
+        self._expert, self._hazards = ScriptedExpert(episode, crowded), Hazards(episode.world, self._task)
         self._done_frames = 0
 
     def prepare(self, instruction: str) -> None:

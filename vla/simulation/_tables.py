@@ -38,13 +38,13 @@ def photograph(rig: Rig, seed: int) -> EpisodeData:
     """`labels.things` has rows of kind, support, u, v and pixels. An unknown kind or support is -1."""
     setting, rng, name = setting_for(rig), np.random.default_rng([seed, 1]), overview(rig)
     images, labels = [], np.full((_PICTURES, MOST_THINGS, 5), -1.0)
-    with World(rig, replace(draw_demonstration(seed, setting).scene, tool_position=None)) as world:
+    with World(rig, replace(draw_demonstration(seed, setting, "long").scene, tool_position=None)) as world:
         camera = SimCamera(world, rig.config.cameras[name])
         for rows in labels:
             world.place_arm(rig.home)
             jumble(world, rng)
             on = supports(world)
-            if rng.random() < 0.4:
+            if rng.random() < 0.2:
                 hand = pose(
                     rng.uniform(*setting.starts), np.add(POINTING_DOWN, (0, 0, rng.uniform(-0.6, 0.6)))
                 )

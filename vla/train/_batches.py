@@ -145,12 +145,17 @@ class _Decoder(data.Dataset[Batch]):
             image = fit_image(decode_image(encoded), height, width)
             if index in warps:
                 image = _warped(image, sightings[index], warps[index])
-            padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
-            shifted = padded[reach - down :, reach - right :][:height, :width]
             noise = self._noise[_NOISE[level]][start:]
-            images[index] = cv2.add(shifted, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
+            image = shifted(image, right, down)
+            images[index] = cv2.add(image, noise[: image.size].reshape(image.shape), dtype=cv2.CV_8U)
         sightings[..., :2] += 2 * shifts[:, None] / (width, height)
         return torch.from_numpy(images)
+
+
+def shifted(image: Image, right: int, down: int) -> Image:
+    (height, width), reach = image.shape[:2], max(abs(right), abs(down))
+    padded = np.asarray(cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE), np.uint8)
+    return padded[reach - down :, reach - right :][:height, :width]
 
 
 def _warped(image: Image, sightings: np.ndarray, warp: np.ndarray) -> Image:

@@ -22,6 +22,7 @@ from vla.runtime._bundle import Bundle
 from vla.runtime._eyes import EyesSpec
 from vla.runtime._preprocess import fit_image
 from vla.runtime._world.senses import overview_camera
+from vla.train._batches import shifted
 from vla.train._checkpoint import load_checkpoint
 from vla.train._config import Optimisation
 from vla.train._fit import Progress, Trainer
@@ -33,6 +34,8 @@ from vla_sim.things import THINGS
 
 RECORD = "eyes-run.json"
 _MOST_FRAMES = 500_000
+_MORE_BLOCKS = 2  # than the policy has: a thing in a dish of its own colour shows only by its shading
+_SHIFT = 4  # pixels
 _GLIMPSE = 2.5  # times the pixels that a thing shows, so that one half hidden in a bowl still counts as seen
 _WEIGHTS = {"point": 0.3, "centre": 0.1, "support": 1.0}
 
@@ -61,9 +64,8 @@ def train_eyes(
         raise InputError(f"the datasets have over {_MOST_FRAMES} frames, which is the limit; use fewer")
     things = [(thing.colour, thing.shape) for thing in THINGS]
     spec = EyesSpec(robot=datasets[0].robot, camera=camera, size=policy.spec.cameras[camera], things=things)
-    record = EyesRecord(
-        training=config, spec=spec, vision=policy.config.vision, frames=[d.frames for d in datasets]
-    )
+    vision = policy.config.vision.model_copy(update={"blocks": policy.config.vision.blocks + _MORE_BLOCKS})
+    record = EyesRecord(training=config, spec=spec, vision=vision, frames=[d.frames for d in datasets])
     if _read_record(folder) != record if (folder / RECORD).exists() else not is_vacant(folder):
         raise InputError(
             f"{folder} holds another run, or other files; repeat its command, or name a new folder"
@@ -72,7 +74,8 @@ def train_eyes(
 
     torch.manual_seed(config.seed)
     eyes, index = Eyes(spec, record.vision), list(policy.spec.cameras).index(camera)
-    eyes.tower.load_state_dict(policy.towers[index].state_dict())
+    quiet = {name: 0.1 * weight for name, weight in eyes.tower.state_dict().items()}
+    eyes.tower.load_state_dict(quiet | policy.towers[index].state_dict())
     eyes.pointer.head.load_state_dict(policy.pointers[index].get_submodule("head").state_dict())
     words = bundle.vocabulary().encode([[word] for thing in things for word in 2 * thing])
     with torch.no_grad():
@@ -118,13 +121,16 @@ class _Losses:
         return {name: _WEIGHTS[name] * loss for name, loss in losses.items()}
 
     def _draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Mirrored half of the time, and with sensor noise."""
+        """Shifted, mirrored half of the time, and with sensor noise."""
         size, rows = self._eyes.spec.size, rng.integers(len(self._images), size=self._config.batch_size)
         images = np.stack(
             [fit_image(decode_image(data), size.height, size.width) for data in self._images[rows]]
         )
         labels, half = self._labels[rows], len(rows) // 2
         images[:half], labels[:half, :, 2] = images[:half, :, ::-1], -labels[:half, :, 2]
+        shifts = rng.integers(-_SHIFT, _SHIFT + 1, (len(rows), 2))
+        images = np.stack([shifted(image, *shift) for image, shift in zip(images, shifts, strict=True)])
+        labels[..., 2:4] += 2 * shifts[:, None] / (size.width, size.height)
         labels[..., 4] = _GLIMPSE * labels[..., 4].clip(0)
         noise = rng.uniform(0, 8) * rng.standard_normal(images.shape[1:], np.float32)
         images[::3] = (images[::3] + noise).clip(0, 255)

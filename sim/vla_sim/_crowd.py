@@ -1,0 +1,75 @@
+"""Tables in the middle of a long task, where things are in or on others, and how the expert works on them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from vla_safety.poses import pose
+from vla_safety.types import Command
+from vla_sim._disturbance import Disturbance, draw_disturbance
+from vla_sim._expert import Situation
+from vla_sim._room import roomy_heading
+from vla_sim._supports import HEAP, as_it_stands, jumble, supports
+from vla_sim.scene import tasks_among
+from vla_sim.things import Task, Thing
+from vla_sim.world import POINTING_DOWN, World
+
+_OFF_CENTRE = {"bowl": 0.036, "plate": 0.042}  # metres from a dish's middle, where it holds something
+_LET_GO = 0.045  # the height of an object's underside, at which the fingers pass over what lies there
+_IN_A_BOWL = 0.011  # an object is gripped this much higher, where the bowl is wider
+_APART = 0.055  # two objects' centres, with room between
+_NEARNESS = 0.1  # what a metre of the way counts for, against one of overlap
+_ANGLES = np.linspace(0, 2 * np.pi, 36, endpoint=False)
+_RING = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+def situation(world: World, task: Task, commanded: Command) -> Situation:
+    """In a dish that holds something, the object goes to the nearest place that has room."""
+    now = replace(Situation.of(world, task, commanded), keeps_heading=True)
+    places = {thing: world.place_of(thing) for thing in world.bodies}
+
+    def inside(thing: Thing, dish: Thing) -> bool:
+        x, y, z = places[thing] - places[dish]
+        return dish.is_dish and not thing.is_dish and bool(np.hypot(x, y) < dish.radius and z < HEAP)
+
+    if any(dish.shape == "bowl" and inside(task.object, dish) for dish in places):
+        now = replace(now, grasp_above=_IN_A_BOWL)
+    if not (held := [at[:2] for t, at in places.items() if t != task.object and inside(t, task.target)]):
+        return now
+    spots = now.target[:2] + _OFF_CENTRE[task.target.shape] * _RING
+    overlap = np.maximum(_APART - np.linalg.norm(spots[:, None] - held, axis=-1), 0).sum(axis=1)
+    best = (overlap + _NEARNESS * np.linalg.norm(spots - now.thing[:2], axis=1)).argmin()
+    return replace(now, place=np.append(spots[best], _LET_GO))
+
+
+def crowd(world: World, rng: Generator) -> tuple[Task, Disturbance | None]:
+    """Jumbles the table, draws a skill that an agent might ask for there, and starts the hand as it would."""
+    while not (tasks := _skills(world, rng)):
+        pass
+    weights = np.array(list(tasks.values()))
+    task, setting = list(tasks)[rng.choice(len(tasks), p=weights / weights.sum())], world.setting
+    places = {thing: world.place_of(thing)[:2] + rng.normal(0, 0.004, 2) for thing in world.bodies}
+    if (heading := roomy_heading(task.object, places, setting)) or rng.random() < 0.2:
+        above = setting.scale * np.append(places[task.object], rng.uniform(0.17, 0.24))
+        hand = pose(above, (*POINTING_DOWN[:2], heading or rng.uniform(-1, 1)))
+        world.place_arm(world.rig.joints_for(hand[None], world.rig.home, rounds=20)[0])
+    kind = {0: "slip", 1: "object"}.get(int(rng.integers(8)))
+    return task, draw_disturbance(kind, as_it_stands(world), task, rng, setting) if kind else None
+
+
+def _skills(world: World, rng: Generator) -> dict[Task, float]:
+    """Those that can be done after one more jumble, and how much each is wanted."""
+    jumble(world, rng)
+    on, things = supports(world), list(world.bodies)
+    loads = Counter(on.values())
+    return {
+        task: (3.0 if not task.target.is_dish else 2.0 if loads[task.target] else 1.0)
+        * (1.0 if (below := on[task.object]) is None else 0.7 / loads[below] ** 2 if below.is_dish else 2.0)
+        for task in tasks_among(things)
+        if task.object in on
+        and not (task.held_out or loads[task.object] or on.get(task.target))
+        and on[task.object] != task.target
+        and loads[task.target] < (3 if task.target.is_dish else 1)
+    }
