@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from vla_drivers.protocols import Frame
+from vla_drivers.protocols import Frame, Image
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim.camera import SimCamera
@@ -23,6 +23,7 @@ from vla_sim.world import World
 _FRAME_PERIOD = 1 / 30
 _MARKER_PERIOD = 0.4  # its frames are large, and drawing them all the time would starve the servos
 _SLOTS = 8
+_STILL = 1e-4  # metres or radians; far less than a pixel
 _START_TIMEOUT = 60.0
 _CONTEXT = multiprocessing.get_context("spawn")
 
@@ -74,7 +75,7 @@ class _MirrorCamera(_Latest):
 class Mirror:
     """Draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick.
 
-    With a `zoom` its pictures are larger, for people, and come half as often.
+    With a `zoom` its pictures are larger, for people, come half as often, and yield to other work.
     """
 
     def __init__(self, world: World, gui: bool = False, zoom: int = 1) -> None:
@@ -88,7 +89,7 @@ class Mirror:
         }
         self.update()
         ready = _CONTEXT.RawValue("b", False)
-        arguments = rig, world.scene, gui, period, self._poses, self.cameras, ready
+        arguments = rig, world.scene, gui, period, zoom > 1, self._poses, self.cameras, ready
         self.process = _CONTEXT.Process(target=_draw, args=arguments, daemon=True)
         self.process.start()
         deadline = time.monotonic() + _START_TIMEOUT
@@ -113,6 +114,7 @@ def _draw(
     scene: Scene,
     gui: bool,
     period: float,
+    yields: bool,
     poses: _Latest,
     frames: dict[str, _MirrorCamera],
     ready: Any,
@@ -124,6 +126,8 @@ def _draw(
         world.bullet.configureDebugVisualizer(world.bullet.COV_ENABLE_GUI, False)
         world.bullet.resetDebugVisualizerCamera(1.0, 65, -32, (0.45, 0, 0.12))
     cameras = {name: SimCamera(world, rig.config.cameras[name]) for name in frames}
+    drawn, images = np.full_like(poses.get()[1], np.inf), dict[str, Image]()
+    os.nice(10 * yields)
     while parent is not None and parent.is_alive():
         started = time.monotonic()
         when, snapshot = poses.get()
@@ -131,7 +135,10 @@ def _draw(
             world.restore(snapshot)
         except world.bullet.failure:  # the window was closed
             return
+        moved = np.abs(snapshot - drawn).max() > _STILL or scene.conditions.noise
         for name, camera in cameras.items():
-            frames[name].put(when, camera.read().image)
+            if moved:
+                drawn, images[name] = snapshot, camera.read().image
+            frames[name].put(when, images[name])
         ready.value = True
         time.sleep(max(started + period - time.monotonic(), 0.0))

@@ -90,6 +90,9 @@ class Desk:
         else:
             self._order(who, lambda: self._carry_out(button))
 
+    def refuse(self, who: object, why: str) -> None:
+        self._order(who, lambda: setattr(self.session, "notice", why))
+
     def _order(self, who: object, action: Callable[[], None]) -> None:
         self.session.order(lambda: action() if who is self.seat else None)
 

@@ -179,7 +179,7 @@ function showView(name, { picture, age_ms, points, planned = [], imagined = [] }
   const at = ([u, v]) => `${((u + 1) * width) / 2} ${((v + 1) * height) / 2}`;
   const line = (path) => (path.length ? `M${path.map(at).join("L")}` : "");
   const [object, target] = points, r = 2.5 + width / 50, stale = age_ms > 500;
-  image.src = `data:image/jpeg;base64,${picture}`;
+  if (!image.src.endsWith(picture)) image.src = `data:image/jpeg;base64,${picture}`;
   figure.classList.toggle("stale", stale);
   caption.textContent = stale ? `${name}: no new frames` : name;
   marks.planned.setAttribute("d", line(planned));

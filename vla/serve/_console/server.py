@@ -26,7 +26,7 @@ MOST_VISITORS, MOST_BYTES, MOST_MESSAGES = 8, 4096, 200  # the last is for each 
 LATE = 0.5  # seconds; an order given on an older picture than that moves nothing
 _PERIOD, _IN_FLIGHT, _GREETING = 0.05, 3, 5.0
 _REFUSED, _BAD_MESSAGE = 4401, 4400  # close codes
-_ALWAYS = (Button.STOP, Button.HOLD, Button.AWAY, Button.SUCCESS, Button.KEEP, Button.NO)
+_ALWAYS = (Button.STOP, Button.HOLD, Button.AWAY, Button.RECORD, Button.SUCCESS, Button.KEEP, Button.NO)
 _FILES = {"": "text/html", "console.js": "text/javascript", "console.css": "text/css"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -155,6 +155,10 @@ class _Visit:
             desk.instruct(self, message.instruction)
         if message.press and (fresh or message.press in _ALWAYS):
             desk.press(self, message.press)
+        elif message.press:
+            desk.refuse(
+                self, f"that was pressed on a picture {age:.1f} s old, so nothing moved; press it again"
+            )
 
 
 def _file(name: str) -> Response:
