@@ -40,9 +40,8 @@ width: 16
 layers: 2
 lora_rank: 4
 """
-TRAINING = (
-    "{model: %s, language_steps: 2, steps: 100, batch_size: 4, learning_rate: 0.01, cache_features: %s}"
-)
+TRAINING = """{model: %s, language_steps: 2, steps: 100, batch_size: 4, learning_rate: 0.01,
+  cache_features: %s, precision: %s}"""
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +78,11 @@ def parts(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["chunk", "tokens"])
 def run(request, parts, demonstrations):
-    """The chunk head learns from cached features, and the token head from frames."""
+    """The chunk head learns from cached features in fp32, as on an older CPU; the token head from frames."""
     head, losses = request.param, []
-    (parts / "training.yaml").write_text(TRAINING % (f"{head}.yaml", head == "chunk"))
+    (parts / "training.yaml").write_text(
+        TRAINING % (f"{head}.yaml", head == "chunk", "fp32" if head == "chunk" else "auto")
+    )
     settings, shape = load_training(str(parts / "training.yaml"))
     train([demonstrations], parts / head, settings, shape, None, lambda stage, *rest: losses.append(rest[-1]))
     assert losses[-1] < 0.9 * losses[-2]

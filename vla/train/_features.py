@@ -71,4 +71,4 @@ class FeatureCache:
 def read_features(frames: Sequence[tuple[Path, int]]) -> Tensor:
     """(B, h, w, C) from each one's file and row."""
     rows = np.stack([np.load(path, mmap_mode="r")[row] for path, row in frames])
-    return torch.from_numpy(rows).view(torch.bfloat16)
+    return torch.from_numpy(rows).view(torch.bfloat16).float()
