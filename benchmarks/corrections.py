@@ -16,13 +16,12 @@ from vla._rates import paired_gain
 from vla.data._reader import Dataset
 from vla.data._schema import OPERATOR
 
-ROUNDS, EPISODES = 3, 150
-SEED = 2_500_000
+EPISODES, SEED = 150, 2_500_000  # in each round; the first
 
 
 class Study:
-    def __init__(self, folder: Path, workers: int) -> None:
-        self.folder, self.workers = folder, f"--workers {workers}"
+    def __init__(self, folder: Path, rounds: int, workers: int) -> None:
+        self.folder, self.rounds, self.workers = folder, range(rounds), f"--workers {workers}"
         folder.mkdir(parents=True, exist_ok=True)
 
     def vla(self, name: str, command: str) -> dict:
@@ -45,35 +44,23 @@ class Study:
 
     def corrections(self) -> dict:
         bundle = "bundle"
-        for number in range(ROUNDS):
+        for number in self.rounds:
             options = f"--seed {SEED + 1000 * number} --record corrections{number} {self.workers}"
             self.vla(f"corrections{number}", f"teleop --bundle {bundle} --scripted {EPISODES} {options}")
             bundle = self._improve(bundle, "corrections", number)
-        return self.score(bundle) | {"frames": [self._driven(f"corrections{n}") for n in range(ROUNDS)]}
+        return self.score(bundle) | {"frames": [self._driven(f"corrections{n}") for n in self.rounds]}
 
     def demonstrations(self) -> dict:
         """In each round, whole demonstrations until they have as many frames as its corrections."""
         bundle = "bundle"
-        for number in range(ROUNDS):
+        for number in self.rounds:
             name, wanted, episodes = f"demonstrations{number}", self._driven(f"corrections{number}"), 0
             while (short := wanted - (self._driven(name) if episodes else 0)) > 0:
                 episodes += max(short // 40, 1)
                 options = f"--seed {SEED + 1000 * number} --record {name} {self.workers}"
                 self.vla(f"{name}-{episodes}", f"teleop --scripted {episodes} {options}")
             bundle = self._improve(bundle, "demonstrations", number)
-        return self.score(bundle) | {"frames": [self._driven(f"demonstrations{n}") for n in range(ROUNDS)]}
-
-    def nothing_new(self) -> dict:
-        """As many steps again, on the old data alone."""
-        bundle = "bundle"
-        for number in range(ROUNDS):
-            self.vla(
-                f"again{number}-run",
-                f"train --data data --init {bundle} --config improve --out again{number}/run",
-            )
-            bundle = f"again{number}/bundle"
-            self.vla(f"again{number}", f"export --run again{number}/run --out {bundle}")
-        return self.score(bundle)
+        return self.score(bundle) | {"frames": [self._driven(f"demonstrations{n}") for n in self.rounds]}
 
     def _improve(self, bundle: str, kind: str, number: int) -> str:
         new, out = " ".join(f"--corrections {kind}{n}" for n in range(number + 1)), f"after-{kind}{number}"
@@ -90,12 +77,11 @@ class Study:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Help, and learning from it.")
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "parts", nargs="*", default=["weak", "helped", "corrections", "demonstrations", "nothing_new"]
-    )
+    parser.add_argument("parts", nargs="*", default=["weak", "helped", "corrections", "demonstrations"])
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
-    study = Study(options.folder, options.workers)
+    study = Study(options.folder, options.rounds, options.workers)
     before = [row["success"] for row in study.weak()["results"]]
     for part in options.parts:
         report = getattr(study, part)()

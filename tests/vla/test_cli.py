@@ -113,7 +113,8 @@ def test_bench_reports_each_part():
     [
         (["run", ""], "empty"),
         (["run", " please! "], "empty"),
-        (["run", "put " * 500], "limit is 200"),
+        (["run", "put " * 60], "limit is 200"),
+        (["run", "ball " * 500], "limit is 1000"),
         (["run", "x " * 60], "word pieces"),
         (["run", TASK, "--rig", "sim-pnda"], "did you mean 'sim-panda'"),
         (["run", TASK, "--rig", "bad.yaml"], "limits.tool_speed"),

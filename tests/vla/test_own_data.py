@@ -68,7 +68,7 @@ def as_lerobot_would(root, scales=(180 / np.pi,) * 5, fps=30, camera="top", spoi
     """A second's pause, then the first joint turns at 0.3 rad/s. The trigger opens to 40% for a while."""
     seconds = np.arange(3 * fps) / fps
     joints = SO101.home + 0.3 * np.maximum(seconds - 1, 0)[:, None] * np.eye(5)[0]
-    poses = np.column_stack([joints * scales, np.where(np.abs(seconds - 1.8) < 0.4, 40, 2)])
+    poses = np.column_stack([joints * scales, np.where(np.abs(seconds - 1.71) < 0.4, 40, 2)])
     frames = (
         np.zeros((len(seconds), 48, 64, 3), np.uint8) + (80 * seconds).astype(np.uint8)[:, None, None, None]
     )

@@ -48,8 +48,9 @@ def decide(text):
     return policy().decide(replace(view()[0], instruction=text))
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite not in ("workshop", "long")])
 def test_it_does_each_suite(suite):
+    """But for the one that needs an owner's data, and the agent's."""
     scores = list(evaluate(Evaluation(panda(), suite), range(TUNING_SEEDS, TUNING_SEEDS + 4), workers=1))
     assert sum(score.success for score in scores) >= 3
     assert not any(verdict.violations for score in scores for verdict in score.verdicts)

@@ -158,7 +158,7 @@ def test_a_huge_request_is_refused(port):
 def test_it_will_not_listen_beyond_loopback_without_a_key(monkeypatch, port):
     monkeypatch.delenv("VLA_API_KEY", raising=False)
     done = vla("serve", "--port", port)
-    assert done.returncode == 2 and "change --host or --port" in done.stderr
+    assert done.returncode == 2 and "change --port" in done.stderr
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to listen"))
     with pytest.raises(InputError, match="needs a key"):
         serve(None, "0.0.0.0", 0, print)
