@@ -1,4 +1,4 @@
 # For `vla train eyes`.
-steps: 8000
+steps: 6000
 batch_size: 48
 learning_rate: 0.002
