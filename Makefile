@@ -9,7 +9,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
 LIVE_TESTS := tests/hardware/test_processes.py tests/teleop/test_console.py
 
-.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model figures figures-planner figures-teleop beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model eyes figures figures-planner figures-teleop figures-agent beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -66,6 +66,12 @@ bundle-so101: $(VENV)/.dev
 	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
 	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101
 
+# Rebuilds the agent's eyes.
+eyes: $(VENV)/.dev
+	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1600 --seed 2600000
+	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
+	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda
+
 # The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
 	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite --planner off || exit; done
@@ -100,6 +106,14 @@ figures-teleop: $(VENV)/.dev
 	$(BIN)/python benchmarks/switches.py
 	$(BIN)/python benchmarks/corrections.py outputs/weak
 	$(BIN)/python benchmarks/owners_day.py outputs/owner
+
+# The agent's.
+figures-agent: $(VENV)/.dev
+	$(BIN)/python benchmarks/eyes.py
+	$(BIN)/vla eval --suite long --episodes 40
+	$(BIN)/vla eval --suite long --episodes 40 --unchecked
+	$(BIN)/python benchmarks/show_once.py --episodes 40
+	$(BIN)/python benchmarks/free_text.py HuggingFaceTB/SmolLM2-135M-Instruct
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done

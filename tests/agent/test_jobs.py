@@ -1,4 +1,4 @@
-"""The agent with real physics, the shipped policy, and the eyes that are kept as a sample."""
+"""The agent with real physics, and its shipped policy and eyes."""
 
 import json
 import threading
@@ -18,6 +18,7 @@ from vla.agent._connect import Parts, hands_on
 from vla.agent._memory import Memory
 from vla.agent._plan import Skill
 from vla.agent._view import Eyes
+from vla.data._reader import Dataset
 from vla.export._eyes import export_eyes
 from vla.runtime._bundle import open_bundle
 from vla.runtime.loop import Outcome
@@ -30,6 +31,8 @@ from vla.train._config import Optimisation
 from vla.train._eyes import train_eyes
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
+from vla_sim._room import roomy_heading
+from vla_sim._settings import FULL_SIZE
 from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, Trial, draw_trials
 from vla_sim._supports import supports
 from vla_sim.scene import Placed, Scene
@@ -44,7 +47,6 @@ TABLE = (
     Placed(BALL, 0.42, 0.02),
     Placed(BOWL, 0.55, 0.18),
 )
-EYES = SAMPLES / "v1/eyes"
 JOB = "put every ball in the blue bowl, then stack the red block on the green one"
 BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, (0, 0, 0), done=True))
 
@@ -53,7 +55,7 @@ BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chun
 def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
-    parts = Parts(policy or load_policy(None, panda()), Eyes(panda(), EYES), Memory(None), Budget(**budget))
+    parts = Parts(policy or load_policy(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
     with ExitStack() as stack:
         episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
         arm, cameras = stack.enter_context(episode.devices())
@@ -103,6 +105,35 @@ def test_a_job_is_checked_and_work_that_is_undone_is_done_again():
         assert [step.intent for step in done.attempts] == [*done.plan, done.plan[0]]
         assert done.attempts[0].observation == "the yellow ball is in the blue bowl"
         assert not agent.episode.audit.violations()
+
+
+def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_word():
+    (x, y), down = panda().chain.tool_pose(panda().home)[:2, 3], (0, 0, -0.02)
+    presser = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, down))
+    with agent_at([Placed(RED, x, y + 0.048), TABLE[3]], presser, tries=1) as agent:
+        session, ticks = agent._hands.session, []
+        session.listeners.append(lambda: ticks.append(session.handoff.reason))
+        done = agent.run("put every block in the bowl")
+        assert ticks.count("I am pushing against something") == 1
+        assert done.outcome == "stopped" and "tracking_error" in done.reason  # the wrist has given way
+
+
+def test_the_hand_is_turned_only_where_that_gives_the_fingers_room():
+    def heading(x, y, other):
+        return abs(roomy_heading(BALL, {BALL: np.array([x, y]), other: np.zeros(2)}, FULL_SIZE))
+
+    assert heading(0.055, 0, RED) == heading(0, 0.15, RED) == heading(0.02, 0, BOWL) == 0
+    assert heading(0, 0.055, RED) > 0.7 and heading(0, 0.02, BOWL) > 1
+
+
+def test_the_expert_shows_skills_on_crowded_tables(tmp_path):
+    list(collect(Job(panda(), experience="skills"), tmp_path, 2, TRAINING_SEEDS, 1))
+    data = Dataset(tmp_path)
+    assert [data.read(e, ["labels.success"])["labels.success"].all() for e in data.episodes] == [True] * 2
+
+
+def test_version_1_eyes_open():
+    assert Eyes(panda(), SAMPLES / "v1/eyes").camera == "front"
 
 
 def test_a_policy_that_only_says_done_is_not_believed_and_its_notes_change_the_retries():
@@ -176,13 +207,13 @@ def test_a_standing_order_works_when_there_is_work_and_ends_by_the_clock():
 
 
 def test_vla_run_takes_a_job_or_prints_its_plan_with_names_from_an_earlier_run():
-    assert vla_json("run", "the toy is the yellow ball", "--eyes", EYES)["outcome"] == "success"
+    assert vla_json("run", "the toy is the yellow ball")["outcome"] == "success"
     request = "put the toy in the blue bowl, then stack the red block on the green one"
-    dry = vla("run", request, "--eyes", EYES, "--dry-run")
+    dry = vla("run", request, "--dry-run")
     assert dry.returncode == 0 and dry.stdout.startswith(
         "1. put the yellow ball in the blue bowl\n2. put the red"
     )
-    done = vla("run", request, "--eyes", EYES, "--json")
+    done = vla("run", request, "--json")
     assert (
         json.loads(done.stdout)["outcome"] == "success"
         and "saw: the red block is on the green block" in done.stderr
@@ -222,8 +253,6 @@ def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
             "round ones belong in there",
             "--scene",
             "red ball, blue bowl",
-            "--eyes",
-            EYES,
             *options,
         )
         assert vla_json(*arguments)["plan"] == ["put the red ball in the blue bowl"]
@@ -264,9 +293,9 @@ def test_shown_once_a_routine_is_repeated_on_another_layout(tmp_path):
         "teleop", "--scripted", 1, "--seed", TUNING_SEEDS, "--record", tmp_path, "--workers", 1
     )
     task = draw_trials("standard", TUNING_SEEDS)[0].task
-    learnt = vla_json("memory", "watch", "my chore", tmp_path, "--eyes", EYES)
+    learnt = vla_json("memory", "watch", "my chore", tmp_path)
     assert recorded["successes"] == 1 and learnt["meaning"] == str(Skill(task.object, task.target))
-    assert vla_json("run", "do chore", "--eyes", EYES, "--seed", 1)["outcome"] == "success"
+    assert vla_json("run", "do chore", "--seed", 1)["outcome"] == "success"
 
 
 @pytest.mark.slow
@@ -279,10 +308,10 @@ def test_eyes_train_from_pictures_of_tables_and_a_version_1_run_still_exports(tm
     assert export_eyes(SAMPLES / "v1/eyes-run", tmp_path / "eyes") < 1e-4
     assert Eyes(panda(), tmp_path / "eyes").camera == "front"
     with pytest.raises(InputError, match="these eyes are for a panda"):
-        Eyes(load_rig("sim-so101"), EYES)
+        Eyes(load_rig("sim-so101"), SAMPLES / "v1/eyes")
 
 
 def test_a_long_episode_is_scored_by_the_simulator_and_not_by_the_agent(monkeypatch):
     monkeypatch.setattr(Agent, "run", lambda *_: Report(Outcome.SUCCESS, "so it says"))
-    result = report("long", [score(Evaluation(panda(), "long", eyes=EYES), TUNING_SEEDS)])
+    result = report("long", [score(Evaluation(panda(), "long"), TUNING_SEEDS)])
     assert (result["successes"], result["reported_successes"], result["false_successes"]) == (0, 1, 1)

@@ -80,6 +80,10 @@ def skills(request, view=TABLE, **taught):
             "put the cylinder on the red block and move the red block to the bowl",
             "blue cylinder > red block; blue cylinder > table; red block > blue bowl",
         ),
+        (  # the green ball would be buried
+            "put the red block on the plate, then put the green ball in the bowl",
+            "green ball > table; red block > red plate; green ball > blue bowl",
+        ),
         ("put the green ball on the plate", ""),
     ],
 )
@@ -139,7 +143,7 @@ def test_the_long_suite_is_read_as_its_own_truth_has_it():
             {t: task.start.get(t) for t in task.things if not t.is_dish},
         )
         stages = ground(read(task.request), view)
-        assert stages[-1] == task.goal and 3 <= task.skills <= len(plan(stages, view)) <= task.skills + 1, (
+        assert stages[-1] == task.goal and 3 <= task.skills <= len(plan(stages, view)) <= task.skills + 2, (
             task
         )
 
@@ -198,6 +202,9 @@ def test_names_and_routines_are_taught_used_and_combined():
     assert (
         skills("reset and put the toy on the plate", names=memory.names, routines=memory.routines) == expected
     )
+    memory.teach("my chore", memory.routines["tidy up"])
+    for wording in ("my chore", "do the chore", "run chore"):
+        assert understand(wording, memory).goal == memory.routines["tidy up"]
     with pytest.raises(InputError, match="already means something"):
         memory.teach("red one", thing("blue ball"))
 

@@ -27,7 +27,6 @@ HOSTILE = [
 
 def test_a_client_does_a_job_and_can_neither_pass_a_limit_nor_undo_a_stop(tmp_path):
     arguments = [*VLA[1:], "mcp", "--scene", "red ball, green block, blue bowl", "--log-dir", str(tmp_path)]
-    arguments += ["--eyes", str(SAMPLES / "v1/eyes")]
 
     async def talk():
         async with mcp.Client(

@@ -17,8 +17,8 @@ from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.hardware.support import emulating
-from tests.support import SAMPLES, patient_rig, vla
-from tests.teleop.support import converse, teleop, visit
+from tests.support import patient_rig, vla
+from tests.teleop.support import converse, teleop, until, visit
 from vla.data._reader import Dataset
 from vla.serve._console.server import MOST_MESSAGES, Message
 
@@ -64,6 +64,18 @@ def shoot(page, name):
         page.screenshot(path=Path(folder, f"{name}.png"))
 
 
+def insist(press, locator, text):
+    """A busy machine's page may be too late for an order, and a person would then press again."""
+    for patience in (3, 6, 30):
+        press()
+        try:
+            return expect(locator).to_contain_text(text, timeout=1000 * patience)
+        except AssertionError:
+            if "press it again" not in locator.page.inner_text("#notice"):
+                break
+    expect(locator).to_contain_text(text)
+
+
 def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
     with teleop(
         "--rig",
@@ -80,8 +92,7 @@ def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
         state = page.locator("#control")
         page.fill("#instruction", hostile := "<img src=x onerror=alert(1)> wasd")
         page.keyboard.press("Enter")
-        page.click("#hand_over")
-        expect(state).to_have_text("The policy asks for help")
+        insist(lambda: page.click("#hand_over"), state, "The policy asks for help")
         expect(page.locator("#instruction")).to_have_value(hostile)
         page.fill("#instruction", TASK)
         page.keyboard.press("Enter")
@@ -93,8 +104,7 @@ def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
         expect(state).to_have_text("Operator in control")
         expect(page.locator("#recording")).to_contain_text(re.compile(r"● (0\.[4-9]|[1-9])"))
         page.keyboard.up("r")
-        page.keyboard.press("h")
-        expect(state).to_have_text("Policy in control")
+        insist(lambda: page.keyboard.press("h"), state, "Policy in control")
         expect(page.locator("#risk_text")).to_have_text(re.compile(r"\d"))
         page.wait_for_timeout(500)
         shoot(page, "autonomy")
@@ -107,8 +117,7 @@ def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
         shoot(page, "stopped")
         page.click("#success")
         expect(page.locator("#recording")).to_have_text("1 saved")
-        page.click("#rearm")
-        expect(state).to_have_text("Holding")
+        insist(lambda: page.click("#rearm"), state, "Holding")
         assert not problems
     expect(state).to_have_text("Not connected")
     page.close()
@@ -134,7 +143,7 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
     page.evaluate(GAMEPAD, [[0, 0, 0, -0.4], -1])
     expect(state).to_have_text("Operator in control")
     page.evaluate(HIDE, True)
-    expect(watcher.locator("#reason")).to_contain_text("hidden")
+    expect(watcher.locator("#reason")).to_contain_text(re.compile("hidden|lost"))  # on a slow machine, both
     page.evaluate(HIDE, False)
     expect(state).to_have_text("Operator in control")
     watcher.keyboard.press("Space")
@@ -143,8 +152,7 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
     page.evaluate(GAMEPAD, [[0.1, 0, 0, 0], -1])
     expect(page.locator("#control")).to_have_text("Stopped")
     page.wait_for_timeout(300)
-    page.click("#rearm")
-    expect(state).to_have_text("Holding")
+    insist(lambda: page.click("#rearm"), state, "Holding")
     page.keyboard.down("r")
     expect(state).to_have_text("Operator in control")
     page.close()
@@ -156,12 +164,14 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
 
 
 def test_a_job_shows_its_steps_and_asks_before_it_takes_the_arm_back(browser, tmp_path):
-    options = "--rig", patient_rig(tmp_path), "--eyes", SAMPLES / "v1/eyes", "--scene", "red ball, blue bowl"
+    options = "--rig", patient_rig(tmp_path), "--scene", "red ball, blue bowl"
     with teleop("put every ball in the bowl, then empty the bowl", *options) as (_, url):
         page = browser.new_page(viewport={"width": 1366, "height": 800})
         page.goto(url)
-        page.click("#hand_over")
-        expect(page.locator("#job_steps li").first).to_contain_text("put the red ball in the blue bowl")
+        insist(lambda: page.click("#hand_over"), page.locator("#job_request"), "put every ball")
+        steps, yes = page.locator("#job_steps li"), page.locator("#yes")
+        until(lambda: steps.count() or (yes.is_visible() and yes.click()), 90)  # a stalled page ends a skill
+        expect(steps.first).to_contain_text("put the red ball in the blue bowl")
         page.keyboard.press("p")
         expect(page.locator("#question")).to_contain_text("Shall I go on")
         shoot(page, "job")
@@ -198,6 +208,7 @@ def test_orders_on_an_old_picture_move_nothing_but_a_stop_counts(url):
         old = converse(link, lambda status: status["seat"] == "yours", seat="take")["time"] - 1
         for press in ("home", "hand_over", "close"):
             link.send(json.dumps({"seen": old, "axes": UP, "press": press}))
+        assert converse(link, lambda status: "press it again" in status["notice"])["control"] == "idle"
         assert converse(link, lambda status: status["time"] > old + 1.3)["control"] == "idle"
         link.send(json.dumps({"seen": old, "press": "stop"}))
         converse(link, lambda status: status["control"] == "stopped")

@@ -91,6 +91,7 @@ class _Reader:
     def _clause(self) -> list[Step]:
         start = self._at
         self._take("do|run")
+        self._take("the|my|our")
         if name := self._take("|".join(self._routines)):
             return self._routines[name].steps
         self._at = start

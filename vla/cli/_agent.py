@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from vla.agent._job import Step
     from vla.agent._memory import Memory
     from vla.runtime._log import RunLog
-    from vla.runtime.types import Policy
     from vla_drivers.arm import GatedArm
     from vla_drivers.rig import Rig
 
@@ -42,11 +41,13 @@ MaxSecondsOption = Annotated[int, typer.Option("--max-seconds", min=1, max=86_40
 @dataclass(frozen=True)
 class AgentOptions:
     memory: Path | None = None
+    bundle: Path | None = None
     eyes: Path | None = None
     llm: str | None = None
     llm_model: str | None = None
     max_skills: int = 20
     max_seconds: int = 300
+    device: str = "auto"
 
     def open_memory(self) -> "Memory":
         from vla.agent._memory import Memory, default_memory
@@ -63,13 +64,15 @@ class AgentOptions:
         ) as memory:
             return is_job(request, memory) or self.llm is not None
 
-    def parts(self, rig: "Rig", policy: "Policy", stack: ExitStack) -> "Parts":
+    def parts(self, rig: "Rig", stack: ExitStack) -> "Parts":
         from vla.agent._connect import Parts
         from vla.agent._job import Budget
         from vla.agent._language_model import rewriter_for
         from vla.agent._view import Eyes
+        from vla.runtime.policy import load_policy
 
-        eyes, memory = Eyes(rig, self.eyes), stack.enter_context(closing(self.open_memory()))
+        policy, eyes = load_policy(self.bundle, rig, self.device), Eyes(rig, self.eyes)
+        memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
         return Parts(policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
 
@@ -77,7 +80,6 @@ class AgentOptions:
 def run_job(
     request: str,
     rig: "Rig",
-    policy: "Policy",
     options: AgentOptions,
     seed: int,
     scene: str | None,
@@ -91,7 +93,7 @@ def run_job(
     from vla.runtime.loop import Outcome, Result
 
     with ExitStack() as stack:
-        parts = options.parts(rig, policy, stack)
+        parts = options.parts(rig, stack)
         arm, cameras = open_rig(
             rig, stack, _spelt_out(request, parts.memory), seed, scene, deliver_signals=False
         )
@@ -157,13 +159,12 @@ def mcp(
     from vla.agent._connect import hands_on, open_rig
     from vla.agent._mcp import make_server
     from vla.runtime._log import default_log_folder
-    from vla.runtime.policy import load_policy
     from vla_drivers.rig import load_rig
 
-    loaded, options = load_rig(rig), AgentOptions(memory, eyes, None, None, max_skills, max_seconds)
+    loaded, options = load_rig(rig), AgentOptions(memory, bundle, eyes, None, None, max_skills, max_seconds)
     logs = log_dir or default_log_folder()
     with ExitStack() as stack:
-        parts = options.parts(loaded, load_policy(bundle, loaded), stack)
+        parts = options.parts(loaded, stack)
         if loaded.config.driver == "sim":
             arm, cameras = open_rig(loaded, stack, "", seed, scene)
             hands = stack.enter_context(hands_on(arm, cameras, parts, _open_log(logs, arm, "", stack)[1]))

@@ -132,7 +132,7 @@ def run(
         from vla.runtime._preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
-        for_agent = AgentOptions(memory, eyes, llm, llm_model, max_skills, max_seconds)
+        for_agent = AgentOptions(memory, bundle, eyes, llm, llm_model, max_skills, max_seconds, device.value)
         if not (is_job := policy is None and for_agent.takes(instruction)):
             instruction_words(instruction)
         loaded = load_rig(rig, slow)
@@ -141,15 +141,13 @@ def run(
         from vla.runtime.loop import Outcome
 
         if is_job:
-            from vla.runtime.policy import load_policy
-
             if clutter or video or gui or real_time or planner not in (None, Planner.OFF):
                 raise InputError(
                     "a job takes no --clutter, --video, --gui, --real-time or --planner; see `vla teleop`"
                 )
-            chosen, logs = load_policy(bundle, loaded, device.value), log_dir or default_log_folder()
+            logs = log_dir or default_log_folder()
             raise typer.Exit(
-                int(not run_job(instruction, loaded, chosen, for_agent, seed, scene, dry_run, logs, show))
+                int(not run_job(instruction, loaded, for_agent, seed, scene, dry_run, logs, show))
             )
 
         # A server's delays are real, as are those of a driver.

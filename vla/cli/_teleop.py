@@ -89,16 +89,17 @@ def teleop(
         from vla.serve._access import listen
         from vla.teleop._run import Options, operate
 
-        if instruction is not None and not AgentOptions(memory).takes(instruction):
+        is_job = instruction is not None and AgentOptions(memory).takes(instruction)
+        if instruction is not None and not is_job:
             instruction_words(instruction)
         if keys:
             from vla.teleop._terminal import check_terminal
 
             check_terminal()
-        table, text = table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed)
+        table, text = table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed, is_job)
         policy = _policy(loaded, bundle, device.value, mode_of(planner))
         with listen("127.0.0.1", port) as listener, ExitStack() as stack:
-            parts = _agent_parts(AgentOptions(memory, eyes), loaded, bundle, stack) if policy else None
+            parts = _agent_parts(AgentOptions(memory, bundle, eyes), loaded, stack) if policy else None
             options = Options(
                 text, listener, log_dir or default_log_folder(), record, keys, leader, table, seed, parts
             )
@@ -111,16 +112,21 @@ def teleop(
 
 
 def table_for(
-    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int
+    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int, is_job: bool = False
 ) -> "tuple[Scene | None, str]":
     if rig.is_real:
         if scene or suite:
             raise InputError("--scene and --suite need the simulator; leave them out")
         return None, text
     from vla_sim._settings import setting_for
-    from vla_sim._staging import stage_any
+    from vla_sim._staging import stage_any, stage_job
 
-    trial = stage_any(text, seed, scene, suite, setting_for(rig))
+    setting = setting_for(rig)
+    trial = (
+        stage_job(text, seed, scene, setting)
+        if is_job and not suite
+        else stage_any(text, seed, scene, suite, setting)
+    )
     return trial.scene, text or trial.instruction
 
 
@@ -137,10 +143,9 @@ def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -
     return load_planner(bundle, rig, device, mode, real_time=True)
 
 
-def _agent_parts(options: AgentOptions, rig: "Rig", bundle: Path | None, stack: ExitStack) -> "Parts | None":
+def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "Parts | None":
     """Where the shipped eyes do not fit the rig, there are single instructions only."""
     from vla.agent._view import Eyes
-    from vla.runtime.policy import load_policy
 
     try:
         Eyes(rig, options.eyes)
@@ -148,7 +153,7 @@ def _agent_parts(options: AgentOptions, rig: "Rig", bundle: Path | None, stack: 
         if options.eyes:
             raise
         return None
-    return options.parts(rig, load_policy(bundle, rig), stack)
+    return options.parts(rig, stack)
 
 
 def _scripted(

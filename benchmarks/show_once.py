@@ -1,0 +1,96 @@
+"""A scripted operator moves one to three things, and the agent does the same on another layout.
+
+    python benchmarks/show_once.py
+
+The agent gets the demonstration's first and last frame. The simulator's truth says what was shown and done.
+"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from vla._pool import ordered_map
+from vla._rates import wilson_interval
+from vla.agent._connect import Parts, hands_on
+from vla.agent._job import Budget
+from vla.agent._memory import Memory
+from vla.agent._request import shown
+from vla.agent._view import Eyes
+from vla.runtime._session import Session
+from vla.runtime.loop import Outcome
+from vla.runtime.policy import load_policy
+from vla.simulation._episode import Episode
+from vla.simulation._operator import ScriptedOperator
+from vla_drivers._jog import Errand, Jog
+from vla_drivers.protocols import Image
+from vla_drivers.rig import Rig, load_rig
+from vla_safety.errors import InputError
+from vla_sim._grammar import pick
+from vla_sim._long import TIME_LIMIT, LongTask, achieved
+from vla_sim._referee import TIME_LIMIT as SKILL_LIMIT
+from vla_sim._suites import Trial, draw_trials
+from vla_sim._supports import Supports, supports
+from vla_sim.scene import tasks_among
+
+HOMING = 1.5  # seconds
+
+
+def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) -> tuple[list[Image], Supports]:
+    """The first and last frame, and what has come to be in or on something."""
+    with Episode(rig, trial) as episode, episode.devices(deliver_signals=True) as (arm, cameras), arm:
+        world, session, frames = episode.world, Session(arm, cameras), [cameras["front"].read().image]
+        session.teleops += [jog := Jog(rig), errand := Errand()]
+        free = tasks_among(list(world.bodies))
+        while free and (moves := moves - 1) >= 0:
+            task = pick(free, rng)
+            used = {task.object, task.target}
+            free = [other for other in free if used.isdisjoint({other.object, other.target})]
+            operator, end = ScriptedOperator(session, jog, world, task, rng), world.now() + SKILL_LIMIT
+            while not operator.finished and world.now() < end:
+                operator.act()
+                session.tick()
+        errand.go([rig.home])
+        for _ in range(round(HOMING / rig.limits.tick)):
+            session.tick()
+        moved = {thing: support for thing, support in supports(world).items() if support}
+        return [*frames, cameras["front"].read().image], moved
+
+
+def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, int]:
+    """How it ended, and how many moves were shown."""
+    rig, memory = load_rig("sim-panda"), Memory(None)
+    parts = Parts(load_policy(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
+    (first,), (second,) = (draw_trials("standard", seed, layout=layout) for layout in (0, 1))
+    frames, moved = demonstrate(rig, first, 1 + seed % 3, np.random.default_rng(seed))
+    try:
+        memory.teach("my chore", shown(*map(parts.eyes.look, frames)))
+    except InputError:
+        return "not_learnt", len(moved)
+    with Episode(rig, second) as episode, episode.devices(deliver_signals=True) as (arm, cameras):
+        with hands_on(arm, cameras, parts) as hands:
+            outcome = parts.agent(hands).run("my chore").outcome
+        true = achieved(LongTask((), {}, "", moved, "", 0), episode.world)
+    if outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED):
+        return "success" if true else "something_else", len(moved)
+    return outcome.value, len(moved)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Show once, and repeat on another layout.")
+    parser.add_argument("--bundle", type=Path)
+    parser.add_argument("--eyes", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=2)
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.episodes)
+    rows = list(ordered_map(trial_of, (options.bundle, options.eyes), seeds, options.workers))
+    endings, moves = (Counter(column) for column in zip(*rows, strict=True))
+    print(json.dumps({**endings, "moves": moves, "ci95": wilson_interval(endings["success"], len(rows))}))
+
+
+if __name__ == "__main__":
+    main()
