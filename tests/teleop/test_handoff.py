@@ -144,6 +144,14 @@ def test_it_asks_when_it_presses_on_something_before_the_gate_has_to_stop_it(tab
     assert seat.control == "waiting" and "pushing" in seat.reason
 
 
+def test_one_strained_reading_after_a_late_tick_is_no_push(table):
+    seat = Seat(made := table(), turning).press("hand_over", 0.2)
+    made.robot.corrupt = lambda state: replace(state, load=np.ones(7))
+    seat.wait(0.01)
+    made.world.sleep_until(made.world.now() + 0.025)
+    assert seat.wait(0.01).control == "autonomy", seat.reason
+
+
 def test_a_finished_task_ends_autonomy_and_a_new_instruction_does_too(table):
     assert (seat := Seat(table(), finishing(0.05))).press("hand_over", 0.5).control == "autonomy"
     assert seat.wait(0.2).control == "idle"

@@ -36,7 +36,7 @@ class ProgressWatch:
         self._arm, self._usual = arm, usual_seconds / arm.rig.pace
         self._fixed = {name: c for name, c in arm.rig.config.cameras.items() if c.link is None}
         self._began = self._moved = self._free = arm.clock.now()
-        self._easy = np.inf  # a spell that begins under strain may be the way out of it
+        self._strained = -np.inf  # ticks in a row; a spell that begins so may be the way out, and counts none
         self._place, self._closed, self._grasps = self._tool(), arm.decision.command.gripper < 0.5, 0
         self._targets: dict[str, Array] = {}  # where each camera last showed it clearly
         self._done_since = np.inf
@@ -48,11 +48,11 @@ class ProgressWatch:
         if np.linalg.norm(place - self._place) > _NEAR * limits.tool_speed:
             self._place, self._moved = place, now
         self._free = self._free if decision.blocked else now
-        self._easy = now if np.abs(arm.state.load).max() < limits.load else self._easy
+        self._strained = 0 if np.abs(arm.state.load).max() < limits.load else self._strained + 1
         self._done_since = np.inf if closed else self._done_since
         self._grasps, self._closed = self._grasps + (closed and not self._closed), closed
 
-        if now - self._easy > _PUSHING * limits.load_time:
+        if self._strained * arm.rig.limits.tick > _PUSHING * limits.load_time:
             return "I am pushing against something"
         if now - self._free > _BLOCKED * self._usual:
             return f"the gate blocks my way ({', '.join(reason.value for reason in decision.obstacles)})"
