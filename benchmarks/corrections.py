@@ -16,7 +16,7 @@ from vla._rates import paired_gain
 from vla.data._reader import Dataset
 from vla.data._schema import OPERATOR
 
-EPISODES, SEED = 150, 2_500_000  # in each round; the first
+EPISODES, SEED = 400, 2_500_000  # in each round; the first
 
 
 class Study:

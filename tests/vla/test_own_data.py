@@ -262,6 +262,23 @@ def test_a_dataset_with_its_own_kind_of_actions_trains_as_it_is(tmp_path):
     assert load_run(tmp_path)[0].spec.actions.names[:2] == ["action.dx", "action.dy"]
 
 
+def test_what_the_policy_drove_teaches_where_things_are_and_no_action(demonstrations, tmp_path):
+    evaluation, seeds = (
+        Evaluation(panda(), "standard", planner="off"),
+        range(TRAINING_SEEDS, TRAINING_SEEDS + 1),
+    )
+    (shift,) = run_scripted(Job(evaluation, False, True), seeds, tmp_path / "alone", 1)
+    assert shift.score.success and not shift.requests
+    material = prepared(tmp_path, demonstrations, corrections=[tmp_path / "alone"])
+    rows, (trial,) = rows_of(watched := material.datasets[1]), evaluation.trials(TRAINING_SEEDS)
+    with Episode(panda(), trial) as episode:
+        truth = np.array([episode.world.pose_of(trial.task.object)[:3]])
+    (seen,) = project(panda().config.cameras["front"], panda().chain, panda().home, truth)
+    assert rows["labels.marks.front"][0, :3] == pytest.approx([*seen, 1], abs=0.05)
+    assert not (rows["labels.marks.wrist"].any() or rows["labels.done"].any())
+    assert not Windows([watched], material.spec, 8, BRIEF).draw(0).valid.any()
+
+
 def test_improve_weighs_the_corrections_compares_and_keeps_the_old_bundle(
     recording, demonstrations, tmp_path
 ):

@@ -26,19 +26,23 @@ from vla_safety.poses import step_between
 from vla_safety.types import Array, Command, JointState
 
 _DONE_FRAMES = 3
+_WATCH_EVERY = 4  # frames
 _STILL_JOINT, _STILL_GRIPPER = 0.004, 0.02  # in one frame; a leader arm at rest flickers by less
 _GRIPPED = 0.15  # a gripper whose commands span less than this never opened or closed
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """Each stretch that a person drove becomes an episode, at the policy's rate and in its terms."""
+    """Each stretch that a person drove becomes an episode, at the policy's rate and in its terms.
+
+    So do some of the frames that the policy drove in a success: they teach where things are, but no action.
+    """
 
     source: Source
     space: ActionSpace
     rate: float
     cameras: Mapping[str, CameraSpec]
-    hindsight: bool
+    rough: bool  # beside exact labels, only what a fixed camera sees is guessed well enough
     skip_bad: bool
 
     @property
@@ -52,6 +56,7 @@ class Conversion:
             "observation.state": Feature.vector(state),
             "action": Feature.vector(action),
             "labels.done": Feature("bool", (1,)),
+            "labels.taught": Feature("bool", (1,)),
             "labels.located": Feature("bool", (2,)),
             "labels.places": Feature("float32", (6,)),
             **{f"labels.marks.{name}": Feature("float32", (6,)) for name in self.cameras},
@@ -65,15 +70,15 @@ class Conversion:
             robot=source.robot,
             joints=list(rig.chain.names) if rig else [],
             action_space=self.space,
-            cameras={name: camera for name, camera in cameras.items() if camera and self.hindsight},
+            cameras={name: camera for name, camera in cameras.items() if camera},
             table_height=known.table_height if known else rig.config.table_height if rig else 0.0,
         )
 
     def run(self, folder: Path, progress: Callable[[int, int], None]) -> Dataset:
         """The converted dataset, which is made in `folder` unless it is there already."""
         dataset = self.source.dataset
-        settings = dataset.fingerprint, self.source.settings, self.rate, self.features, self.provenance
-        root = folder / hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+        settings = self.source.settings, self.rate, self.rough, self.features, self.provenance
+        root = folder / hashlib.sha256(repr((dataset.fingerprint, settings)).encode()).hexdigest()[:16]
         if not root.exists():
             shutil.rmtree(partial := root.with_suffix(".partial"), ignore_errors=True)
             workers = all_cores() if dataset.episodes[0].clips else 1  # only video is slow
@@ -108,7 +113,8 @@ def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]
     frames = np.arange(0, entry.length - 1 + 1e-6, stride)
     motion = _resampled(source.motion(entry), frames, stride)
     instruction_words(motion.task)
-    if not motion.taught.any():
+    taught = motion.taught > 0.99
+    if not (taught.any() or motion.success):
         return []
     places, kept = np.full((len(frames), 2, 3), np.nan), np.ones(len(frames), bool)
     columns: dict[str, np.ndarray] = {
@@ -118,17 +124,17 @@ def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]
     if rig:
         motion = _with_two_state_gripper(motion)
         columns, kept = _in_policy_terms(motion, rig, conversion.space), _moving(motion)
-        if conversion.hindsight:
-            tool = rig.chain.tool_poses(rig.chain.frames(motion.state[:, :-1]))[:, :3, 3]
-            places = hindsight_places(tool, motion.action[:, -1] < 0.5, conversion.provenance.table_height)
+        tool = rig.chain.tool_poses(rig.chain.frames(motion.state[:, :-1]))[:, :3, 3]
+        places = hindsight_places(tool, motion.action[:, -1] < 0.5, conversion.provenance.table_height)
     columns |= {
         "labels.done": (np.arange(len(frames)) >= len(frames) - _DONE_FRAMES) & motion.success,
-        "labels.located": np.isfinite(places).all(axis=2),
+        "labels.taught": taught,
+        "labels.located": np.isfinite(places).all(axis=2) & (not conversion.rough),
         "labels.places": np.nan_to_num(places),
     }
     for name, size in conversion.cameras.items():
         view, marks = source.views[name], np.zeros((len(frames), 2, 3))
-        if rig and view.camera:
+        if rig and view.camera and (view.fixed or not conversion.rough):
             seen = np.array(
                 [
                     project(view.camera, rig.chain, *row)
@@ -142,12 +148,15 @@ def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]
             images += [fit_image(crop(image, view.aspect), size.height, size.width)] * count if count else []
         columns |= {image_key(name): np.array(images), f"labels.marks.{name}": marks}
 
-    runs = groupby(np.flatnonzero(kept), lambda frame: motion.taught[frame] > 0.99)
+    stretches = [list(run) for driven, run in groupby(np.flatnonzero(kept), taught.__getitem__) if driven]
+    if motion.success and conversion.provenance.cameras and np.isfinite(places).any():
+        let_go = np.flatnonzero(motion.action[:, -1] < 0.5)[-1]
+        stretches.append(list(np.flatnonzero((kept & ~taught)[:let_go])[::_WATCH_EVERY]))
     return [
         encode_episode(
             motion.task, {name: column[rows] for name, column in columns.items()}, conversion.features
         )
-        for rows in (list(run) for taught, run in runs if taught)
+        for rows in filter(None, stretches)
     ]
 
 

@@ -19,7 +19,7 @@ def read_labels(dataset: Dataset, entry: EpisodeEntry, spec: PolicySpec) -> dict
     if dataset.has_scene_labels:
         names = ("plan", "poses", "kinds", "task", "done", *(f"sightings.{name}" for name in cameras))
         labels = dataset.read(entry, [f"labels.{name}" for name in names])
-        labels["labels.located"] = np.ones((count, 2), bool)
+        labels |= {"labels.located": np.ones((count, 2), bool), "labels.taught": np.ones((count, 1), bool)}
     else:
         labels = _from_hindsight(dataset, entry, spec)
         for index, name in enumerate(cameras):
@@ -32,10 +32,18 @@ def read_labels(dataset: Dataset, entry: EpisodeEntry, spec: PolicySpec) -> dict
     }
 
 
+def taught_frames(dataset: Dataset) -> int:
+    """Those whose actions are to be learnt."""
+    if dataset.has_scene_labels:
+        return dataset.frames
+    return sum(int(dataset.read(e, ["labels.taught"])["labels.taught"].sum()) for e in dataset.episodes)
+
+
 def _from_hindsight(dataset: Dataset, entry: EpisodeEntry, spec: PolicySpec) -> dict[str, np.ndarray]:
     """The object and the target are the first two things, and their kinds are unknown."""
     count, marks = entry.length, {name: f"labels.marks.{name}" for name in spec.cameras}
-    labels = dataset.read(entry, ["labels.done", "labels.located", "labels.places", *marks.values()])
+    names = (f"labels.{name}" for name in ("done", "taught", "located", "places"))
+    labels = dataset.read(entry, [*names, *marks.values()])
     poses = np.zeros((count, MOST_THINGS, 7), np.float32)
     poses[:, :2, :3] = labels.pop("labels.places").reshape(count, 2, 3)
     for name, column in marks.items():

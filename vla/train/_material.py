@@ -59,9 +59,8 @@ def prepare(
     if labelled or not modelled:  # such data cannot be resampled
         rate = (labelled or everything)[0].fps
     for index, source in sources.items():
-        # A guess at where a thing is would only blur what exact labels teach.
-        hindsight = not (labelled and index >= len(datasets))
-        conversion = Conversion(source, shape.action_space, rate, cameras, hindsight, hints.skip_bad)
+        rough = bool(labelled) and index >= len(datasets)
+        conversion = Conversion(source, shape.action_space, rate, cameras, rough, hints.skip_bad)
         everything[index] = conversion.run(folder, progress)
     for dataset, named in zip(everything, [*datasets, *corrections], strict=True):
         if _kind(dataset) != _kind(everything[0]):

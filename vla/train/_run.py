@@ -26,6 +26,7 @@ from vla.train._checkpoint import load_checkpoint, load_weights
 from vla.train._config import TrainingConfig
 from vla.train._features import FeatureCache
 from vla.train._fit import Progress, Trainer
+from vla.train._labels import taught_frames
 from vla.train._language import LanguageLosses
 from vla.train._material import Material, prepare
 from vla.train._policy import PolicyLosses
@@ -149,8 +150,9 @@ def _material(
 
 
 def _repeats(old: Sequence[Dataset], corrections: Sequence[Dataset], share: float) -> int:
-    frames = [sum(dataset.frames for dataset in each) for each in (old, corrections)]
-    return min(max(round(share / (1 - share) * frames[0] / max(frames[1], 1)), 1), _MOST_REPEATS)
+    taught = sum(map(taught_frames, corrections))
+    wanted = share / (1 - share) * sum(dataset.frames for dataset in old)
+    return min(max(round(wanted / max(taught, 1)), 1), _MOST_REPEATS)
 
 
 def _begin(folder: Path, record: RunRecord, start: Bundle | None) -> Vocabulary:

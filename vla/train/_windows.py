@@ -23,7 +23,7 @@ class Rows:
 
     columns: dict[str, np.ndarray]
     actions: np.ndarray  # (B, chunk, A)
-    valid: np.ndarray  # (B, chunk): false past the episode's end
+    valid: np.ndarray  # (B, chunk): false past the episode's end, and where nobody taught
     chances: np.ndarray  # (cameras, B, 4): uniform numbers for augmentation
     seed: tuple[int, ...]  # for more of it
 
@@ -61,6 +61,7 @@ class Windows:
         )
         ahead, last = rows[:, None] + np.arange(self._chunk), columns["last"][rows, None]
         actions, valid = columns["action"][np.minimum(ahead, last)], ahead <= last
+        valid &= columns["labels.taught"][rows]
         # The expert's plan is cleaner than what came next, which corrects noise that is yet to happen.
         planned = columns["labels.plan"][rows].reshape(len(rows), -1, actions.shape[2])[:, : self._chunk]
         known = columns["surveyed"][rows]

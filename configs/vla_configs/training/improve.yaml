@@ -1,5 +1,5 @@
 # For `vla improve`.
 extends: nano
-steps: 1200
+steps: 2000
 learning_rate: 0.0015
 corrections_share: 0.3
