@@ -21,7 +21,7 @@ from vla.agent._request import shown
 from vla.agent._view import Eyes
 from vla.runtime._session import Session
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import load_policy
+from vla.runtime.policy import _load_skills
 from vla.simulation._episode import Episode
 from vla.simulation._operator import ScriptedOperator
 from vla_drivers._jog import Errand, Jog
@@ -62,7 +62,7 @@ def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) ->
 def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, int]:
     """How it ended, and how many moves were shown."""
     rig, memory = load_rig("sim-panda"), Memory(None)
-    parts = Parts(load_policy(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
+    parts = Parts(_load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
     (first,), (second,) = (draw_trials("standard", seed, layout=layout) for layout in (0, 1))
     frames, moved = demonstrate(rig, first, 1 + seed % 3, np.random.default_rng(seed))
     try:

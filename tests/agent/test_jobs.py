@@ -20,9 +20,9 @@ from vla.agent._plan import Skill
 from vla.agent._view import Eyes
 from vla.data._reader import Dataset
 from vla.export._eyes import export_eyes
-from vla.runtime._bundle import open_bundle
+from vla.models._config import VisionConfig
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import load_policy
+from vla.runtime.policy import _load_skills
 from vla.simulation._collect import Job, collect
 from vla.simulation._episode import Episode
 from vla.simulation._evaluate import Evaluation, Score, report, score
@@ -55,7 +55,7 @@ BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chun
 def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
-    parts = Parts(policy or load_policy(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
+    parts = Parts(policy or _load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
     with ExitStack() as stack:
         episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
         arm, cameras = stack.enter_context(episode.devices())
@@ -302,8 +302,8 @@ def test_shown_once_a_routine_is_repeated_on_another_layout(tmp_path):
 def test_eyes_train_from_pictures_of_tables_and_a_version_1_run_still_exports(tmp_path):
     list(collect(Job(panda(), experience="tables"), tmp_path / "data", 1, TRAINING_SEEDS, 1))
     config, losses = Optimisation(steps=100, batch_size=4, learning_rate=0.01), []
-    bundle = open_bundle(SAMPLES / "v1/world-bundle")
-    train_eyes([tmp_path / "data"], bundle, tmp_path / "run", config, lambda *step: losses.append(step[3]))
+    small = VisionConfig(channels=16, blocks=1)
+    train_eyes([tmp_path / "data"], tmp_path / "run", config, lambda *step: losses.append(step[3]), small)
     assert losses[-1] < 0.9 * losses[0]
     assert export_eyes(SAMPLES / "v1/eyes-run", tmp_path / "eyes") < 1e-4
     assert Eyes(panda(), tmp_path / "eyes").camera == "front"

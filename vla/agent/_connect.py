@@ -17,7 +17,7 @@ from vla.runtime._log import RunLog
 from vla.runtime._progress import usual_seconds
 from vla.runtime._session import Session
 from vla.runtime.inference import InlineInference, ThreadedInference
-from vla.runtime.policy import load_policy
+from vla.runtime.policy import _load_skills
 from vla.runtime.types import Policy
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera
@@ -69,7 +69,7 @@ def connect(
     loaded = load_rig(rig)
     with ExitStack() as stack:
         parts = Parts(
-            load_policy(bundle, loaded),
+            _load_skills(bundle, loaded),
             Eyes(loaded, eyes),
             stack.enter_context(closing(Memory(memory))),
             budget or Budget(),

@@ -69,9 +69,9 @@ class AgentOptions:
         from vla.agent._job import Budget
         from vla.agent._language_model import rewriter_for
         from vla.agent._view import Eyes
-        from vla.runtime.policy import load_policy
+        from vla.runtime.policy import _load_skills
 
-        policy, eyes = load_policy(self.bundle, rig, self.device), Eyes(rig, self.eyes)
+        policy, eyes = _load_skills(self.bundle, rig, self.device), Eyes(rig, self.eyes)
         memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
         return Parts(policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)

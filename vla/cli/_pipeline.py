@@ -87,7 +87,7 @@ def train(
         Path | None, typer.Option(help="Policy: start from this bundle, or from nano or nano-so101.")
     ] = None,
     bundle: Annotated[
-        Path | None, typer.Option(help="World model, eyes: the policy. Default: the shipped one.")
+        Path | None, typer.Option(help="World model: the policy. Default: the shipped one.")
     ] = None,
     held_out: Annotated[
         list[Path] | None,
@@ -108,7 +108,8 @@ def train(
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
             update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
-        if any([init, rig, units, camera, skip_bad] if what is not _Trained.POLICY else [bundle, held_out]):
+        for_policy, for_world = any([init, rig, units, camera, skip_bad]), any([bundle, held_out])
+        if (for_policy and what is not _Trained.POLICY) or (for_world and what is not _Trained.WORLD_MODEL):
             raise InputError(
                 "--bundle and --held-out are for a world model; --init, --rig, --units, --camera and "
                 "--skip-bad are for a policy; leave one out"
@@ -137,7 +138,7 @@ def train(
             eyes = load(Optimisation, "training", locate("training", config or "eyes")).model_copy(
                 update=changes
             )
-            train_eyes(data or [_DATA], open_bundle(bundle), out, eyes, report)
+            train_eyes(data or [_DATA], out, eyes, report)
             done = {"steps": eyes.steps}
         else:
             from vla.runtime._bundle import open_bundle

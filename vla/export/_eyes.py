@@ -18,8 +18,8 @@ _TOLERANCE = 2e-3
 
 class _Graph(TorchGraph[Eyes]):
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        _, points, logits = self.model(inputs["image"])
-        return {"points": points, "supports": logits.softmax(-1)}
+        points, supports = self.model.find(inputs["image"])
+        return {"points": points, "supports": supports}
 
 
 def export_eyes(run: Path, folder: Path) -> float:

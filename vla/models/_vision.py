@@ -15,9 +15,9 @@ class ConvTower(nn.Module):
     def __init__(self, config: VisionConfig) -> None:
         super().__init__()
         channels = config.channels
-        self.stem = _Conv(3, channels // 2, size=4, stride=4, padding=0)
-        self.reduce = _Conv(channels // 2, channels, size=4, stride=2, padding=1)
-        self.blocks = nn.ModuleList(_Conv(channels, channels, 3, 1, 1) for _ in range(config.blocks))
+        self.stem = Conv(3, channels // 2, size=4, stride=4, padding=0)
+        self.reduce = Conv(channels // 2, channels, size=4, stride=2, padding=1)
+        self.blocks = nn.ModuleList(Conv(channels, channels, 3, 1, 1) for _ in range(config.blocks))
 
     def forward(self, images: Tensor) -> Tensor:
         # bfloat16 holds every grey level exactly, and going straight to it saves a large copy.
@@ -30,7 +30,7 @@ class ConvTower(nn.Module):
         return features.permute(0, 2, 3, 1)
 
 
-class _Conv(nn.Module):
+class Conv(nn.Module):
     """A convolution and a ReLU. The kernel is kept as a matrix, which the Muon optimiser needs."""
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int, padding: int) -> None:

@@ -40,8 +40,11 @@ class Bundle:
 
     folder: Path
     manifest: Manifest
+    graph: Path | None = None  # a policy's graph that is kept elsewhere
 
     def read(self, name: str) -> bytes:
+        if self.graph and name == POLICY_GRAPH:
+            return self.graph.read_bytes()
         return (self.folder / name).read_bytes()
 
     def graphs(self, device: str) -> tuple[Graph, Graph]:
@@ -68,6 +71,20 @@ def open_bundle(folder: Path | None = None) -> Bundle:
     manifest = read_manifest(Manifest, folder / MANIFEST)
     check_hashes(folder, _FILES, manifest.sha256)
     return Bundle(folder, manifest)
+
+
+def open_skills(robot: str) -> Bundle:
+    """The agent's shipped policy, which can only be run.
+
+    To stay small its folder has one graph. The rest is that of the bundle which it was fine-tuned from.
+    """
+    parent, folder = shipped_for(robot), SHIPPED.with_name(f"skills-{robot}")
+    if not folder.is_dir():
+        return open_bundle(parent)
+    manifest = read_manifest(Manifest, folder / MANIFEST)
+    check_hashes(folder, [POLICY_GRAPH], manifest.sha256)
+    check_hashes(parent, [LANGUAGE_GRAPH, *vocabulary.FILES], manifest.sha256)
+    return Bundle(parent, manifest, folder / POLICY_GRAPH)
 
 
 def read_manifest(kind: type[AnyManifest], path: Path) -> AnyManifest:

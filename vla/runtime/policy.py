@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.runtime._bundle import Bundle, open_bundle, shipped_for
+from vla.runtime._bundle import Bundle, open_bundle, open_skills, shipped_for
 from vla.runtime._devices import Arrays, Graph, choose_device
 from vla.runtime._network import Network
 from vla.runtime._preprocess import split_words, state_vector
@@ -87,6 +87,11 @@ def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
     Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
     """
     return _policy_of(open_bundle(folder or shipped_for(rig.robot_name)), rig, device)
+
+
+def _load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
+    """As `load_policy`, but the default is the policy that has learnt the agent's crowded tables."""
+    return _policy_of(open_bundle(folder) if folder else open_skills(rig.robot_name), rig, device)
 
 
 def _policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:

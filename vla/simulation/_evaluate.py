@@ -13,7 +13,7 @@ from vla._pool import Workers, ordered_map
 from vla._rates import wilson_interval
 from vla.runtime.loop import Outcome
 from vla.runtime.planner import Mode, load_planner
-from vla.runtime.policy import load_policy
+from vla.runtime.policy import _load_skills
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
@@ -42,7 +42,7 @@ class Evaluation:
 
     def load(self) -> Policy:
         if self.suite == "long" and self.planner is None:  # the monitor has not learnt its tables
-            return load_policy(self.bundle, self.rig, self.device)
+            return _load_skills(self.bundle, self.rig, self.device)
         return load_planner(
             self.bundle, self.rig, self.device, self.planner, self.rig.config.connection.emulated
         )

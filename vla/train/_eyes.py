@@ -1,4 +1,4 @@
-"""Trains the agent's eyes on pictures of tables, starting from what a policy has learnt to see."""
+"""Trains the agent's eyes on pictures of tables."""
 
 import json
 from collections.abc import Sequence
@@ -9,35 +9,28 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
-from torch.nn import functional
 
 from vla._files import is_vacant, write_atomically
 from vla.data._reader import Dataset
 from vla.data._schema import MOST_THINGS, decode_image, image_key
 from vla.models._config import VisionConfig
-from vla.models._eyes import Eyes
-from vla.models._language import as_slot
-from vla.models._layers import full_precision
-from vla.runtime._bundle import Bundle
+from vla.models._eyes import STRIDE, Cells, Eyes
 from vla.runtime._eyes import EyesSpec
 from vla.runtime._preprocess import fit_image
-from vla.runtime._world.senses import overview_camera
-from vla.train._batches import shifted
+from vla.runtime._spec import CameraSpec
 from vla.train._checkpoint import load_checkpoint
 from vla.train._config import Optimisation
 from vla.train._fit import Progress, Trainer
-from vla.train._grounding import pointing_losses
-from vla.train._run import model_of
 from vla_configs import Config, read_text, validate
 from vla_safety.errors import InputError
 from vla_sim.things import THINGS
 
 RECORD = "eyes-run.json"
 _MOST_FRAMES = 500_000
-_MORE_BLOCKS = 2  # than the policy has: a thing in a dish of its own colour shows only by its shading
-_SHIFT = 4  # pixels
-_GLIMPSE = 2.5  # times the pixels that a thing shows, so that one half hidden in a bowl still counts as seen
-_WEIGHTS = {"point": 0.3, "centre": 0.1, "support": 1.0}
+_VISION = VisionConfig(channels=64, blocks=5)
+_HEIGHT, _CROP, _ASIDE = 112, 48, 12  # pixels: of a frame; of a crop; from its middle to its object
+_GLIMPSE = 15  # pixels; a thing that shows fewer is neither seen nor absent
+_REACHES = ((3.0, 4.5), (4.0, 9.0))  # pixels from an object's or dish's centre: it is there; it is not
 
 
 class EyesRecord(Config):
@@ -49,23 +42,19 @@ class EyesRecord(Config):
 
 
 def train_eyes(
-    data: Sequence[Path], bundle: Bundle, folder: Path, config: Optimisation, progress: Progress
+    data: Sequence[Path],
+    folder: Path,
+    config: Optimisation,
+    progress: Progress,
+    vision: VisionConfig = _VISION,
 ) -> None:
-    datasets, policy = [Dataset(root) for root in data], model_of(bundle)
-    camera = overview_camera(policy.spec)
-    if policy.frozen:
-        raise InputError("eyes start from a policy with its own vision tower; name a nano --bundle")
-    for dataset in datasets:
-        if not (dataset.episodes and {"labels.things", image_key(camera)} <= dataset.features.keys()):
-            raise InputError(
-                f"{dataset.root} has no labelled tables; make it with `vla collect --experience tables`"
-            )
+    datasets = [Dataset(root) for root in data]
+    specs = [_spec_of(dataset) for dataset in datasets]
+    if any(spec != specs[0] for spec in specs):
+        raise InputError("the datasets show different robots or cameras; name those of one rig")
     if sum(dataset.frames for dataset in datasets) > _MOST_FRAMES:
         raise InputError(f"the datasets have over {_MOST_FRAMES} frames, which is the limit; use fewer")
-    things = [(thing.colour, thing.shape) for thing in THINGS]
-    spec = EyesSpec(robot=datasets[0].robot, camera=camera, size=policy.spec.cameras[camera], things=things)
-    vision = policy.config.vision.model_copy(update={"blocks": policy.config.vision.blocks + _MORE_BLOCKS})
-    record = EyesRecord(training=config, spec=spec, vision=vision, frames=[d.frames for d in datasets])
+    record = EyesRecord(training=config, spec=specs[0], vision=vision, frames=[d.frames for d in datasets])
     if _read_record(folder) != record if (folder / RECORD).exists() else not is_vacant(folder):
         raise InputError(
             f"{folder} holds another run, or other files; repeat its command, or name a new folder"
@@ -73,14 +62,7 @@ def train_eyes(
     write_atomically(folder / RECORD, record.model_dump_json(indent=2).encode())
 
     torch.manual_seed(config.seed)
-    eyes, index = Eyes(spec, record.vision), list(policy.spec.cameras).index(camera)
-    quiet = {name: 0.1 * weight for name, weight in eyes.tower.state_dict().items()}
-    eyes.tower.load_state_dict(quiet | policy.towers[index].state_dict())
-    eyes.pointer.head.load_state_dict(policy.pointers[index].get_submodule("head").state_dict())
-    words = bundle.vocabulary().encode([[word] for thing in things for word in 2 * thing])
-    with torch.no_grad():
-        queries = policy.queries(as_slot(torch.from_numpy(words.vectors).sum(dim=1)).unflatten(0, (-1, 4)))
-        eyes.queries[0] = queries[range(len(THINGS)), [int(thing.is_dish) for thing in THINGS]]
+    eyes = Eyes(record.spec, vision)
     trainer = Trainer(folder, config, Accelerator(cpu=not torch.cuda.is_available()), progress)
     trainer.fit("eyes", eyes, _Losses(eyes, datasets, config), config.steps)
 
@@ -98,40 +80,79 @@ def _read_record(folder: Path) -> EyesRecord:
         raise InputError(f"{folder / RECORD} is damaged; copy the run again") from None
 
 
+def _spec_of(dataset: Dataset) -> EyesSpec:
+    if not (
+        dataset.episodes and "labels.things" in dataset.features and len(pictures := _pictures(dataset)) == 1
+    ):
+        raise InputError(
+            f"{dataset.root} has no labelled tables; make it with `vla collect --experience tables`"
+        )
+    ((camera, (height, width, _)),) = pictures.items()
+    across = max(STRIDE * round(_HEIGHT * width / height / STRIDE), _CROP)
+    size = CameraSpec(height=_HEIGHT, width=across, aspect=width / height, fixed=True)
+    return EyesSpec(
+        robot=dataset.robot, camera=camera, size=size, things=[(t.colour, t.shape) for t in THINGS]
+    )
+
+
+def _pictures(dataset: Dataset) -> dict[str, tuple[int, ...]]:
+    prefix = image_key("")
+    return {
+        key.removeprefix(prefix): f.shape for key, f in dataset.features.items() if key.startswith(prefix)
+    }
+
+
 class _Losses:
     def __init__(self, eyes: Eyes, datasets: Sequence[Dataset], config: Optimisation) -> None:
         keys = image_key(eyes.spec.camera), "labels.things"
         episodes = [dataset.read(entry, keys) for dataset in datasets for entry in dataset.episodes]
         self._images, labels = (np.concatenate([episode[key] for episode in episodes]) for key in keys)
         self._eyes, self._config, self._labels = eyes, config, labels.reshape(-1, MOST_THINGS, 5)
+        # A crop is around one thing, and most often around an object that is in or on another.
+        kinds, supports = self._labels[..., 0], self._labels[..., 1]
+        interest = (kinds >= 0) * np.select([supports > 0, supports == 0], [6.0, 2.0], 1.0)
+        self._shares = np.cumsum(interest) / interest.sum()
 
     def __call__(self, step: int) -> dict[str, Tensor]:
-        eyes, (images, labels) = self._eyes, self._draw(np.random.default_rng([self._config.seed, step]))
-        patches, _, logits = eyes(images.to(eyes.queries.device))
-        labels = labels.to(logits)
-        kinds, supports, sightings = labels[..., 0].long(), labels[..., 1].long(), labels[..., 2:]
-        with full_precision(logits):
-            fits = (kinds[:, None] == torch.arange(logits.shape[1]).to(kinds)[:, None]).float()
-            queries = eyes.queries.expand(len(fits), -1, -1)
-            losses = pointing_losses(patches, queries, fits, sightings, torch.ones_like(fits[..., 0]))
-            wrong = functional.cross_entropy(
-                (fits.mT @ logits).mT, supports, ignore_index=-1, reduction="none"
-            )
-            losses["support"] = (wrong * (sightings[..., 2] > 0)).sum() / len(fits)
-        return {name: _WEIGHTS[name] * loss for name, loss in losses.items()}
+        rng, device = np.random.default_rng([self._config.seed, step]), next(self._eyes.parameters()).device
+        crops = [self._crop(rng) for _ in range(self._config.batch_size)]
+        images, labels = (torch.from_numpy(np.stack(each)).to(device) for each in zip(*crops, strict=True))
+        layers = zip(self._eyes(images), self._eyes.members, _REACHES, strict=True)
+        objects, dishes = (_judge(cells, labels.float(), kinds, *reach) for cells, kinds, reach in layers)
+        return {name: (objects[name] + dishes[name] / 4) / len(crops) for name in objects}
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Shifted, mirrored half of the time, and with sensor noise."""
-        size, rows = self._eyes.spec.size, rng.integers(len(self._images), size=self._config.batch_size)
-        images = np.stack(
-            [fit_image(decode_image(data), size.height, size.width) for data in self._images[rows]]
-        )
-        labels, half = self._labels[rows], len(rows) // 2
-        images[:half], labels[:half, :, 2] = images[:half, :, ::-1], -labels[:half, :, 2]
-        shifts = rng.integers(-_SHIFT, _SHIFT + 1, (len(rows), 2))
-        images = np.stack([shifted(image, *shift) for image, shift in zip(images, shifts, strict=True)])
-        labels[..., 2:4] += 2 * shifts[:, None] / (size.width, size.height)
-        labels[..., 4] = _GLIMPSE * labels[..., 4].clip(0)
-        noise = rng.uniform(0, 8) * rng.standard_normal(images.shape[1:], np.float32)
-        images[::3] = (images[::3] + noise).clip(0, 255)
-        return torch.from_numpy(images), torch.from_numpy(labels)
+    def _crop(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """With labels in its own pixels. Some are anywhere, some mirrored, and some have sensor noise."""
+        size = self._eyes.spec.size
+        row, which = divmod(int(self._shares.searchsorted(rng.random())), MOST_THINGS)
+        image = fit_image(decode_image(self._images[row]), size.height, size.width)
+        labels, frame = self._labels[row].copy(), np.array([size.width, size.height])
+        labels[:, 2:4] = (labels[:, 2:4] + 1) / 2 * frame
+        middle = labels[which, 2:4] + rng.uniform(-_ASIDE, _ASIDE, 2)
+        middle = frame * rng.random(2) if rng.random() < 0.08 else middle
+        left, top = (middle - _CROP / 2).clip(0, frame - _CROP).astype(int)
+        image = image[top : top + _CROP, left : left + _CROP]
+        labels[:, 2:4] -= left, top
+        if rng.random() < 0.5:
+            image, labels[:, 2] = image[:, ::-1], _CROP - labels[:, 2]
+        if rng.random() < 0.15:
+            noise = rng.uniform(0, 6) * rng.standard_normal(image.shape, np.float32)
+            image = (image + noise).clip(0, 255).astype(np.uint8)
+        return image, labels
+
+
+def _judge(cells: Cells, labels: Tensor, kinds: list[int], near: float, far: float) -> dict[str, Tensor]:
+    """Each cell answers for the nearest thing of its layer. Between `near` and `far`, any answer will do."""
+    matches = labels[..., :1] == labels.new_tensor(kinds)
+    present = matches.any(-1) & (labels[..., 4] > 0)
+    gaps = (cells.grid[:, None] - labels[:, None, :, 2:4]).norm(dim=-1)
+    gap, nearest = gaps.masked_fill(~present[:, None], torch.inf).min(-1)
+    thing = labels.gather(1, nearest[..., None].expand(-1, -1, 5))
+    there, empty = (gap < near) & (thing[..., 4] >= _GLIMPSE), gap > far
+    kind, support = there * (1 + matches.int().argmax(-1).gather(1, nearest)), thing[..., 1].long()
+    return {
+        "kind": -cells.kinds.gather(-1, kind[..., None])[there | empty].sum(),
+        "support": -cells.supports.gather(-1, support.clamp(min=0)[..., None])[there & (support >= 0)].sum()
+        / 2,
+        "centre": (cells.places - thing[..., 2:4])[there].abs().sum() / 20,
+    }

@@ -1,4 +1,4 @@
 # For `vla train eyes`.
-steps: 6000
+steps: 8000
 batch_size: 48
-learning_rate: 0.002
+learning_rate: 0.003
