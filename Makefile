@@ -68,7 +68,7 @@ bundle-so101: $(VENV)/.dev
 
 # Rebuilds the agent's eyes.
 eyes: $(VENV)/.dev
-	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1600 --seed 2600000
+	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1200 --seed 2600000
 	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
 	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda
 
