@@ -4,6 +4,7 @@ Bounds are counted in ticks, and the watchdogs are lengthened, so that a busy ma
 fail these tests.
 """
 
+import itertools
 import json
 import os
 import resource
@@ -113,7 +114,8 @@ def test_fault_10_a_camera_process_that_dies_or_freezes_stops_the_arm(table, num
 
 def test_fault_7_a_thread_that_hangs_does_not_hold_up_the_ticks(table):
     bench, wake = table(with_limits(panda(), **PATIENT, policy_timeout=1.0)), threading.Event()
-    policy = SimpleNamespace(decide=lambda seen: turning(seen, 0.1) if seen.time < 0.05 else wake.wait())
+    calls = itertools.count()
+    policy = SimpleNamespace(decide=lambda seen: wake.wait() if next(calls) else turning(seen, 0.1))
     with closing(ThreadedInference(policy, bench.rig)) as inference:
         with GatedArm(bench.robot, LiveClock(bench.world), bench.rig) as arm:
             result = ControlLoop(arm, {}, inference).run("", 20)
