@@ -195,7 +195,7 @@ def test_lower_precisions_shrink_the_pretrained_weights(run, tmp_path, demonstra
 def test_parts_that_do_not_fit_are_refused_by_name(parts, tmp_path, demonstrations, change, message):
     shutil.copy(parts / "chunk.yaml", tmp_path)
     (tmp_path / "bad.yaml").write_text("extends: chunk.yaml\n" + change.replace("HERE", str(parts)))
-    (tmp_path / "training.yaml").write_text(TRAINING % ("bad.yaml", False))
+    (tmp_path / "training.yaml").write_text(TRAINING % ("bad.yaml", False, "fp32"))
     with pytest.raises(InputError, match=message):
         train(
             [demonstrations], tmp_path / "run", *load_training(str(tmp_path / "training.yaml")), None, print
