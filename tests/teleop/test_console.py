@@ -97,7 +97,7 @@ def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
         page.fill("#instruction", TASK)
         page.keyboard.press("Enter")
         expect(page.locator("svg .object").first).to_have_attribute("d", re.compile("^M"))
-        shoot(page, "waiting")
+        expect(state).to_have_text("Holding")
 
         page.click("#record")
         page.keyboard.down("r")
@@ -174,6 +174,7 @@ def test_a_job_shows_its_steps_and_asks_before_it_takes_the_arm_back(browser, tm
         expect(steps.first).to_contain_text("put the red ball in the blue bowl")
         page.keyboard.press("p")
         expect(page.locator("#question")).to_contain_text("Shall I go on")
+        expect(page.locator("#instruction")).to_have_value(re.compile("^put every ball"))
         shoot(page, "job")
         page.click("#no")
         expect(page.locator("#job_ending")).to_contain_text("stopped")

@@ -160,6 +160,14 @@ def test_a_finished_task_ends_autonomy_and_a_new_instruction_does_too(table):
     assert seat.wait(0.01).control == "idle"
 
 
+def test_a_refusal_goes_with_its_instruction(table):
+    seat = Seat(table(), lambda seen: replace(turning(seen), refusal="no")).press("hand_over", 0.02)
+    seat.desk.instruct(seat, seat.session.instruction)
+    assert (seat.wait(0.01).control, seat.reason) == ("waiting", "no")
+    seat.desk.instruct(seat, "put the ball on the plate")
+    assert (seat.wait(0.01).control, seat.reason) == ("idle", "the instruction has changed")
+
+
 def test_handed_back_in_mid_task_it_goes_on_though_the_hand_hides_the_object(table):
     seat = Seat(
         table(), lambda seen: replace(turning(seen), refusal="I see none" if seen.time > 0.2 else None)

@@ -69,6 +69,7 @@ class Desk:
             is_job = self.jobs is not None and self.jobs.agent._is_job(text)
         except InputError:
             is_job = False
+        sentence = " ".join(text.split())
 
         def change() -> None:
             self.session.notice = ""
@@ -78,7 +79,9 @@ class Desk:
                 raise InputError("a job is running; press Hold, and end it first")
             if self.recorder and self.recorder.state == "recording":
                 raise InputError("an attempt has one instruction; keep or discard this one first")
-            self.session.instruct(" ".join(text.split()))
+            if self.session.handoff.control is Control.WAITING and sentence != self.session.instruction:
+                self.session.switch(Event.HOLD, "the instruction has changed")
+            self.session.instruct(sentence)
             self.is_job = is_job
 
         self._order(who, change)

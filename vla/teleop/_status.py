@@ -38,18 +38,19 @@ class Status:
         session, recorder, leader = desk.session, desk.recorder, desk.leader
         answer, foresight, take = session.answer, self._foresight(plan), recorder and recorder.take
         limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
+        job = desk.jobs.describe() if desk.jobs else None
         return {
             "time": now,
             "control": session.handoff.control.value,
             "reason": session.handoff.reason,
             "notice": session.notice or (leader.problem if leader else ""),
-            "instruction": session.instruction,
+            "instruction": (job and job["request"]) or session.instruction,
             "refusal": plan.chunk.refusal if plan and not desk.is_job else None,
             "risk": foresight.risk if foresight else None,
             "policy_ms": 1e3 * answer.seconds if answer and plan else None,
             "limits": {reason.value: blocks for reason, blocks in limits.items() if reason not in _ROUTINE},
             "gripper": self._arm.state.gripper,
-            "job": desk.jobs and desk.jobs.describe(),
+            "job": job,
             "clutch": leader and leader.engaged,
             "recorder": recorder
             and {
