@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from vla_safety.poses import pose
-from vla_safety.types import Command
+from vla_safety.types import Array, Command
 from vla_sim._disturbance import Disturbance, draw_disturbance
 from vla_sim._expert import Situation
 from vla_sim._room import roomy_heading
@@ -18,6 +18,7 @@ from vla_sim.world import POINTING_DOWN, World
 
 _OFF_CENTRE = {"bowl": 0.036, "plate": 0.042}  # metres from a dish's middle, where it holds something
 _LET_GO = 0.045  # the height of an object's underside, at which the fingers pass over what lies there
+_SET_DOWN, _CLEARLY_ABOVE = 0.018, 0.05  # the same height at a dot: with room for the fingers, and without
 _IN_A_BOWL = 0.011  # an object is gripped this much higher, where the bowl is wider
 _APART = 0.055  # two objects' centres, with room between
 _NEARNESS = 0.1  # what a metre of the way counts for, against one of overlap
@@ -42,6 +43,13 @@ def situation(world: World, task: Task, commanded: Command) -> Situation:
     overlap = np.maximum(_APART - np.linalg.norm(spots[:, None] - held, axis=-1), 0).sum(axis=1)
     best = (overlap + _NEARNESS * np.linalg.norm(spots - now.thing[:2], axis=1)).argmin()
     return replace(now, place=np.append(spots[best], _LET_GO))
+
+
+def situation_at(world: World, task: Task, commanded: Command, spot: Array, high: bool) -> Situation:
+    """The object goes to the x and y of `spot`: in the task's dish, or else on the table."""
+    now, place = situation(world, task, commanded), np.append(spot, _CLEARLY_ABOVE if high else _SET_DOWN)
+    in_dish = np.hypot(*(spot - now.target[:2])) < task.target.radius
+    return replace(now, target=now.target if in_dish else np.append(spot, 0), place=place, exact=True)
 
 
 def crowd(world: World, rng: Generator) -> tuple[Task, Disturbance | None]:

@@ -43,6 +43,7 @@ class Situation:
     fixed_jaw: float
     neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
     place: Array | None = None  # in a dish: where the object's underside is let go, if not low in its middle
+    exact: bool = False  # that place is to be met as closely as a stack's
     grasp_above: float = 0.0  # the object's centre
     keeps_heading: bool = False  # for a round object; someone else has turned the hand to where it has room
 
@@ -133,7 +134,7 @@ def _act(now: Situation) -> Array:
         floor = DISH_FLOOR + 0.018 if task.target.is_dish else now.target[2] + task.target.height / 2 + 0.003
         place = np.array([*now.target[:2], floor]) if now.place is None else now.place
         goal = place + np.array([0, 0, task.object.height / 2]) - (now.thing - tool)
-        tolerance = 0.018 if task.target.is_dish else 0.008
+        tolerance = 0.018 if task.target.is_dish and not now.exact else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
             return go(goal - meet / 2, _OPEN)
         return go(_funnel(here, tool, goal, tolerance), _CLOSED)

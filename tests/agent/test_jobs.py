@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,12 +18,14 @@ from vla.agent._agent import Agent, Report
 from vla.agent._connect import Parts, hands_on
 from vla.agent._memory import Memory
 from vla.agent._plan import Skill
+from vla.agent._spot import Spot
 from vla.agent._view import Eyes
 from vla.data._reader import Dataset
+from vla.data._schema import decode_image
 from vla.export._eyes import export_eyes
 from vla.models._config import VisionConfig
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import _load_skills
+from vla.runtime.policy import _load_skills, load_policy
 from vla.simulation._collect import Job, collect
 from vla.simulation._episode import Episode
 from vla.simulation._evaluate import Evaluation, Score, report, score
@@ -130,6 +133,40 @@ def test_the_expert_shows_skills_on_crowded_tables(tmp_path):
     list(collect(Job(panda(), experience="skills"), tmp_path, 2, TRAINING_SEEDS, 1))
     data = Dataset(tmp_path)
     assert [data.read(e, ["labels.success"])["labels.success"].all() for e in data.episodes] == [True] * 2
+
+
+def test_a_lesson_draws_its_dot_where_the_labels_say_and_the_expert_goes_there(tmp_path):
+    list(collect(Job(panda(), experience="dots"), tmp_path, 1, TUNING_SEEDS + 3, 1))
+    data, names = Dataset(tmp_path), ["labels.task", "labels.poses", "labels.sightings.front"]
+    rows = data.read(data.episodes[0], [*names, "observation.images.front", "labels.success"])
+    (thing, dot), poses, sightings = (rows[name][-1] for name in names)
+    column, row = ((sightings.reshape(-1, 3)[dot, :2] + 1) / 2 * (160, 112)).astype(int)
+    assert data.tasks[0].endswith("on the pink dot") and rows["labels.success"].all()
+    assert tuple(decode_image(rows["observation.images.front"][-1])[row, column]) == (255, 120, 220)
+    assert np.hypot(*np.subtract(*poses.reshape(-1, 7)[[thing, dot], :2])) < 0.025
+
+
+@pytest.mark.parametrize("shape", ["bowl", "plate"])
+def test_three_objects_get_spots_in_a_dish_that_keep_them_apart(shape):
+    places = {(dish := Thing("blue", shape)): np.array([0.5, 0.1])}
+    for thing in (RED, GREEN, BALL):
+        places[thing] = (spot := Spot.in_dish(thing, dish, places)).place
+        assert spot.high == (shape == "bowl" or thing != RED)
+        assert np.hypot(*(spot.place - places[dish])) < dish.radius - thing.radius
+    assert all(np.hypot(*(places[a] - places[b])) > 0.05 for a, b in combinations((RED, GREEN, BALL), 2))
+
+
+def test_a_policy_that_knows_no_dot_gets_names_and_cannot_set_down():
+    with agent_at(policy=load_policy(None, panda())) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
+        assert "has not learnt to set the yellow ball down" in agent.run("empty the bowl").reason
+
+
+def test_a_dish_is_not_seen_twice_for_what_lies_in_it():
+    plate, blue = Thing("yellow", "plate"), [Thing("blue", shape) for shape in ("ball", "block")]
+    things = [Placed(plate, 0.53, -0.075), Placed(blue[0], 0.525, -0.075, 0, 0.004)]
+    with agent_at([*things, Placed(blue[1], 0.53, -0.03, 0.3, 0.008)]) as agent:
+        assert {seen.name for seen in agent.look()} == {str(thing) for thing in (plate, *blue)}
 
 
 def test_version_1_eyes_open():

@@ -42,8 +42,7 @@ class Parts:
     rewriter: Rewriter | None = None
 
     def skills(self, rig: Rig, otherwise: Policy | None = None) -> Skills:
-        self.policy.prepare("warm up")
-        return Skills(self.policy, rig, self.eyes.camera, otherwise or self.policy)
+        return Skills(self.policy, rig, otherwise or self.policy)
 
     def agent(self, hands: Hands, confirm: Callable[[str], bool] = _nobody) -> Agent:
         return Agent(hands, self.memory, confirm, self.budget, self.rewriter)

@@ -1,11 +1,12 @@
 """Has a session carry out skills. The agent never commands a joint: it hands over, as an operator does."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vla.agent._goal import Refusal
 from vla.agent._plan import Skill
 from vla.agent._spot import Spot
 from vla.agent._view import Eyes, View
@@ -15,9 +16,10 @@ from vla.runtime._session import Session
 from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla_drivers.rig import Rig
 from vla_safety.poses import pose
-from vla_safety.types import Array
+from vla_safety.types import Array, Command, JointState
 from vla_sim._room import roomy_heading
 from vla_sim._settings import setting_for
+from vla_sim.things import THINGS, Thing
 
 # Returns once the condition holds. Meanwhile the session ticks: here, or on another thread.
 Wait = Callable[[Callable[[], bool]], None]
@@ -27,6 +29,7 @@ _CLEAR, _LIFTED, _ABOVE = 0.15, 0.16, 0.22  # heights over a full-sized table; a
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
+_FOUND = 0.8  # a probability
 
 
 class Interrupted(Exception):
@@ -55,10 +58,11 @@ class _Asked:
 class Skills:
     """The `Policy` that the session runs. While the agent asks for nothing, it is `otherwise`."""
 
-    def __init__(self, policy: Policy, rig: Rig, overview: str, otherwise: Policy) -> None:
+    def __init__(self, policy: Policy, rig: Rig, otherwise: Policy) -> None:
         self.spec, self._policy, self._otherwise = getattr(policy, "spec", None), policy, otherwise
         self.asked: _Asked | None = None
-        self._rig, self._overview, self._scale = rig, overview, setting_for(rig).scale
+        self._rig, self._scale = rig, setting_for(rig).scale
+        self.follows_dots = _follows_dots(policy, rig)
 
     def prepare(self, instruction: str) -> None:
         self._otherwise.prepare(instruction)
@@ -68,7 +72,7 @@ class Skills:
             return self._otherwise.decide(observation)
         if asked.goal is not None:
             return self._toward(asked.goal, asked.gripper, observation)
-        seen = asked.spot.drawn(observation, self._rig, self._overview) if asked.spot else observation
+        seen = asked.spot.drawn(observation, self._rig) if asked.spot else observation
         chunk = self._policy.decide(seen)
         return replace(chunk, period=chunk.period / asked.pace)
 
@@ -84,6 +88,16 @@ class Skills:
         actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])
         done = bool(np.abs(goal - seen.state.joints).max() < _ARRIVED)
         return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.JOINT_POSITIONS, _PERIOD, done)
+
+
+def _follows_dots(policy: Policy, rig: Rig) -> bool:
+    """Whether it points at one on a bare table. Asking also warms it up."""
+    setting, home = setting_for(rig), rig.home
+    spot = Spot(np.mean(setting.area, axis=0) / setting.scale, high=False)
+    images = {name: np.full((c.height, c.width, 3), 140, np.uint8) for name, c in rig.config.cameras.items()}
+    policy.prepare(sentence := spot.sentence(THINGS[0]))
+    bare = Observation(0.0, sentence, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
+    return any(points[1, 2] > _FOUND for points in policy.decide(spot.drawn(bare, rig)).points.values())
 
 
 class Hands:
@@ -107,8 +121,8 @@ class Hands:
     def holding(self) -> bool:
         return is_holding(self.session.arm)
 
-    def look(self) -> View:
-        self.latest = self._eyes.look(self.session.cameras[self._eyes.camera].read().image)
+    def look(self, known: Collection[Thing] = ()) -> View:
+        self.latest = self._eyes.look(self.session.cameras[self._eyes.camera].read().image, known)
         return self.latest
 
     def stop(self, why: str) -> None:
@@ -134,12 +148,12 @@ class Hands:
         self._interruptions = self.session.interruptions
 
     def put(self, skill: Skill, view: View, manner: Manner, persist: bool = False) -> Handoff:
-        """How the policy ended. After a call for help it goes on if it holds the object, or `persist`."""
-        spot, setting = (
-            None if skill.target else Spot.free(skill.thing, view, self.rig),
-            setting_for(self.rig),
-        )
-        sentence = str(replace(skill, target=spot.plate) if spot else skill)
+        """How the policy ended. After a call for help it goes on if it holds the object, or `persist`.
+
+        An object that has come down on others, just where it was to go, is let go of.
+        """
+        spot, setting = self._spot(skill, view), setting_for(self.rig)
+        sentence = spot.sentence(skill.thing) if spot else str(skill)
         if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above:
             above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
             self._run(_TRAVEL, _Asked(self._raised(above, _ABOVE, self.rig.home)))
@@ -148,8 +162,13 @@ class Hands:
             if ending.cause is Event.FINISH or not (persist or self.holding):
                 break
             sent = self.session.arm.decision.command  # it may be pressing on something
-            lifted = self._raised(self.rig.chain.tool_pose(sent.joints), _LIFTED, sent.joints)
-            self._run(_TRAVEL, _Asked(lifted, sent.gripper))
+            tool = self.rig.chain.tool_pose(sent.joints)
+            heaped = spot and spot.high and self.holding and spot.is_under(tool[:3, 3], self.rig)
+            self._run(
+                _TRAVEL, _Asked(self._raised(tool, _LIFTED, sent.joints), 1.0 if heaped else sent.gripper)
+            )
+            if heaped:
+                return replace(ending, cause=Event.FINISH)
         return ending
 
     def withdraw(self) -> None:
@@ -159,6 +178,17 @@ class Hands:
 
     def pause(self, until: float) -> None:
         self._await(lambda: self.now >= until)
+
+    def _spot(self, skill: Skill, view: View) -> Spot | None:
+        """A stack has none, nor has a dish for a policy that only knows it by name."""
+        thing, target, dots = skill.thing, skill.target, self._skills.follows_dots
+        if target:
+            return Spot.in_dish(thing, target, view.places) if dots and target.is_dish else None
+        if not dots:
+            raise Refusal(
+                f"this policy has not learnt to set the {thing} down on the table; see `make skills`"
+            )
+        return Spot.on_table(thing, view.places, setting_for(self.rig))
 
     def _raised(self, tool: Array, height: float, near: Array) -> Array:
         """The joints that hold the tool so, at this height over a full-sized table."""

@@ -158,7 +158,7 @@ class Job:
 
     def _look(self, finished: Skill | None = None) -> View:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
-        seen, last = self._hands.look(), self._view
+        seen = self._hands.look((last := self._view).places)
         on = {thing: support for thing, support in last.on.items() if thing not in seen.places and support}
         if finished and finished.target and finished.thing not in seen.places:
             on[finished.thing] = finished.target

@@ -62,7 +62,8 @@ def _local(name: str) -> Rewriter:
 
     with loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name)
-        model = AutoModelForCausalLM.from_pretrained(name, **WEIGHTS_ONLY)
+        # Most are stored in bfloat16, which many CPUs can only imitate, slowly.
+        model = AutoModelForCausalLM.from_pretrained(name, dtype="float32", **WEIGHTS_ONLY)
     if not tokenizer.chat_template:
         raise InputError(f"{name} is no chat model; name an instruction-tuned one")
 

@@ -1,71 +1,92 @@
-"""Setting down on the table: the agent picks a free spot, and draws a plate there for the policy to see."""
+"""Where exactly to put an object: the agent picks a spot, and draws a dot there for the policy to see."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from vla.agent._goal import Refusal
-from vla.agent._view import View
 from vla.runtime.types import Observation
 from vla_drivers._lens import project
-from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
-from vla_sim._settings import setting_for
-from vla_sim.things import COLOURS, RADIUS, Thing
+from vla_sim._settings import Setting, setting_for
+from vla_sim.things import Thing
 
-_ENOUGH, _LEAST = 0.09, 0.045  # metres from a spot to the edge of another thing
-_RINGS = ((1.0, 200), (0.83, 228))  # shares of a plate's radius, and how bright each is drawn
-_TINT, _DARKEST, _BRIGHTEST = 14, 0.6, 1.3  # how far a pixel of table may differ from the usual one
+Places = Mapping[Thing, Array]  # x and y. Lengths are metres of a full-sized table
+
+_ENOUGH, _FOR_FINGERS, _LEAST = 0.09, 0.06, 0.045  # from a spot to the edge of another thing
+_OFF_CENTRE = {"bowl": (0.03, 0.036), "plate": (0.036, 0.046)}  # where three fit; and beside a central one
+_NEAR, _LOW = 0.025, 0.1  # how far aside, and how far up, a tool is still at a spot
+_ANGLES = np.linspace(np.pi, 3 * np.pi, 36, endpoint=False)  # the first is toward the arm's base
+_DOTS = {False: ("cyan", (0, 255, 255)), True: ("pink", (255, 120, 220))}  # colours that no thing has
+_SMALLEST, _DOT_SHARE = 3.0, 1 / 36  # its radius: in pixels, and of the frame's height
+_SUBPIXEL = 4  # bits
 
 
 @dataclass(frozen=True)
 class Spot:
-    place: Array  # x and y, in metres of a full-sized table
-    plate: Thing  # of a colour that no real one has
+    place: Array
+    high: bool  # the fingers have no room there, so they let go from above
+
+    def sentence(self, thing: Thing) -> str:
+        return f"put the {thing} on the {_DOTS[self.high][0]} dot"
 
     @staticmethod
-    def free(thing: Thing, view: View, rig: Rig) -> "Spot":
+    def on_table(thing: Thing, places: Places, setting: Setting) -> "Spot":
         """The nearest one with enough room, or else the roomiest."""
-        setting = setting_for(rig)
         spots = np.stack(np.meshgrid(*np.linspace(*setting.area, 25).T), axis=-1).reshape(-1, 2)
         spots = spots[setting.holds(spots)] / setting.scale
-        room = np.min(
-            [np.linalg.norm(spots - at, axis=1) - each.radius for each, at in view.places.items()], axis=0
-        )
-        if room.max() < _LEAST:
+        if (room := _room(spots, places)).max() < _LEAST:
             raise Refusal(f"I see no room on the table for the {thing}")
-        best = (
-            np.minimum(room, _ENOUGH) - 0.01 * np.linalg.norm(spots - view.places[thing], axis=1)
-        ).argmax()
-        colour = min(
-            COLOURS, key=lambda colour: sum(1 + 9 * t.is_dish for t in view.places if t.colour == colour)
-        )
-        return Spot(spots[best], Thing(colour, "plate"))
+        best = (np.minimum(room, _ENOUGH) - 0.01 * np.linalg.norm(spots - places[thing], axis=1)).argmax()
+        return Spot(spots[best], bool(room[best] < _FOR_FINGERS))
 
-    def drawn(self, seen: Observation, rig: Rig, overview: str) -> Observation:
-        """Only over what looks like table, so that the hand and its load stay in front."""
-        table, scale = np.median(seen.images[overview][::4, ::4], axis=(0, 1)), setting_for(rig).scale
-        angles, images = np.linspace(0, 2 * np.pi, 14, endpoint=False), {}
+    @staticmethod
+    def in_dish(thing: Thing, dish: Thing, places: Places) -> "Spot":
+        """At a corner of a triangle, which leaves room for the third."""
+        inner, outer = _OFF_CENTRE[dish.shape]
+        radii, angles = np.repeat([inner, outer], len(_ANGLES)), np.tile(_ANGLES, 2)
+        spots = places[dish] + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        near = {
+            other: at
+            for other, at in places.items()
+            if other != thing and not other.is_dish and np.hypot(*(at - places[dish])) < dish.radius + 0.01
+        }
+        if not near:
+            return Spot(spots[0], dish.shape == "bowl")
+        spare = _room(spots, near) + thing.radius - np.sqrt(3) * inner
+        # With one there, more room than a corner has would be taken from the third.
+        worth = np.minimum(spare, -0.2 * spare if len(near) == 1 else 0.5 * spare) - 0.5 * radii
+        return Spot(spots[worth.argmax()], True)
+
+    def is_under(self, tool: Array, rig: Rig) -> bool:
+        """Whether a tool at this x, y and z is low over it."""
+        x, y, z = (tool - (0, 0, rig.config.table_height)) / setting_for(rig).scale
+        return bool(np.hypot(*(self.place - (x, y))) < _NEAR and z < _LOW)
+
+    def sighting(self, rig: Rig, camera: str, joints: Array) -> Array | None:
+        """Its u and v, if it is in that camera's frame."""
+        point = np.append(setting_for(rig).scale * self.place, rig.config.table_height)
+        (seen,) = project(rig.config.cameras[camera], rig.chain, joints, point[None])
+        return seen if (np.abs(seen) <= 1).all() else None
+
+    def drawn(self, seen: Observation, rig: Rig) -> Observation:
+        """In front of everything, so that neither the hand nor a full dish hides it."""
+        images = dict(seen.images)
         for name, image in seen.images.items():
-            canvas, size = image.copy(), np.array(image.shape[1::-1])
-            for share, brightness in _RINGS:
-                ring = scale * (
-                    self.place + share * RADIUS["plate"] * np.column_stack([np.cos(angles), np.sin(angles)])
-                )
-                points = np.column_stack([ring, np.full(len(ring), rig.config.table_height)])
-                corners = project(rig.config.cameras[name], rig.chain, seen.state.joints, points)
-                if np.isfinite(corners).all():
-                    pixels = (16 * ((corners.clip(-50, 50) + 1) / 2 * size - 0.5)).round().astype(np.int32)
-                    cv2.fillConvexPoly(
-                        canvas, pixels, [brightness * c for c in COLOURS[self.plate.colour]], shift=4
-                    )
-            images[name] = np.where(_looks_like(image, table)[..., None], canvas, image)
+            if (point := self.sighting(rig, name, seen.state.joints)) is not None:
+                u, v = (point + 1) / 2 * image.shape[1::-1] - 0.5
+                x, y, radius = (round(each * 2**_SUBPIXEL) for each in (u, v, dot_radius(len(image))))
+                images[name] = image.copy()
+                cv2.circle(images[name], (x, y), radius, _DOTS[self.high][1], -1, cv2.LINE_AA, _SUBPIXEL)
         return replace(seen, images=images)
 
 
-def _looks_like(image: Image, colour: Array) -> np.ndarray:
-    brightness = image.sum(axis=2) / max(colour.sum(), 1)
-    tint = np.abs(image - brightness[..., None] * colour).max(axis=2)
-    return (tint < _TINT) & (brightness > _DARKEST) & (brightness < _BRIGHTEST)
+def dot_radius(frame_height: int) -> float:
+    return max(_SMALLEST, _DOT_SHARE * frame_height)
+
+
+def _room(spots: Array, places: Places) -> Array:
+    return np.min([np.linalg.norm(spots - at, axis=1) - each.radius for each, at in places.items()], axis=0)

@@ -1,7 +1,8 @@
 """What is on the table, and what each object is in or on, from a camera's frame alone."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from vla_sim.things import HEIGHT, Thing
 
 Arrangement = Mapping[Thing, Thing | None]  # what each object is in or on; None is the table
 
-_FOUND, _SURE = 0.5, 0.8  # probabilities
+_GLIMPSED, _FOUND, _SURE = 0.15, 0.5, 0.8  # probabilities
 _SLACK = 0.03  # metres past a support's edge, within which it can be what an object is on
 
 
@@ -61,28 +62,38 @@ class Eyes:
         self._table = rig.config.table_height
         self._scale = setting_for(rig).scale
 
-    def look(self, image: Image) -> View:
+    def look(self, image: Image, known: Collection[Thing] = ()) -> View:
+        """Things that are `known` to have been there need less evidence."""
         size = self._spec.size
         seen = self._graph({"image": fit_image(image, size.height, size.width)[None]})
-        kinds, places = dict[Thing, tuple[str, float]](), dict[Thing, Array]()
-        for name, point, chances in zip(
-            self._spec.things, seen["points"][0], seen["supports"][0], strict=True
-        ):
-            if point[2] > _FOUND:
-                thing, kind = Thing(*name), SUPPORTS[chances.argmax()]
+        kinds, places, belief = dict[Thing, tuple[str, bool]](), dict[Thing, Array](), dict[Thing, float]()
+        things = (Thing(*name) for name in self._spec.things)
+        for thing, point, chances in zip(things, seen["points"][0], seen["supports"][0], strict=True):
+            if point[2] > (_GLIMPSED if thing in known else _FOUND):
+                kind, sure = SUPPORTS[chances.argmax()], point[2] > _FOUND and chances.max() >= _SURE
                 height = 0.0 if thing.is_dish else thing.height / 2 + HEIGHT["block"] * (kind == "block")
-                places[thing] = self._locate(point[:2], height)
-                kinds |= {} if thing.is_dish else {thing: (kind, chances.max())}
+                places[thing], belief[thing] = self._locate(point[:2], height), point[2] + (thing in known)
+                kinds |= {} if thing.is_dish else {thing: (kind, sure)}
+        places = _without_doubles(places, belief)
         on = {thing: _support(thing, kind, places) for thing, (kind, _) in kinds.items()}
-        doubtful = (
-            t for t, (kind, chance) in kinds.items() if chance < _SURE or (kind != "table" and not on[t])
-        )
+        doubtful = (t for t, (kind, sure) in kinds.items() if not sure or (kind != "table" and not on[t]))
         return View(places, on, frozenset(doubtful))
 
     def _locate(self, point: Array, height: float) -> Array:
         plane = np.array([[1, 0, 0], [0, 1, 0], [0, 0, self._table + self._scale * height], [0, 0, 1]])
         place = np.linalg.solve(self._lens @ plane, np.append(point, 1.0))
         return place[:2] / place[2] / self._scale
+
+
+def _without_doubles(places: Mapping[Thing, Array], belief: Mapping[Thing, float]) -> dict[Thing, Array]:
+    """What lies in a dish can make it look like one of another colour too, and two cannot share a place."""
+    dishes = [thing for thing in places if thing.is_dish]
+    doubles = {
+        dish
+        for dish, other in permutations(dishes, 2)
+        if belief[other] > belief[dish] and np.linalg.norm(places[dish] - places[other]) < dish.radius
+    }
+    return {thing: place for thing, place in places.items() if thing not in doubles}
 
 
 def _support(thing: Thing, kind: str, places: Mapping[Thing, Array]) -> Thing | None:

@@ -43,6 +43,7 @@ class _Experience(str, Enum):
     ROLLOUTS = "rollouts"
     TABLES = "tables"
     SKILLS = "skills"
+    DOTS = "dots"
 
 
 def collect(

@@ -18,20 +18,19 @@ from vla.runtime.types import ActionSpace
 from vla.simulation import _tables
 from vla.simulation._actors import Actor, LatePolicy, NoisyExpert, Play
 from vla.simulation._episode import Episode
+from vla.simulation._lessons import crowded_lesson, with_room_for_a_dot
 from vla.simulation._recorder import Recorder, features
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
-from vla_sim._crowd import crowd
 from vla_sim._expert import PERIOD
-from vla_sim._grammar import describe
 from vla_sim._referee import TIME_LIMIT
 from vla_sim._settings import setting_for
-from vla_sim._suites import Trial, draw_demonstration
+from vla_sim._suites import draw_demonstration
 from vla_sim.things import THINGS
 
-Experience = Literal["play", "rollouts", "tables", "skills"]
+Experience = Literal["play", "rollouts", "tables", "skills", "dots"]
 
-_TIME_LIMITS = {None: 7.0, "skills": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
+_TIME_LIMITS = {None: 7.0, "skills": 7.0, "dots": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
 _MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
 
 
@@ -91,16 +90,22 @@ def _check(job: Job) -> None:
 def _record(job: Job, seed: int) -> EpisodeData:
     if job.experience == "tables":
         return _tables.photograph(job.rig, seed)
-    crowded = job.experience == "skills"
+    crowded, dots = job.experience in ("skills", "dots"), job.experience == "dots"
     like = _MIX[seed % len(_MIX)] if job.for_world_model else "long" if crowded else "standard"
-    trial = draw_demonstration(seed, setting_for(job.rig), like)
-    with Episode(job.rig, trial, _TIME_LIMITS[job.experience]) as episode:
-        if crowded:
-            task, disturbance = crowd(episode.world, rng := np.random.default_rng([seed, 2]))
-            episode.retask(Trial(trial.scene, describe(task, rng).text, task, disturbance=disturbance))
-        recorder = Recorder(episode, job.space, _actor(job, np.random.default_rng(seed)), crowded)
-        verdict = episode.play(recorder)
-    recorder.columns["labels.success"] = [verdict.success] * len(recorder.columns["action"])
+    trial, actor = (
+        draw_demonstration(seed, setting_for(job.rig), like),
+        _actor(job, np.random.default_rng(seed)),
+    )
+    with Episode(
+        job.rig, with_room_for_a_dot(trial) if dots else trial, _TIME_LIMITS[job.experience]
+    ) as episode:
+        recorder = (
+            crowded_lesson(episode, job.space, actor, dots, np.random.default_rng([seed, 2]))
+            if crowded
+            else Recorder(episode, job.space, actor)
+        )
+        success = recorder.succeeded(episode.play(recorder))
+    recorder.columns["labels.success"] = [success] * len(recorder.columns["action"])
     columns = {name: np.array(rows) for name, rows in recorder.columns.items()}
     return encode_episode(episode.trial.instruction, columns, features(job.rig, job.space))
 

@@ -1,11 +1,15 @@
 """The scripted expert behind the `Policy` protocol, for demonstrations and as a baseline."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._episode import Episode
-from vla_sim import _crowd
+from vla_safety.types import Command
 from vla_sim._expert import PERIOD, Situation, plan, scaled
+from vla_sim.things import Task
+from vla_sim.world import World
 
 _STEPS = 8
 
@@ -13,8 +17,10 @@ _STEPS = 8
 class ScriptedExpert:
     """Reads the simulator's truth, and ignores the images and the sentence."""
 
-    def __init__(self, episode: Episode, crowded: bool = False) -> None:
-        self._situation = _crowd.situation if crowded else Situation.of
+    def __init__(
+        self, episode: Episode, situation: Callable[[World, Task, Command], Situation] = Situation.of
+    ) -> None:
+        self._situation = situation
         self._world, self._task = episode.world, episode.trial.task
 
     def prepare(self, instruction: str) -> None:

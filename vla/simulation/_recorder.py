@@ -11,7 +11,7 @@ from vla.runtime._preprocess import action_names, state_names, state_vector
 from vla.runtime._world.types import HAZARDS
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._actors import Actor
-from vla.simulation._episode import Episode
+from vla.simulation._episode import Episode, Verdict
 from vla.simulation._expert import ScriptedExpert
 from vla_drivers.rig import Rig
 from vla_sim._clutter import MOST_VASES
@@ -50,11 +50,13 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
 class Recorder:
     """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost."""
 
-    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor, crowded: bool = False) -> None:
+    def __init__(
+        self, episode: Episode, space: ActionSpace, actor: Actor, expert: ScriptedExpert | None = None
+    ) -> None:
         assert episode.trial.task is not None
         self.columns: defaultdict[str, list[object]] = defaultdict(list)
         self._episode, self._task, self._space, self._actor = episode, episode.trial.task, space, actor
-        self._expert, self._hazards = ScriptedExpert(episode, crowded), Hazards(episode.world, self._task)
+        self._expert, self._hazards = expert or ScriptedExpert(episode), Hazards(episode.world, self._task)
         self._done_frames = 0
 
     def prepare(self, instruction: str) -> None:
@@ -63,14 +65,20 @@ class Recorder:
     def decide(self, observation: Observation) -> ActionChunk:
         clean = self._expert.decide(observation)
         executed = self._actor(observation, clean)
-        self._record(observation, clean, executed)
+        for name, value in self._row(observation, clean, executed).items():
+            self.columns[name].append(value)
         self._done_frames += clean.done
         knocked_at = self._episode.referee and self._episode.referee.knocked_at
         if self._done_frames >= _DONE_FRAMES or (knocked_at and observation.time > knocked_at + _AFTERMATH):
             return replace(clean, done=True)
         return replace(executed, done=False, refusal=None)
 
-    def _record(self, observation: Observation, clean: ActionChunk, executed: ActionChunk) -> None:
+    def succeeded(self, verdict: Verdict) -> bool:
+        return verdict.success
+
+    def _row(
+        self, observation: Observation, clean: ActionChunk, executed: ActionChunk
+    ) -> dict[str, np.ndarray]:
         world, task, cameras = self._episode.world, self._task, self._episode.cameras
         things, state, commanded = list(world.bodies), observation.state, observation.commanded
         actions, steps_in = self._actions(clean), round((observation.time - executed.time) / PERIOD)
@@ -94,8 +102,7 @@ class Recorder:
             "labels.clearance": clearance,
             "labels.done": clean.done,
         }
-        for name, value in row.items():
-            self.columns[name].append(value)
+        return {name: np.asarray(value) for name, value in row.items()}
 
     def _actions(self, chunk: ActionChunk) -> np.ndarray:
         if chunk.space is self._space:

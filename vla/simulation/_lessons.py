@@ -1,0 +1,84 @@
+"""Episodes that teach the agent's skills: on crowded tables, to a named target or to the agent's dot."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from vla.agent._goal import Refusal
+from vla.agent._spot import Spot, dot_radius
+from vla.data._schema import MOST_THINGS
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla.simulation._actors import Actor
+from vla.simulation._episode import Episode, Verdict
+from vla.simulation._expert import ScriptedExpert
+from vla.simulation._recorder import Recorder
+from vla_sim._crowd import crowd, situation, situation_at
+from vla_sim._grammar import describe
+from vla_sim._suites import Trial
+from vla_sim.things import Task
+from vla_sim.world import World
+
+_ON_THE_TABLE = 0.15  # the share of the skills that become a set-down
+_MISJUDGED = 0.005  # metres, by which the agent's eyes err
+
+
+def with_room_for_a_dot(trial: Trial) -> Trial:
+    """A dot needs a place among the labels, and cameras that are where the rig says."""
+    things = sorted(trial.scene.things, key=lambda placed: not placed.thing.is_dish)[: MOST_THINGS - 1]
+    conditions = replace(trial.scene.conditions, camera_offset=(0.0, 0.0, 0.0))
+    return Trial(replace(trial.scene, things=tuple(things), conditions=conditions), "", None)
+
+
+def crowded_lesson(
+    episode: Episode, space: ActionSpace, actor: Actor, dots: bool, rng: Generator
+) -> Recorder:
+    task, disturbance = crowd(episode.world, rng)
+    spot = _draw_spot(episode.world, task, rng) if dots else None
+    sentence = spot.sentence(task.object) if spot else describe(task, rng).text
+    episode.retask(Trial(episode.trial.scene, sentence, task, disturbance=disturbance))
+    if spot:
+        return _DotRecorder(episode, space, actor, spot)
+    return Recorder(episode, space, actor, ScriptedExpert(episode, situation))
+
+
+def _draw_spot(world: World, task: Task, rng: Generator) -> Spot | None:
+    """The one that the agent would pick. A stack needs none."""
+    places = {thing: world.place_of(thing)[:2] + rng.normal(0, _MISJUDGED, 2) for thing in world.bodies}
+    if not task.target.is_dish:
+        return None
+    if rng.random() < _ON_THE_TABLE:
+        try:
+            return Spot.on_table(task.object, places, world.setting)
+        except Refusal:
+            pass
+    return Spot.in_dish(task.object, task.target, places)
+
+
+class _DotRecorder(Recorder):
+    """The dot is in the frames, and in the labels it is the target: one more thing, of no kind."""
+
+    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor, spot: Spot) -> None:
+        expert = ScriptedExpert(episode, partial(situation_at, spot=spot.place, high=spot.high))
+        super().__init__(episode, space, actor, expert)
+        self._spot = spot
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        return super().decide(self._spot.drawn(observation, self._episode.rig))
+
+    def succeeded(self, verdict: Verdict) -> bool:
+        """The referee knows nothing of a dot."""
+        return bool(self.columns["labels.done"][-1])
+
+    def _row(
+        self, observation: Observation, clean: ActionChunk, executed: ActionChunk
+    ) -> dict[str, np.ndarray]:
+        row, world, rig = super()._row(observation, clean, executed), self._episode.world, self._episode.rig
+        row["labels.task"][1] = slot = len(world.bodies)
+        row["labels.poses"].reshape(-1, 7)[slot] = *(world.setting.scale * self._spot.place), 0, 0, 0, 0, 1
+        for name, image in observation.images.items():
+            if (point := self._spot.sighting(rig, name, observation.state.joints)) is not None:
+                pixels = np.pi * dot_radius(len(image)) ** 2
+                row[f"labels.sightings.{name}"].reshape(-1, 3)[slot] = *point, pixels
+        return row
