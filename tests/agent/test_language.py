@@ -65,7 +65,7 @@ def skills(request, view=TABLE, **taught):
             "put the green block and the cylinder in the bowl",
             "blue cylinder > blue bowl; green block > blue bowl",
         ),
-        ("sort by colour", "blue cylinder > blue bowl; red ball > red plate; red block > red plate"),
+        ("sort by colour", "red ball > red plate; red block > red plate; blue cylinder > blue bowl"),
         ("sort the blocks by color", "red block > red plate"),
         ("empty the plate", "green ball > table"),
         ("take the cylinder off the green block", "blue cylinder > table"),
@@ -83,6 +83,10 @@ def skills(request, view=TABLE, **taught):
         (  # the green ball would be buried
             "put the red block on the plate, then put the green ball in the bowl",
             "green ball > table; red block > red plate; green ball > blue bowl",
+        ),
+        (
+            "put the cylinder on the plate, then put the green ball in the bowl",
+            "green ball > table; blue cylinder > red plate; green ball > blue bowl",
         ),
         ("put the green ball on the plate", ""),
     ],

@@ -1,7 +1,7 @@
 """Has a session carry out skills. The agent never commands a joint: it hands over, as an operator does."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,7 +29,7 @@ _CLEAR, _LIFTED, _ABOVE = 0.15, 0.16, 0.22  # heights over a full-sized table; a
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
-_FOUND = 0.8  # a probability
+_FOUND = 0.5  # a probability
 
 
 class Interrupted(Exception):
@@ -74,7 +74,9 @@ class Skills:
             return self._toward(asked.goal, asked.gripper, observation)
         seen = asked.spot.drawn(observation, self._rig) if asked.spot else observation
         chunk = self._policy.decide(seen)
-        return replace(chunk, period=chunk.period / asked.pace)
+        # The eyes have seen both things, so it is enough that the camera on the hand finds one.
+        found = chunk.points and (np.max(list(chunk.points.values()), axis=0)[:, 2] > _FOUND).all()
+        return replace(chunk, period=chunk.period / asked.pace, refusal=None if found else chunk.refusal)
 
     def _toward(self, goal: Array, gripper: float, seen: Observation) -> ActionChunk:
         """Straight up first, if the hand is among the things."""
@@ -147,12 +149,13 @@ class Hands:
             self.stop(halted)
         self._interruptions = self.session.interruptions
 
-    def put(self, skill: Skill, view: View, manner: Manner, persist: bool = False) -> Handoff:
-        """How the policy ended. After a call for help it goes on if it holds the object, or `persist`.
+    def put(self, skills: Sequence[Skill], view: View, manner: Manner, persist: bool = False) -> Handoff:
+        """Runs the first of a plan's skills, and says how the policy ended.
 
+        After a call for help it goes on if it holds the object, or `persist`.
         An object that has come down on others, just where it was to go, is let go of.
         """
-        spot, setting = self._spot(skill, view), setting_for(self.rig)
+        skill, spot, setting = skills[0], self.spot_for(skills, view), setting_for(self.rig)
         sentence = spot.sentence(skill.thing) if spot else str(skill)
         if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above:
             above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
@@ -179,11 +182,14 @@ class Hands:
     def pause(self, until: float) -> None:
         self._await(lambda: self.now >= until)
 
-    def _spot(self, skill: Skill, view: View) -> Spot | None:
-        """A stack has none, nor has a dish for a policy that only knows it by name."""
-        thing, target, dots = skill.thing, skill.target, self._skills.follows_dots
+    def spot_for(self, skills: Sequence[Skill], view: View) -> Spot | None:
+        """With none, the policy is told the target's name, and goes to its middle."""
+        (skill, *later), dots = skills, self._skills.follows_dots
+        thing, target = skill.thing, skill.target
         if target:
-            return Spot.in_dish(thing, target, view.places) if dots and target.is_dish else None
+            shared = target in (*view.on.values(), *(each.target for each in later))
+            aside = dots and target.is_dish and (shared or not skill.topples)
+            return Spot.in_dish(thing, target, view.places) if aside else None
         if not dots:
             raise Refusal(
                 f"this policy has not learnt to set the {thing} down on the table; see `make skills`"

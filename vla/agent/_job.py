@@ -127,7 +127,7 @@ class Job:
                 break
             if not self._left:
                 raise GaveUp(f"not done after {self._budget.skills} attempts")
-            self._attempt(skills[0])
+            self._attempt(skills)
         unclear = [
             thing for thing, support in self._stages[-1].items() if not self._view.shows(thing, support)
         ]
@@ -137,11 +137,11 @@ class Job:
             map(self._view.describe, self._stages[-1])
         ) or "there was nothing to move"
 
-    def _attempt(self, skill: Skill) -> None:
-        hands, before = self._hands, self._view
+    def _attempt(self, skills: Sequence[Skill]) -> None:
+        hands, before, skill = self._hands, self._view, skills[0]
         manner = self._manners.get(skill) or self._remembered_manner(skill)
         self._left -= 1
-        ending = hands.put(skill, before, manner)
+        ending = hands.put(skills, before, manner)
         if hands.holding:
             self._record(skill, manner, Fault.MISSED, note := f"I still hold something: {ending.reason}")
             raise GaveUp(note)

@@ -26,6 +26,11 @@ class Skill:
     def __str__(self) -> str:
         return f"put the {self.thing} {preposition(self.target)}"
 
+    @property
+    def topples(self) -> bool:
+        """Whether the object is likely to fall over, unless it is put in the middle."""
+        return self.thing.shape == "cylinder" and self.target is not None and self.target.shape == "bowl"
+
 
 def plan(stages: Sequence[Arrangement], view: View) -> list[Skill]:
     """The fewest skills that reach each stage in turn. Anything in the way goes on the table."""
@@ -76,7 +81,7 @@ def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
     }
     skills = {
         operator: Skill(thing, target)
-        for thing in sorted(involved, key=lambda thing: (thing not in wanted, str(thing)))
+        for thing in sorted(involved, key=lambda thing: _urgency(thing, wanted, on))
         for source, target in product(
             {on[thing], None, wanted.get(thing)}, dict.fromkeys([wanted.get(thing), None])
         )
@@ -86,6 +91,17 @@ def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
     goals = frozenset(f"{thing} at {support}" for thing, support in wanted.items())
     solution = breadth_first_search(Strips("arrange", set(), frozenset(state), goals, list(skills)))
     return None if solution is None else [skills[operator] for operator in solution]
+
+
+def _urgency(thing: Thing, wanted: Arrangement, on: Arrangement) -> tuple[bool, bool, bool, str]:
+    """Among equally short plans: out of a dish before more go in, and what may topple last."""
+    in_dish = bool((support := on[thing]) and support.is_dish)
+    return (
+        Skill(thing, wanted.get(thing)).topples and not in_dish,
+        thing not in wanted,
+        not in_dish,
+        str(thing),
+    )
 
 
 def _moves(

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -72,11 +71,13 @@ class Eyes:
             if point[2] > (_GLIMPSED if thing in known else _FOUND):
                 kind, sure = SUPPORTS[chances.argmax()], point[2] > _FOUND and chances.max() >= _SURE
                 height = 0.0 if thing.is_dish else thing.height / 2 + HEIGHT["block"] * (kind == "block")
-                places[thing], belief[thing] = self._locate(point[:2], height), point[2] + (thing in known)
+                places[thing], belief[thing] = self._locate(point[:2], height), point[2]
                 kinds |= {} if thing.is_dish else {thing: (kind, sure)}
-        places = _without_doubles(places, belief)
+        places = _without_doubles(places, belief, known)
+        kinds = {thing: kind for thing, kind in kinds.items() if thing in places}
         on = {thing: _support(thing, kind, places) for thing, (kind, _) in kinds.items()}
-        doubtful = (t for t, (kind, sure) in kinds.items() if not sure or (kind != "table" and not on[t]))
+        doubtful = {t for t, (kind, sure) in kinds.items() if not sure or (kind != "table" and not on[t])}
+        on |= {thing: on[thing] or _dish_under(thing, places) for thing in doubtful}
         return View(places, on, frozenset(doubtful))
 
     def _locate(self, point: Array, height: float) -> Array:
@@ -85,15 +86,25 @@ class Eyes:
         return place[:2] / place[2] / self._scale
 
 
-def _without_doubles(places: Mapping[Thing, Array], belief: Mapping[Thing, float]) -> dict[Thing, Array]:
-    """What lies in a dish can make it look like one of another colour too, and two cannot share a place."""
-    dishes = [thing for thing in places if thing.is_dish]
-    doubles = {
-        dish
-        for dish, other in permutations(dishes, 2)
-        if belief[other] > belief[dish] and np.linalg.norm(places[dish] - places[other]) < dish.radius
-    }
-    return {thing: place for thing, place in places.items() if thing not in doubles}
+def _without_doubles(
+    places: Mapping[Thing, Array], belief: Mapping[Thing, float], known: Collection[Thing]
+) -> dict[Thing, Array]:
+    """A full dish can also look like one of another colour, and an object a little like a hidden one."""
+
+    def yields(thing: Thing, other: Thing) -> bool:
+        if thing.is_dish != other.is_dish or np.linalg.norm(places[thing] - places[other]) > thing.radius:
+            return False
+        if thing.is_dish:
+            return (thing in known, belief[thing]) < (other in known, belief[other])
+        return belief[thing] <= _FOUND < belief[other]  # two that are clearly seen may be a stack
+
+    return {t: place for t, place in places.items() if not any(yields(t, other) for other in places)}
+
+
+def _dish_under(thing: Thing, places: Mapping[Thing, Array]) -> Thing | None:
+    """Within a rim there is no table to be on."""
+    dishes = (dish for dish in places if dish.is_dish)
+    return next((dish for dish in dishes if np.linalg.norm(places[dish] - places[thing]) < dish.radius), None)
 
 
 def _support(thing: Thing, kind: str, places: Mapping[Thing, Array]) -> Thing | None:

@@ -13,7 +13,7 @@ from vla.agent._hands import Hands, Interrupted, Manner
 from vla.agent._job import Budget
 from vla.agent._memory import Memory
 from vla.agent._plan import plan
-from vla.agent._view import Eyes
+from vla.agent._view import Eyes, View
 from vla.runtime.loop import Outcome, Result
 from vla.runtime.types import Policy
 from vla.simulation._episode import Episode, Verdict
@@ -45,14 +45,18 @@ def play_long(episode: Episode, policy: Policy, eyes: Path | None, checked: bool
 
 
 def _unchecked(hands: Hands, request: str) -> Result:
-    """A baseline: the first plan, with each skill run once and no look at how it went."""
+    """A baseline: the first plan, with each skill run once and taken to have worked."""
     try:
         hands.take()
         hands.withdraw()
         view = hands.look()
-        for skill in plan(ground(read(request), view), view):
-            hands.put(skill, view, Manner(), persist=True)
+        skills = plan(ground(read(request), view), view)
+        for index, skill in enumerate(skills):
+            spot = hands.spot_for(skills[index:], view)
+            hands.put(skills[index:], view, Manner(), persist=True)
             hands.withdraw()
+            place = spot.place if spot else view.places[skill.target or skill.thing]
+            view = View({**view.places, skill.thing: place}, {**view.on, skill.thing: skill.target})
     except (Refusal, Interrupted) as why:
         return Result(
             Outcome.REFUSED if isinstance(why, Refusal) else Outcome.STOPPED, str(why), hands.decisions
