@@ -5,11 +5,12 @@ BIN := $(VENV)/bin
 PYTHON312 ?= python3.12
 WORK ?= outputs/nano
 WORLD ?= outputs/world
+SKILLS ?= outputs/skills
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
 LIVE_TESTS := tests/hardware/test_processes.py tests/teleop/test_console.py
 
-.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model eyes figures figures-planner figures-teleop figures-agent beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model eyes skills figures figures-planner figures-teleop figures-agent beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -71,6 +72,22 @@ eyes: $(VENV)/.dev
 	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1200 --seed 2600000
 	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
 	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda
+
+# Rebuilds the agent's policy from the Panda's: crowded tables, then dots, then corrections.
+skills: $(VENV)/.dev
+	$(BIN)/vla collect --experience skills --out $(SKILLS)/data --episodes 600 --seed 2700000
+	$(BIN)/vla train --data $(SKILLS)/data --out $(SKILLS)/run1 --init nano --config nano-skills
+	$(BIN)/vla export --run $(SKILLS)/run1 --out $(SKILLS)/first
+	$(BIN)/vla collect --experience dots --out $(SKILLS)/dots --episodes 440 --seed 2800000
+	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots dots data) \
+		--out $(SKILLS)/run2 --init $(SKILLS)/first --config nano-skills
+	$(BIN)/vla export --run $(SKILLS)/run2 --out $(SKILLS)/second
+	$(BIN)/vla collect --experience dots --out $(SKILLS)/more --episodes 220 --seed 2850000
+	$(BIN)/vla collect --experience dots --out $(SKILLS)/corrections --episodes 370 --seed 2900000 --bundle $(SKILLS)/second
+	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,data dots more corrections corrections) \
+		--out $(SKILLS)/run3 --init $(SKILLS)/second --config nano-skills
+	$(BIN)/vla export --run $(SKILLS)/run3 --out $(SKILLS)/third
+	cp $(SKILLS)/third/bundle.json $(SKILLS)/third/policy.onnx vla/bundles/skills-panda
 
 # The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev

@@ -39,7 +39,7 @@ from vla_sim._settings import FULL_SIZE
 from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, Trial, draw_trials
 from vla_sim._supports import supports
 from vla_sim.scene import Placed, Scene
-from vla_sim.things import Thing
+from vla_sim.things import THINGS, Thing
 
 RED, GREEN, BALL, BOWL = (
     Thing(*name.split()) for name in ("red block", "green block", "yellow ball", "blue bowl")
@@ -162,11 +162,41 @@ def test_a_policy_that_knows_no_dot_gets_names_and_cannot_set_down():
         assert "has not learnt to set the yellow ball down" in agent.run("empty the bowl").reason
 
 
-def test_a_dish_is_not_seen_twice_for_what_lies_in_it():
-    plate, blue = Thing("yellow", "plate"), [Thing("blue", shape) for shape in ("ball", "block")]
-    things = [Placed(plate, 0.53, -0.075), Placed(blue[0], 0.525, -0.075, 0, 0.004)]
-    with agent_at([*things, Placed(blue[1], 0.53, -0.03, 0.3, 0.008)]) as agent:
-        assert {seen.name for seen in agent.look()} == {str(thing) for thing in (plate, *blue)}
+def altered(change):
+    """The shipped skills, with each chunk changed."""
+    policy = _load_skills(None, panda())
+    return SimpleNamespace(prepare=policy.prepare, decide=lambda seen: change(policy.decide(seen), seen))
+
+
+def test_what_is_held_just_over_its_place_in_a_bowl_is_let_go_of():
+    def never_opens(chunk, seen):
+        chunk.actions[:, 6] *= seen.commanded.gripper > 0.5
+        return chunk
+
+    with agent_at(policy=altered(never_opens)) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
+
+
+def test_a_refusal_counts_only_if_no_camera_finds_the_thing():
+    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no"))) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
+    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no", points={}))) as agent:
+        assert "the policy said: no" in agent.run("put every ball in the bowl").reason
+
+
+def test_weak_evidence_is_weighed_against_what_is_known_and_what_else_is_there():
+    ball, bowl, twin, look_alike = map(THINGS.index, (BALL, BOWL, Thing("green", "plate"), GREEN))
+    with agent_at([Placed(BALL, 0.55, 0.18, 0, 0.004), TABLE[3]]) as agent:
+        eyes, image = Eyes(panda()), agent.episode.cameras["front"].read().image
+    seen = eyes._graph({"image": image[None]})
+    eyes._graph, points = lambda _: seen, seen["points"][0]
+
+    points[twin], points[look_alike] = (*points[bowl, :2], 1.0), (*points[ball, :2], 0.3)
+    assert set(eyes.look(image, [BOWL, GREEN]).places) == {BALL, BOWL}
+    points[twin, 2], points[look_alike, 2], points[ball, 2] = 0, 0, 0.3
+    seen["supports"][0, ball] = 0.6, 0.4, 0, 0  # on the table, rather than in a bowl
+    assert BALL not in eyes.look(image).places
+    assert eyes.look(image, [BALL]).describe(BALL) == "the yellow ball seems to be in the blue bowl"
 
 
 def test_version_1_eyes_open():

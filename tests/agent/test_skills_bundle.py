@@ -21,6 +21,10 @@ def skills(tmp_path, monkeypatch):
     return folder
 
 
+def test_the_shipped_weights_stay_under_30_mb():
+    assert sum(path.stat().st_size for path in SHIPPED.parent.rglob("*") if path.is_file()) < 30e6
+
+
 def test_it_runs_its_own_graph_and_without_one_the_plain_policy(skills):
     assert open_skills("panda").read(POLICY_GRAPH) == (skills / POLICY_GRAPH).read_bytes()
     shutil.rmtree(skills)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vla.agent._agent import Agent
-from vla.agent._hands import Hands, Skills
+from vla.agent._hands import Hands
 from vla.agent._job import Budget
 from vla.agent._memory import Memory
 from vla.agent._request import Rewriter
+from vla.agent._skills import Skills
 from vla.agent._view import Eyes
 from vla.runtime._log import RunLog
 from vla.runtime._progress import usual_seconds

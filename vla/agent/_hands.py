@@ -8,28 +8,25 @@ import numpy as np
 
 from vla.agent._goal import Refusal
 from vla.agent._plan import Skill
+from vla.agent._skills import ABOVE, Asked, Skills
 from vla.agent._spot import Spot
 from vla.agent._view import Eyes, View
 from vla.runtime._handoff import Control, Event, Handoff
 from vla.runtime._progress import is_holding
 from vla.runtime._session import Session
-from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
-from vla_drivers.rig import Rig
 from vla_safety.poses import pose
-from vla_safety.types import Array, Command, JointState
+from vla_safety.types import Array
 from vla_sim._room import roomy_heading
 from vla_sim._settings import setting_for
-from vla_sim.things import THINGS, Thing
+from vla_sim.things import Thing
 
 # Returns once the condition holds. Meanwhile the session ticks: here, or on another thread.
 Wait = Callable[[Callable[[], bool]], None]
 
 _TRAVEL = "move clear of the table"
-_CLEAR, _LIFTED, _ABOVE = 0.15, 0.16, 0.22  # heights over a full-sized table; all things are below the first
-_PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
+_LIFTED = 0.16  # metres over a full-sized table
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
-_FOUND = 0.5  # a probability
 
 
 class Interrupted(Exception):
@@ -43,63 +40,6 @@ class Manner:
 
     def __str__(self) -> str:
         return ", ".join(["slowly"] * (self.pace < 1) + ["from straight above"] * self.from_above)
-
-
-@dataclass(frozen=True)
-class _Asked:
-    """A plain move to the joints `goal`, between two skills; or else the learned policy."""
-
-    goal: Array | None = None
-    gripper: float = 1.0
-    spot: Spot | None = None
-    pace: float = 1.0
-
-
-class Skills:
-    """The `Policy` that the session runs. While the agent asks for nothing, it is `otherwise`."""
-
-    def __init__(self, policy: Policy, rig: Rig, otherwise: Policy) -> None:
-        self.spec, self._policy, self._otherwise = getattr(policy, "spec", None), policy, otherwise
-        self.asked: _Asked | None = None
-        self._rig, self._scale = rig, setting_for(rig).scale
-        self.follows_dots = _follows_dots(policy, rig)
-
-    def prepare(self, instruction: str) -> None:
-        self._otherwise.prepare(instruction)
-
-    def decide(self, observation: Observation) -> ActionChunk:
-        if (asked := self.asked) is None:
-            return self._otherwise.decide(observation)
-        if asked.goal is not None:
-            return self._toward(asked.goal, asked.gripper, observation)
-        seen = asked.spot.drawn(observation, self._rig) if asked.spot else observation
-        chunk = self._policy.decide(seen)
-        # The eyes have seen both things, so it is enough that the camera on the hand finds one.
-        found = chunk.points and (np.max(list(chunk.points.values()), axis=0)[:, 2] > _FOUND).all()
-        return replace(chunk, period=chunk.period / asked.pace, refusal=None if found else chunk.refusal)
-
-    def _toward(self, goal: Array, gripper: float, seen: Observation) -> ActionChunk:
-        """Straight up first, if the hand is among the things."""
-        rig, start = self._rig, seen.commanded.joints
-        tool, table = rig.chain.tool_pose(start), rig.config.table_height
-        if tool[2, 3] < table + self._scale * _CLEAR:
-            tool[2, 3] = table + self._scale * _ABOVE
-            goal = rig.joints_for(tool[None], start)[0]
-        steps = np.abs((goal - start) / (_SPEED * rig.limits.velocity / rig.pace)).max() / _PERIOD
-        shares = np.minimum(np.arange(1, _STEPS + 1) / max(steps, 1.0), 1.0)
-        actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])
-        done = bool(np.abs(goal - seen.state.joints).max() < _ARRIVED)
-        return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.JOINT_POSITIONS, _PERIOD, done)
-
-
-def _follows_dots(policy: Policy, rig: Rig) -> bool:
-    """Whether it points at one on a bare table. Asking also warms it up."""
-    setting, home = setting_for(rig), rig.home
-    spot = Spot(np.mean(setting.area, axis=0) / setting.scale, high=False)
-    images = {name: np.full((c.height, c.width, 3), 140, np.uint8) for name, c in rig.config.cameras.items()}
-    policy.prepare(sentence := spot.sentence(THINGS[0]))
-    bare = Observation(0.0, sentence, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
-    return any(points[1, 2] > _FOUND for points in policy.decide(spot.drawn(bare, rig)).points.values())
 
 
 class Hands:
@@ -159,16 +99,16 @@ class Hands:
         sentence = spot.sentence(skill.thing) if spot else str(skill)
         if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above:
             above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
-            self._run(_TRAVEL, _Asked(self._raised(above, _ABOVE, self.rig.home)))
+            self._run(_TRAVEL, Asked(self._raised(above, ABOVE, self.rig.home)))
         for _ in range(1 + _RESUMPTIONS):
-            ending = self._run(sentence, _Asked(spot=spot, pace=manner.pace))
+            ending = self._run(sentence, Asked(spot=spot, pace=manner.pace))
             if ending.cause is Event.FINISH or not (persist or self.holding):
                 break
             sent = self.session.arm.decision.command  # it may be pressing on something
             tool = self.rig.chain.tool_pose(sent.joints)
             heaped = spot and spot.high and self.holding and spot.is_under(tool[:3, 3], self.rig)
             self._run(
-                _TRAVEL, _Asked(self._raised(tool, _LIFTED, sent.joints), 1.0 if heaped else sent.gripper)
+                _TRAVEL, Asked(self._raised(tool, _LIFTED, sent.joints), 1.0 if heaped else sent.gripper)
             )
             if heaped:
                 return replace(ending, cause=Event.FINISH)
@@ -176,7 +116,7 @@ class Hands:
 
     def withdraw(self) -> None:
         """Go home, out of the camera's way, and let things come to rest."""
-        self._run(_TRAVEL, _Asked(self.rig.home))
+        self._run(_TRAVEL, Asked(self.rig.home))
         self.pause(self.now + _SETTLING)
 
     def pause(self, until: float) -> None:
@@ -201,7 +141,7 @@ class Hands:
         tool[2, 3] = self.rig.config.table_height + setting_for(self.rig).scale * height
         return self.rig.joints_for(tool[None], near, rounds=20)[0]
 
-    def _run(self, sentence: str, asked: _Asked) -> Handoff:
+    def _run(self, sentence: str, asked: Asked) -> Handoff:
         session, skills, begun = self.session, self._skills, threading.Event()
 
         def begin() -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from vla.agent._agent import Agent
 from vla.agent._connect import Parts, sleep_until
-from vla.agent._hands import Hands, Skills
+from vla.agent._hands import Hands
+from vla.agent._skills import Skills
 from vla.runtime._session import Session
 from vla_safety.errors import InputError
 
