@@ -127,9 +127,10 @@ figures-teleop: $(VENV)/.dev
 # The agent's.
 figures-agent: $(VENV)/.dev
 	$(BIN)/python benchmarks/eyes.py
-	$(BIN)/vla eval --suite long --episodes 40
-	$(BIN)/vla eval --suite long --episodes 40 --unchecked
-	$(BIN)/python benchmarks/show_once.py --episodes 40
+	$(BIN)/vla eval --suite long
+	$(BIN)/vla eval --suite long --unchecked
+	$(BIN)/vla eval --suite standard --planner off --layouts 8 --episodes 50
+	$(BIN)/python benchmarks/show_once.py
 	$(BIN)/python benchmarks/free_text.py HuggingFaceTB/SmolLM2-135M-Instruct
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
