@@ -99,6 +99,10 @@ def read_manifest(kind: type[AnyManifest], path: Path) -> AnyManifest:
     return validate(kind, data, str(path))
 
 
+def hashes_of(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+
+
 def check_hashes(folder: Path, names: Sequence[str], sha256: Mapping[str, str]) -> None:
     for name in names:
         if not (folder / name).is_file():
@@ -129,7 +133,7 @@ def save_bundle(
     folder: Path, spec: PolicySpec, model: dict[str, Any], precision: Precision, files: Mapping[str, bytes]
 ) -> None:
     check_replaceable(folder)
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    hashes = hashes_of(files)
     manifest = (
         Manifest(precision=precision, spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"
     )

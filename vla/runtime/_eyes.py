@@ -1,11 +1,10 @@
 """The agent's eyes on disk: one small graph that finds every kind of thing, and what it is in or on."""
 
-import hashlib
 from pathlib import Path
 from typing import Literal
 
 from vla._files import write_folder_atomically
-from vla.runtime._bundle import SHIPPED, check_hashes, read_manifest
+from vla.runtime._bundle import SHIPPED, check_hashes, hashes_of, read_manifest
 from vla.runtime._devices import Graph, onnx_graph
 from vla.runtime._spec import CameraSpec
 from vla_configs import Config
@@ -47,7 +46,7 @@ def open_eyes(folder: Path) -> tuple[EyesSpec, Graph]:
 def save_eyes(folder: Path, spec: EyesSpec, graph: bytes) -> None:
     if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= {MANIFEST, GRAPH}):
         raise InputError(f"{folder} holds other files; name a new folder")
-    manifest = Manifest(spec=spec, sha256={GRAPH: hashlib.sha256(graph).hexdigest()})
+    manifest = Manifest(spec=spec, sha256=hashes_of({GRAPH: graph}))
     write_folder_atomically(
         folder, {GRAPH: graph, MANIFEST: (manifest.model_dump_json(indent=2) + "\n").encode()}
     )

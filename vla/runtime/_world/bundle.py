@@ -1,6 +1,5 @@
 """A world model on disk: the folder `world` in the bundle of the policy that it was fitted to."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from vla._files import write_folder_atomically
-from vla.runtime._bundle import WEIGHTS, WORLD, Bundle, check_hashes, read_manifest
+from vla.runtime._bundle import WEIGHTS, WORLD, Bundle, check_hashes, hashes_of, read_manifest
 from vla.runtime._world.monitor import Thresholds
 from vla_configs import Config
 from vla_safety.errors import InputError
@@ -61,6 +60,5 @@ def open_world(bundle: Bundle) -> WorldBundle:
 
 def save_world(bundle: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> None:
     files = {f"{graph}.onnx": data for graph, data in graphs.items()}
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    text = json.dumps(manifest.model_dump(mode="json") | {"sha256": hashes}, indent=2) + "\n"
+    text = json.dumps(manifest.model_dump(mode="json") | {"sha256": hashes_of(files)}, indent=2) + "\n"
     write_folder_atomically(bundle / WORLD, files | {MANIFEST: text.encode()})
