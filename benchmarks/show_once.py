@@ -72,7 +72,7 @@ def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, 
     with Episode(rig, second) as episode, episode.devices(deliver_signals=True) as (arm, cameras):
         with hands_on(arm, cameras, parts) as hands:
             outcome = parts.agent(hands).run("my chore").outcome
-        true = achieved(LongTask((), {}, "", moved, "", 0), episode.world)
+        true = achieved(LongTask((), {}, "", moved), episode.world)
     if outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED):
         return "success" if true else "something_else", len(moved)
     return outcome.value, len(moved)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vla_drivers.rig import Vector
 from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
 from vla_safety.types import Array, Command
 from vla_sim._referee import lies_in
@@ -44,7 +45,7 @@ class Situation:
     neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
     place: Array | None = None  # in a dish: where the object's underside is let go, if not low in its middle
     exact: bool = False  # that place is to be met as closely as a stack's
-    grasp_above: float = 0.0  # the object's centre
+    grasp_at: Vector = 0.0, 0.0, 0.0  # from the object's centre
     keeps_heading: bool = False  # for a round object; someone else has turned the hand to where it has room
 
     @staticmethod
@@ -145,7 +146,7 @@ def _act(now: Situation) -> Array:
         return go(above, _OPEN)
 
     heading = _with_room(now, usual := _grasp_heading(now, yaw))
-    goal = np.array([*now.thing[:2], max(now.thing[2] + now.grasp_above, _GRASP_HEIGHT)])
+    goal = np.maximum(now.thing + now.grasp_at, (-np.inf, -np.inf, _GRASP_HEIGHT))
     if abs(heading - usual) > 0.1 and abs(heading - yaw) > 0.3:  # among neighbours, it turns first
         return go(np.array([*goal[:2], _TRAVEL_HEIGHT]), _OPEN, heading)
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:

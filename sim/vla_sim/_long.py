@@ -26,8 +26,8 @@ class LongTask:
     start: Supports  # of the objects that do not begin on the table
     request: str
     goal: Supports
-    mishap: str
-    during: int  # which skill, from 0
+    mishap: str | None = None
+    during: int = 0  # which skill, from 0
 
     @property
     def skills(self) -> int:
@@ -115,7 +115,7 @@ class Mishap:
     def watch(self) -> None:
         if self._disturber:
             self._disturber.watch()
-        if self.happened:
+        if self.happened or self._task.mishap is None:
             return
         world, task = self._world, self._task
         tool = world.link_pose("tool")[:3, 3] / world.setting.scale

@@ -11,6 +11,7 @@ from vla_sim.things import Thing
 ENOUGH = 0.035  # metres from a finger to the edge of another thing
 _HEADINGS = np.linspace(-1.4, 1.4, 15)
 _PLENTY, _TURNING = 0.02, 0.003  # metres of room: that need no more, and that a radian must gain
+_SLACK = 0.018  # by which fingers in a bowl open wider than the object
 
 
 def finger_room(place: Array, angles: Array, opening: float, neighbours: Array) -> Array:
@@ -18,20 +19,35 @@ def finger_room(place: Array, angles: Array, opening: float, neighbours: Array) 
 
     `neighbours` has rows of x, y and radius. It is the room from a dish's rim, inside it or outside.
     """
-    across = (opening / 2 + 0.01) * np.column_stack([np.cos(angles), np.sin(angles)])
-    fingers = place + np.stack([across, -across])
-    gaps = np.abs(np.linalg.norm(fingers[..., None, :] - neighbours[:, :2], axis=-1) - neighbours[:, 2])
-    return gaps.min(axis=(0, 2), initial=ENOUGH)
+    return np.abs(_gaps(place, angles, opening, neighbours)).min(axis=(0, 2), initial=ENOUGH)
+
+
+def opening_for(thing: Thing, places: Mapping[Thing, Array], setting: Setting) -> float:
+    """The share of its travel that the hand opens to go for `thing`. In a bowl, all of it does not fit."""
+    if not any(each.shape == "bowl" and _is_within(places[thing], each, at) for each, at in places.items()):
+        return 1.0
+    return min((2 * thing.radius + _SLACK) * setting.scale / setting.opening, 1.0)
 
 
 def roomy_heading(thing: Thing, places: Mapping[Thing, Array], setting: Setting) -> float:
     """How to turn the hand before it goes for `thing`: not at all, unless that gives the fingers room."""
     place = places[thing]
-    beside = [
-        (*at, each.radius)
-        for each, at in places.items()
-        if each.is_dish or np.hypot(*(at - place)) > thing.radius
-    ]
-    angles, opening = _HEADINGS + setting.closes_along, setting.opening / setting.scale
-    room = finger_room(place, angles, opening, np.reshape(beside, (-1, 3)))
-    return round(float(_HEADINGS[(np.minimum(room, _PLENTY) - _TURNING * np.abs(_HEADINGS)).argmax()]), 2)
+    beside = {each: at for each, at in places.items() if each.is_dish or not _is_within(at, thing, place)}
+    opening = opening_for(thing, places, setting) * setting.opening / setting.scale
+    circles = np.reshape([(*at, each.radius) for each, at in beside.items()], (-1, 3))
+    # Both fingers stay on the object's side of a rim, or they would close on it.
+    sides = [-1 if each.is_dish and _is_within(place, each, at) else 1 for each, at in beside.items()]
+    gaps = sides * _gaps(place, _HEADINGS + setting.closes_along, opening, circles)
+    room = gaps.min(axis=(0, 2), initial=_PLENTY)
+    return round(float(_HEADINGS[(room - _TURNING * np.abs(_HEADINGS)).argmax()]), 2)
+
+
+def _gaps(place: Array, angles: Array, opening: float, circles: Array) -> Array:
+    """How far outside each circle each finger is: (2, angles, circles)."""
+    across = (opening / 2 + 0.01) * np.column_stack([np.cos(angles), np.sin(angles)])
+    fingers = place + np.stack([across, -across])
+    return np.linalg.norm(fingers[..., None, :] - circles[:, :2], axis=-1) - circles[:, 2]
+
+
+def _is_within(place: Array, thing: Thing, at: Array) -> bool:
+    return bool(np.hypot(*(place - at)) <= thing.radius)

@@ -17,6 +17,7 @@ Supports = Mapping[Thing, Thing | None]  # None is the table
 
 HEAP = 0.1  # metres; an object on others in a dish is in that dish, up to here
 _SETTLING = 0.45  # seconds
+_CORNER, _AIM, _DROP = 0.029, 0.003, 0.04  # metres: from a bowl's middle, give or take; and above its floor
 
 
 def supports(world: World) -> dict[Thing, Thing | None]:
@@ -91,3 +92,17 @@ def jumble(world: World, rng: Generator) -> None:
         turn = bullet.getQuaternionFromEuler((*tilt, placed[thing].yaw))
         bullet.resetBasePositionAndOrientation(world.bodies[thing], position, turn)
     world.sleep_until(world.now() + _SETTLING)
+
+
+def fill_a_bowl(world: World, rng: Generator) -> None:
+    """Drop up to three objects in one, if there is one, at the corners of a triangle."""
+    if not (bowls := [thing for thing in world.bodies if thing.shape == "bowl"]):
+        return
+    objects = [thing for thing in world.bodies if not thing.is_dish]
+    middle, angle = world.place_of(pick(bowls, rng)), rng.uniform(0, 2 * np.pi)
+    for index in rng.permutation(len(objects))[: rng.choice([1, 2, 2, 3, 3])]:
+        thing, angle = objects[index], angle + 2 * np.pi / 3
+        x, y = rng.normal(_CORNER * np.array([np.cos(angle), np.sin(angle)]), _AIM)
+        place = world.setting.scale * (middle + np.array([x, y, _DROP + thing.height / 2]))
+        world.bullet.resetBasePositionAndOrientation(world.bodies[thing], place, world.pose_of(thing)[3:])
+        world.sleep_until(world.now() + _SETTLING)

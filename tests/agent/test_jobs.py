@@ -2,30 +2,22 @@
 
 import json
 import threading
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.agent.support import BALL, BOASTER, BOWL, GREEN, JOB, RED, TABLE, agent_at, altered, at, put
 from tests.support import SAMPLES, panda, steps_chunk, vla, vla_json
 from tests.teleop.support import UP
-from vla.agent import Budget
 from vla.agent._agent import Agent, Report
-from vla.agent._connect import Parts, hands_on
-from vla.agent._memory import Memory
 from vla.agent._plan import Skill
-from vla.agent._spot import Spot
 from vla.agent._view import Eyes
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image
 from vla.export._eyes import export_eyes
 from vla.models._config import VisionConfig
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import _load_skills, load_policy
 from vla.simulation._collect import Job, collect
 from vla.simulation._episode import Episode
 from vla.simulation._evaluate import Evaluation, Score, report, score
@@ -34,52 +26,10 @@ from vla.train._config import Optimisation
 from vla.train._eyes import train_eyes
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_sim._room import roomy_heading
-from vla_sim._settings import FULL_SIZE
-from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, Trial, draw_trials
+from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, draw_trials
 from vla_sim._supports import supports
-from vla_sim.scene import Placed, Scene
+from vla_sim.scene import Placed
 from vla_sim.things import THINGS, Thing
-
-RED, GREEN, BALL, BOWL = (
-    Thing(*name.split()) for name in ("red block", "green block", "yellow ball", "blue bowl")
-)
-TABLE = (
-    Placed(RED, 0.42, -0.18, 0.3),
-    Placed(GREEN, 0.6, -0.1),
-    Placed(BALL, 0.42, 0.02),
-    Placed(BOWL, 0.55, 0.18),
-)
-JOB = "put every ball in the blue bowl, then stack the red block on the green one"
-BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, (0, 0, 0), done=True))
-
-
-@contextmanager
-def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
-    """Yields the agent, with its episode and the questions that it asked."""
-    asked, answers = [], list(answers)
-    parts = Parts(policy or _load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
-    with ExitStack() as stack:
-        episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
-        arm, cameras = stack.enter_context(episode.devices())
-        arm.listeners.append(lambda _: episode.audit.watch())
-        hands = stack.enter_context(hands_on(arm, cameras, parts))
-        hands.rig = rig or hands.rig
-        agent = parts.agent(
-            hands, lambda question: asked.append(question) or bool(answers and answers.pop(0))
-        )
-        agent.episode, agent.asked, agent.session = episode, asked, hands.session
-        yield agent
-
-
-def put(agent, thing, x, y):
-    world = agent.episode.world
-    world.bullet.resetBasePositionAndOrientation(world.bodies[thing], (x, y, thing.height / 2), (0, 0, 0, 1))
-
-
-def at(agent, seconds, action):
-    pending = [action]
-    agent.session.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
 
 
 def test_it_sees_what_is_in_or_on_what():
@@ -119,62 +69,6 @@ def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_wor
         done = agent.run("put every block in the bowl")
         assert ticks.count("I am pushing against something") == 1
         assert done.outcome == "stopped" and "tracking_error" in done.reason  # the wrist has given way
-
-
-def test_the_hand_is_turned_only_where_that_gives_the_fingers_room():
-    def heading(x, y, other):
-        return abs(roomy_heading(BALL, {BALL: np.array([x, y]), other: np.zeros(2)}, FULL_SIZE))
-
-    assert heading(0.055, 0, RED) == heading(0, 0.15, RED) == heading(0.02, 0, BOWL) == 0
-    assert heading(0, 0.055, RED) > 0.7 and heading(0, 0.02, BOWL) > 1
-
-
-def test_the_expert_shows_skills_on_crowded_tables(tmp_path):
-    list(collect(Job(panda(), experience="skills"), tmp_path, 2, TRAINING_SEEDS, 1))
-    data = Dataset(tmp_path)
-    assert [data.read(e, ["labels.success"])["labels.success"].all() for e in data.episodes] == [True] * 2
-
-
-def test_a_lesson_draws_its_dot_where_the_labels_say_and_the_expert_goes_there(tmp_path):
-    list(collect(Job(panda(), experience="dots"), tmp_path, 1, TUNING_SEEDS + 3, 1))
-    data, names = Dataset(tmp_path), ["labels.task", "labels.poses", "labels.sightings.front"]
-    rows = data.read(data.episodes[0], [*names, "observation.images.front", "labels.success"])
-    (thing, dot), poses, sightings = (rows[name][-1] for name in names)
-    column, row = ((sightings.reshape(-1, 3)[dot, :2] + 1) / 2 * (160, 112)).astype(int)
-    assert data.tasks[0].endswith("on the pink dot") and rows["labels.success"].all()
-    assert tuple(decode_image(rows["observation.images.front"][-1])[row, column]) == (255, 120, 220)
-    assert np.hypot(*np.subtract(*poses.reshape(-1, 7)[[thing, dot], :2])) < 0.025
-
-
-@pytest.mark.parametrize("shape", ["bowl", "plate"])
-def test_three_objects_get_spots_in_a_dish_that_keep_them_apart(shape):
-    places = {(dish := Thing("blue", shape)): np.array([0.5, 0.1])}
-    for thing in (RED, GREEN, BALL):
-        places[thing] = (spot := Spot.in_dish(thing, dish, places)).place
-        assert spot.high == (shape == "bowl" or thing != RED)
-        assert np.hypot(*(spot.place - places[dish])) < dish.radius - thing.radius
-    assert all(np.hypot(*(places[a] - places[b])) > 0.05 for a, b in combinations((RED, GREEN, BALL), 2))
-
-
-def test_a_policy_that_knows_no_dot_gets_names_and_cannot_set_down():
-    with agent_at(policy=load_policy(None, panda())) as agent:
-        assert agent.run("put every ball in the bowl").outcome == "success"
-        assert "has not learnt to set the yellow ball down" in agent.run("empty the bowl").reason
-
-
-def altered(change):
-    """The shipped skills, with each chunk changed."""
-    policy = _load_skills(None, panda())
-    return SimpleNamespace(prepare=policy.prepare, decide=lambda seen: change(policy.decide(seen), seen))
-
-
-def test_what_is_held_just_over_its_place_in_a_bowl_is_let_go_of():
-    def never_opens(chunk, seen):
-        chunk.actions[:, 6] *= seen.commanded.gripper > 0.5
-        return chunk
-
-    with agent_at(policy=altered(never_opens)) as agent:
-        assert agent.run("put every ball in the bowl").outcome == "success"
 
 
 def test_a_refusal_counts_only_if_no_camera_finds_the_thing():

@@ -139,6 +139,17 @@ def test_any_words_give_a_plan_or_a_reason(words):
         assert len(str(why)) > 10
 
 
+def test_out_of_a_dish_the_tallest_comes_first_and_what_has_resisted_waits():
+    view = view_of("blue ball: red bowl, green block: red bowl, red cylinder: red bowl, red bowl")
+    stages, (ball, block, cylinder) = ground(read("empty the bowl"), view), view.on
+    assert [skill.thing for skill in plan(stages, view)] == [cylinder, ball, block]
+    assert [skill.thing for skill in plan(stages, view, [cylinder, ball, cylinder])] == [
+        block,
+        ball,
+        cylinder,
+    ]
+
+
 def test_the_long_suite_is_read_as_its_own_truth_has_it():
     for seed in range(TUNING_SEEDS, TUNING_SEEDS + 150):
         task = draw_trials("long", seed)[0].long

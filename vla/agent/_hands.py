@@ -16,7 +16,7 @@ from vla.runtime._progress import is_holding
 from vla.runtime._session import Session
 from vla_safety.poses import pose
 from vla_safety.types import Array
-from vla_sim._room import roomy_heading
+from vla_sim._room import opening_for, roomy_heading
 from vla_sim._settings import setting_for
 from vla_sim.things import Thing
 
@@ -97,11 +97,18 @@ class Hands:
         """
         skill, spot, setting = skills[0], self.spot_for(skills, view), setting_for(self.rig)
         sentence = spot.sentence(skill.thing) if spot else str(skill)
-        if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above:
+        in_dish = bool((source := view.on[skill.thing]) and source.is_dish)
+        asked = Asked(
+            spot=spot,
+            pace=manner.pace,
+            widest=opening_for(skill.thing, view.places, setting),
+            pointed_out=in_dish,
+        )
+        if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above or in_dish:
             above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
             self._run(_TRAVEL, Asked(self._raised(above, ABOVE, self.rig.home)))
         for _ in range(1 + _RESUMPTIONS):
-            ending = self._run(sentence, Asked(spot=spot, pace=manner.pace))
+            ending = self._run(sentence, asked)
             if ending.cause is Event.FINISH or not (persist or self.holding):
                 break
             sent = self.session.arm.decision.command  # it may be pressing on something

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -16,6 +17,7 @@ from vla.agent._view import Arrangement, View
 from vla.runtime._handoff import Event, Handoff
 from vla.runtime.loop import Outcome
 from vla_safety.errors import InputError
+from vla_sim.things import Thing
 
 _MOVED = 0.03  # metres
 _SLOWLY = 0.7
@@ -69,6 +71,7 @@ class Job:
     def once(self, goal: Goal) -> tuple[Outcome, str]:
         hands = self._hands
         self._left, self._tries, self._manners = self._budget.skills, Counter[Skill](), dict[Skill, Manner]()
+        self._goal = goal
         self._stages: Sequence[Arrangement] = ()
         self._view, hands.deadline = hands.look(), hands.now + self._budget.seconds
         while True:
@@ -76,7 +79,8 @@ class Job:
                 hands.take()
                 hands.withdraw()
                 self._look()
-                self._stages = self._stages or ground(goal, self._view)  # the hand may have hidden something
+                if not self._stages:  # only now, since the hand may have hidden something
+                    self._start, self._stages = self._view, ground(goal, self._view)
                 return self._pursue()
             except TimeoutError:
                 return Outcome.FAILED, f"not done after {self._budget.seconds:g} s"
@@ -123,7 +127,8 @@ class Job:
         while True:
             while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
                 self._stages = self._stages[1:]
-            if not (skills := plan(self._stages, self._view)):
+            failed = [skill.thing for skill in self._tries.elements()]
+            if not (skills := plan(self._stages, self._view, failed)):
                 break
             if not self._left:
                 raise GaveUp(f"not done after {self._budget.skills} attempts")
@@ -150,11 +155,24 @@ class Job:
             skill, before, self._look(skill if ending.cause is Event.FINISH else None), ending
         )
         self._record(skill, manner, fault, note)
+        if (source := before.on[skill.thing]) and not fault:
+            self._take_in_what_was_hidden(source)
         if fault:
             self._tries[skill] += 1
             self._manners[skill] = _mended(manner, fault)
             if self._tries[skill] >= self._budget.tries:
                 raise GaveUp(f"I cannot {skill} in {self._tries[skill]} tries; {note}")
+
+    def _take_in_what_was_hidden(self, source: Thing) -> None:
+        """What comes to light where an object was taken from has been there all along, and counts so."""
+        start, now = self._start, self._view
+        found = {t: source for t in now.on if now.shows(t, source) and t not in start.places}
+        if found and not any(
+            now.on[thing] == source for thing in now.doubtful
+        ):  # or it is one of these, misread
+            self._start = View({**start.places, **{t: now.places[t] for t in found}}, {**start.on, **found})
+            with suppress(Refusal):  # "the ball" still means the one that was in sight
+                self._stages = ground(self._goal, self._start)[-len(self._stages) :]
 
     def _look(self, finished: Skill | None = None) -> View:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""

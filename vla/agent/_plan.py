@@ -32,14 +32,17 @@ class Skill:
         return self.thing.shape == "cylinder" and self.target is not None and self.target.shape == "bowl"
 
 
-def plan(stages: Sequence[Arrangement], view: View) -> list[Skill]:
-    """The fewest skills that reach each stage in turn. Anything in the way goes on the table."""
+def plan(stages: Sequence[Arrangement], view: View, failed: Sequence[Thing] = ()) -> list[Skill]:
+    """The fewest skills that reach each stage in turn. Anything in the way goes on the table.
+
+    `failed` has the object of each attempt that went wrong.
+    """
     if len(view.on) > MOST_OBJECTS:
         raise Refusal(f"I see {len(view.on)} objects and can plan for {MOST_OBJECTS}; take some away")
     skills, on = list[Skill](), dict(view.on)
     for index, wanted in enumerate(stages):
         _check(wanted, view)
-        found = _search({**_unburied(wanted, stages[index + 1 :], on), **wanted}, on)
+        found = _search({**_unburied(wanted, stages[index + 1 :], on), **wanted}, on, failed)
         if found is None:
             raise Refusal("that needs a stack of three, or one in a dish, and I can build neither")
         skills += found
@@ -67,7 +70,7 @@ def _room(target: Thing) -> int:
     return DISH_HOLDS if target.is_dish else 1
 
 
-def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
+def _search(wanted: Arrangement, on: Arrangement, failed: Sequence[Thing]) -> list[Skill] | None:
     loads = Counter(filter(None, on.values()))
     holders = {*on, *loads, *filter(None, wanted.values())}
     state = {f"{thing} at {support}" for thing, support in on.items()} | {
@@ -81,7 +84,7 @@ def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
     }
     skills = {
         operator: Skill(thing, target)
-        for thing in sorted(involved, key=lambda thing: _urgency(thing, wanted, on))
+        for thing in sorted(involved, key=lambda thing: _urgency(thing, wanted, on, failed.count(thing)))
         for source, target in product(
             {on[thing], None, wanted.get(thing)}, dict.fromkeys([wanted.get(thing), None])
         )
@@ -93,13 +96,18 @@ def _search(wanted: Arrangement, on: Arrangement) -> list[Skill] | None:
     return None if solution is None else [skills[operator] for operator in solution]
 
 
-def _urgency(thing: Thing, wanted: Arrangement, on: Arrangement) -> tuple[bool, bool, bool, str]:
-    """Among equally short plans: out of a dish before more go in, and what may topple last."""
+def _urgency(thing: Thing, wanted: Arrangement, on: Arrangement, failures: int) -> tuple[int | str, ...]:
+    """Among equally short plans: out of a dish before more go in, and what may topple last.
+
+    Out of a dish the tallest come first, and what has resisted waits until its neighbours have gone.
+    """
     in_dish = bool((support := on[thing]) and support.is_dish)
     return (
         Skill(thing, wanted.get(thing)).topples and not in_dish,
         thing not in wanted,
         not in_dish,
+        in_dish and failures,
+        in_dish and thing.shape != "cylinder",
         str(thing),
     )
 

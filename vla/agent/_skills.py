@@ -1,5 +1,6 @@
 """What drives the arm during a job: the learned policy, or a plain move between two skills."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,10 @@ class Asked:
     gripper: float = 1.0
     spot: Spot | None = None
     pace: float = 1.0
+    widest: float = 1.0  # how far the policy's "open" opens the hand
+    pointed_out: bool = (
+        False  # the hand starts over the object, so the policy may begin without being sure of it
+    )
 
 
 class Skills:
@@ -44,9 +49,10 @@ class Skills:
         if asked.goal is not None:
             return self._toward(asked.goal, asked.gripper, observation)
         seen = asked.spot.drawn(observation, self._rig) if asked.spot else observation
-        chunk = self._policy.decide(seen)
+        chunk = with_narrow_hand(self._policy.decide, seen, asked.widest)
         # The eyes have seen both things, so it is enough that the camera on the hand finds one.
-        found = chunk.points and (np.max(list(chunk.points.values()), axis=0)[:, 2] > _FOUND).all()
+        needed = slice(1 if asked.pointed_out else 0, None)
+        found = chunk.points and (np.max(list(chunk.points.values()), axis=0)[needed, 2] > _FOUND).all()
         return replace(chunk, period=chunk.period / asked.pace, refusal=None if found else chunk.refusal)
 
     def _toward(self, goal: Array, gripper: float, seen: Observation) -> ActionChunk:
@@ -61,6 +67,21 @@ class Skills:
         actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])
         done = bool(np.abs(goal - seen.state.joints).max() < _ARRIVED)
         return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.JOINT_POSITIONS, _PERIOD, done)
+
+
+def with_narrow_hand(
+    decide: Callable[[Observation], ActionChunk], seen: Observation, widest: float
+) -> ActionChunk:
+    """The policy knows only open and closed, so a hand that is as open as it may be is shown as open."""
+    state, commanded = seen.state, seen.commanded
+    if commanded.gripper > 0.5:
+        state = replace(state, gripper=min(state.gripper / widest, 1.0))
+        commanded = replace(commanded, gripper=min(commanded.gripper / widest, 1.0))
+    chunk = decide(replace(seen, state=state, commanded=commanded))
+    actions = np.column_stack([chunk.actions[:, :-1], np.minimum(chunk.actions[:, -1], widest)])
+    return replace(
+        chunk, anchor=replace(chunk.anchor, gripper=min(chunk.anchor.gripper, widest)), actions=actions
+    )
 
 
 def _follows_dots(policy: Policy, rig: Rig) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from vla.agent._goal import Refusal
-from vla.agent._spot import Spot, dot_radius
+from vla.agent._skills import with_narrow_hand
+from vla.agent._spot import Places, Spot, dot_radius
 from vla.data._schema import MOST_THINGS
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.simulation._actors import Actor
@@ -16,9 +17,10 @@ from vla.simulation._expert import ScriptedExpert
 from vla.simulation._recorder import Recorder
 from vla_sim._crowd import crowd, situation, situation_at
 from vla_sim._grammar import describe
+from vla_sim._room import opening_for
+from vla_sim._settings import Setting
 from vla_sim._suites import Trial
 from vla_sim.things import Task
-from vla_sim.world import World
 
 _ON_THE_TABLE = 0.15  # the share of the skills that become a set-down
 _MISJUDGED = 0.005  # metres, by which the agent's eyes err
@@ -35,46 +37,50 @@ def crowded_lesson(
     episode: Episode, space: ActionSpace, actor: Actor, dots: bool, rng: Generator
 ) -> Recorder:
     task, disturbance = crowd(episode.world, rng)
-    spot = _draw_spot(episode.world, task, rng) if dots else None
+    world = episode.world
+    places = {thing: world.place_of(thing)[:2] + rng.normal(0, _MISJUDGED, 2) for thing in world.bodies}
+    spot = _draw_spot(task, places, world.setting, rng) if dots else None
     sentence = spot.sentence(task.object) if spot else describe(task, rng).text
     episode.retask(Trial(episode.trial.scene, sentence, task, disturbance=disturbance))
-    if spot:
-        return _DotRecorder(episode, space, actor, spot)
-    return Recorder(episode, space, actor, ScriptedExpert(episode, situation))
+    return _Lesson(episode, space, actor, spot, opening_for(task.object, places, world.setting))
 
 
-def _draw_spot(world: World, task: Task, rng: Generator) -> Spot | None:
+def _draw_spot(task: Task, places: Places, setting: Setting, rng: Generator) -> Spot | None:
     """The one that the agent would pick. A stack needs none."""
-    places = {thing: world.place_of(thing)[:2] + rng.normal(0, _MISJUDGED, 2) for thing in world.bodies}
     if not task.target.is_dish:
         return None
     if rng.random() < _ON_THE_TABLE:
         try:
-            return Spot.on_table(task.object, places, world.setting)
+            return Spot.on_table(task.object, places, setting)
         except Refusal:
             pass
     return Spot.in_dish(task.object, task.target, places)
 
 
-class _DotRecorder(Recorder):
-    """The dot is in the frames, and in the labels it is the target: one more thing, of no kind."""
+class _Lesson(Recorder):
+    """Seen as the agent would show it. In the labels a dot is the target: one more thing, of no kind."""
 
-    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor, spot: Spot) -> None:
-        expert = ScriptedExpert(episode, partial(situation_at, spot=spot.place, high=spot.high))
-        super().__init__(episode, space, actor, expert)
-        self._spot = spot
+    def __init__(
+        self, episode: Episode, space: ActionSpace, actor: Actor, spot: Spot | None, widest: float
+    ) -> None:
+        aim = partial(situation_at, spot=spot.place, high=spot.high) if spot else partial(situation)
+        super().__init__(episode, space, actor, ScriptedExpert(episode, partial(aim, widest=widest)))
+        self._spot, self._widest = spot, widest
 
     def decide(self, observation: Observation) -> ActionChunk:
-        return super().decide(self._spot.drawn(observation, self._episode.rig))
+        seen = self._spot.drawn(observation, self._episode.rig) if self._spot else observation
+        return with_narrow_hand(super().decide, seen, self._widest)
 
     def succeeded(self, verdict: Verdict) -> bool:
         """The referee knows nothing of a dot."""
-        return bool(self.columns["labels.done"][-1])
+        return bool(self.columns["labels.done"][-1]) if self._spot else verdict.success
 
     def _row(
         self, observation: Observation, clean: ActionChunk, executed: ActionChunk
     ) -> dict[str, np.ndarray]:
         row, world, rig = super()._row(observation, clean, executed), self._episode.world, self._episode.rig
+        if self._spot is None:
+            return row
         row["labels.task"][1] = slot = len(world.bodies)
         row["labels.poses"].reshape(-1, 7)[slot] = *(world.setting.scale * self._spot.place), 0, 0, 0, 0, 1
         for name, image in observation.images.items():

@@ -1,0 +1,61 @@
+"""A table, and an agent at it."""
+
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+from tests.support import panda, steps_chunk
+from vla.agent import Budget
+from vla.agent._connect import Parts, hands_on
+from vla.agent._memory import Memory
+from vla.agent._view import Eyes
+from vla.runtime.policy import _load_skills
+from vla.simulation._episode import Episode
+from vla_sim._suites import Trial
+from vla_sim.scene import Placed, Scene
+from vla_sim.things import Thing
+
+RED, GREEN, BALL, BOWL = (
+    Thing(*name.split()) for name in ("red block", "green block", "yellow ball", "blue bowl")
+)
+TABLE = (
+    Placed(RED, 0.42, -0.18, 0.3),
+    Placed(GREEN, 0.6, -0.1),
+    Placed(BALL, 0.42, 0.02),
+    Placed(BOWL, 0.55, 0.18),
+)
+JOB = "put every ball in the blue bowl, then stack the red block on the green one"
+BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, (0, 0, 0), done=True))
+
+
+@contextmanager
+def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
+    """Yields the agent, with its episode and the questions that it asked."""
+    asked, answers = [], list(answers)
+    parts = Parts(policy or _load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
+    with ExitStack() as stack:
+        episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
+        arm, cameras = stack.enter_context(episode.devices())
+        arm.listeners.append(lambda _: episode.audit.watch())
+        hands = stack.enter_context(hands_on(arm, cameras, parts))
+        hands.rig = rig or hands.rig
+        agent = parts.agent(
+            hands, lambda question: asked.append(question) or bool(answers and answers.pop(0))
+        )
+        agent.episode, agent.asked, agent.session = episode, asked, hands.session
+        yield agent
+
+
+def put(agent, thing, x, y):
+    world = agent.episode.world
+    world.bullet.resetBasePositionAndOrientation(world.bodies[thing], (x, y, thing.height / 2), (0, 0, 0, 1))
+
+
+def at(agent, seconds, action):
+    pending = [action]
+    agent.session.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
+
+
+def altered(change):
+    """The shipped skills, with each chunk changed."""
+    policy = _load_skills(None, panda())
+    return SimpleNamespace(prepare=policy.prepare, decide=lambda seen: change(policy.decide(seen), seen))

@@ -1,0 +1,109 @@
+"""Into and out of dishes: room for the fingers, dots, and the lessons that teach them."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from tests.agent.support import BALL, BOWL, GREEN, RED, TABLE, agent_at, altered
+from tests.support import panda
+from vla.agent._spot import Spot
+from vla.data._reader import Dataset
+from vla.data._schema import decode_image
+from vla.runtime.policy import load_policy
+from vla.simulation._collect import Job, collect
+from vla_sim._room import opening_for, roomy_heading
+from vla_sim._settings import FULL_SIZE
+from vla_sim._suites import TRAINING_SEEDS, TUNING_SEEDS
+from vla_sim._supports import supports
+from vla_sim.scene import Placed
+from vla_sim.things import THINGS, Thing
+
+
+def test_the_hand_is_turned_only_where_that_gives_the_fingers_room():
+    def heading(x, y, other):
+        return abs(roomy_heading(BALL, {BALL: np.array([x, y]), other: np.zeros(2)}, FULL_SIZE))
+
+    assert heading(0.055, 0, RED) == heading(0, 0.15, RED) == heading(0.02, 0, BOWL) == 0
+    assert heading(0, 0.055, RED) > 0.7 and heading(0, 0.02, BOWL) > 1
+
+
+def test_in_a_bowl_both_fingers_stay_inside_and_open_less():
+    for x, y, heading in ((-0.032, 0, 0), (0, 0.032, 1.4)):  # the fingers close along y when it is 0
+        places = {BALL: np.array([x, y]), BOWL: np.zeros(2)}
+        assert abs(roomy_heading(BALL, places, FULL_SIZE)) == heading
+        assert opening_for(BALL, places, FULL_SIZE) == pytest.approx(0.8)
+    for dish, x in ((BOWL, 0.1), (Thing("blue", "plate"), 0.032)):
+        assert opening_for(BALL, {BALL: np.array([x, 0]), dish: np.zeros(2)}, FULL_SIZE) == 1
+
+
+def test_what_it_has_put_in_a_bowl_it_takes_out_again_with_a_narrow_hand():
+    with agent_at(TABLE[2:]) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
+        world, openings = agent.episode.world, []
+        agent.session.arm.listeners.append(
+            lambda _: world.link_pose("tool")[2, 3] < 0.06 and openings.append(world.measure()[1])
+        )
+        assert agent.run("empty the bowl").outcome == "success" and supports(world) == {BALL: None}
+        assert max(openings) < 0.85
+
+
+@pytest.mark.parametrize(
+    ("words", "left"), [("empty the bowl", None), ("take the red thing out of the bowl", BOWL)]
+)
+def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
+    inside = [Placed(RED, 0.572, 0.18, 0, 0.004), Placed(BALL, 0.523, 0.18, 0, 0.008), TABLE[3]]
+    with agent_at(inside) as agent:
+        world, graph = agent.episode.world, agent._hands._eyes._graph
+
+        def hiding_the_ball(inputs):
+            seen = graph(inputs)
+            seen["points"][0, THINGS.index(BALL), 2] *= supports(world).get(RED) is None
+            return seen
+
+        agent._hands._eyes._graph = hiding_the_ball
+        done = agent.run(words)
+        assert done.plan == ("put the red block on the table",) and done.outcome == "success"
+        assert supports(world) == {RED: None, BALL: left}
+
+
+def test_the_expert_shows_skills_on_crowded_tables(tmp_path):
+    list(collect(Job(panda(), experience="skills"), tmp_path, 2, TRAINING_SEEDS, 1))
+    data = Dataset(tmp_path)
+    assert [data.read(e, ["labels.success"])["labels.success"].all() for e in data.episodes] == [True] * 2
+
+
+def test_a_lesson_draws_its_dot_where_the_labels_say_and_the_expert_goes_there(tmp_path):
+    list(collect(Job(panda(), experience="dots"), tmp_path, 1, TUNING_SEEDS + 3, 1))
+    data, names = Dataset(tmp_path), ["labels.task", "labels.poses", "labels.sightings.front"]
+    rows = data.read(data.episodes[0], [*names, "observation.images.front", "labels.success"])
+    (thing, dot), poses, sightings = (rows[name][-1] for name in names)
+    column, row = ((sightings.reshape(-1, 3)[dot, :2] + 1) / 2 * (160, 112)).astype(int)
+    assert data.tasks[0].endswith("on the pink dot") and rows["labels.success"].all()
+    assert tuple(decode_image(rows["observation.images.front"][-1])[row, column]) == (255, 120, 220)
+    assert np.hypot(*np.subtract(*poses.reshape(-1, 7)[[thing, dot], :2])) < 0.025
+
+
+@pytest.mark.parametrize("shape", ["bowl", "plate"])
+def test_three_objects_get_spots_in_a_dish_that_keep_them_apart(shape):
+    places = {(dish := Thing("blue", shape)): np.array([0.5, 0.1])}
+    for thing in (RED, GREEN, BALL):
+        places[thing] = (spot := Spot.in_dish(thing, dish, places)).place
+        assert spot.high == (shape == "bowl" or thing != RED)
+        assert np.hypot(*(spot.place - places[dish])) < dish.radius - thing.radius
+    assert all(np.hypot(*(places[a] - places[b])) > 0.05 for a, b in combinations((RED, GREEN, BALL), 2))
+
+
+def test_a_policy_that_knows_no_dot_gets_names_and_cannot_set_down():
+    with agent_at(policy=load_policy(None, panda())) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
+        assert "has not learnt to set the yellow ball down" in agent.run("empty the bowl").reason
+
+
+def test_what_is_held_just_over_its_place_in_a_bowl_is_let_go_of():
+    def never_opens(chunk, seen):
+        chunk.actions[:, 6] *= seen.commanded.gripper > 0.5
+        return chunk
+
+    with agent_at(policy=altered(never_opens)) as agent:
+        assert agent.run("put every ball in the bowl").outcome == "success"
