@@ -1,23 +1,34 @@
 """Into and out of dishes: room for the fingers, dots, and the lessons that teach them."""
 
+from dataclasses import replace
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tests.agent.support import BALL, BOWL, GREEN, RED, TABLE, agent_at, altered
-from tests.support import panda
+from tests.agent.support import BALL, BOASTER, BOWL, GREEN, RED, TABLE, agent_at, altered
+from tests.support import panda, steps_chunk
+from vla.agent._skills import Asked, Skills
 from vla.agent._spot import Spot
 from vla.data._reader import Dataset
 from vla.data._schema import decode_image
 from vla.runtime.policy import load_policy
+from vla.runtime.types import Observation
 from vla.simulation._collect import Job, collect
+from vla_safety.poses import pose
+from vla_safety.types import Command, JointState
 from vla_sim._room import opening_for, roomy_heading
 from vla_sim._settings import FULL_SIZE
 from vla_sim._suites import TRAINING_SEEDS, TUNING_SEEDS
 from vla_sim._supports import supports
 from vla_sim.scene import Placed
 from vla_sim.things import THINGS, Thing
+
+
+def hand_at(height):
+    joints = panda().joints_for(pose((0.5, 0, height), (np.pi, 0, 0))[None], panda().home, rounds=20)[0]
+    return Observation(0.0, "", {}, JointState(0.0, joints, 0.8, 0 * joints), Command(joints, 0.8))
 
 
 def test_the_hand_is_turned_only_where_that_gives_the_fingers_room():
@@ -41,9 +52,12 @@ def test_what_it_has_put_in_a_bowl_it_takes_out_again_with_a_narrow_hand():
     with agent_at(TABLE[2:]) as agent:
         assert agent.run("put every ball in the bowl").outcome == "success"
         world, openings = agent.episode.world, []
-        agent.session.arm.listeners.append(
-            lambda _: world.link_pose("tool")[2, 3] < 0.06 and openings.append(world.measure()[1])
-        )
+
+        def watch_in_the_bowl(_):
+            if np.linalg.norm(world.link_pose("tool")[:3, 3] - world.place_of(BOWL)) < 0.06:
+                openings.append(world.measure()[1])
+
+        agent.session.arm.listeners.append(watch_in_the_bowl)
         assert agent.run("empty the bowl").outcome == "success" and supports(world) == {BALL: None}
         assert max(openings) < 0.85
 
@@ -58,13 +72,32 @@ def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
 
         def hiding_the_ball(inputs):
             seen = graph(inputs)
-            seen["points"][0, THINGS.index(BALL), 2] *= supports(world).get(RED) is None
+            seen["points"][0, THINGS.index(BALL), 2] *= (
+                np.hypot(*world.place_of(RED)[:2] - (0.55, 0.18)) > 0.06
+            )
             return seen
 
         agent._hands._eyes._graph = hiding_the_ball
         done = agent.run(words)
         assert done.plan == ("put the red block on the table",) and done.outcome == "success"
         assert supports(world) == {RED: None, BALL: left}
+
+
+@pytest.mark.parametrize(("pointed_out", "refused"), [(False, True), (True, False)])
+def test_over_an_object_that_the_eyes_saw_the_policy_need_only_find_the_target(pointed_out, refused):
+    def doubting(seen):
+        points = {"wrist": np.array([[0, 0, 0.1], [0, 0, 0.9]])}
+        return replace(steps_chunk(seen, (0, 0, 0)), points=points, refusal="I see no yellow ball")
+
+    skills = Skills(SimpleNamespace(prepare=lambda _: None, decide=doubting), panda(), BOASTER)
+    skills.asked = Asked(pointed_out=pointed_out)
+    assert bool(skills.decide(hand_at(0.22)).refusal) == refused
+
+
+def test_a_narrow_hand_opens_fully_only_once_it_is_lifted():
+    skills = Skills(BOASTER, panda(), BOASTER)
+    skills.asked = Asked(panda().home, widest=0.8)
+    assert [skills.decide(hand_at(height)).actions[0, -1] for height in (0.04, 0.22)] == [0.8, 1.0]
 
 
 def test_the_expert_shows_skills_on_crowded_tables(tmp_path):
@@ -77,11 +110,13 @@ def test_a_lesson_draws_its_dot_where_the_labels_say_and_the_expert_goes_there(t
     list(collect(Job(panda(), experience="dots"), tmp_path, 1, TUNING_SEEDS + 3, 1))
     data, names = Dataset(tmp_path), ["labels.task", "labels.poses", "labels.sightings.front"]
     rows = data.read(data.episodes[0], [*names, "observation.images.front", "labels.success"])
-    (thing, dot), poses, sightings = (rows[name][-1] for name in names)
+    (thing, dot), _, sightings = (rows[name][-1] for name in names)
     column, row = ((sightings.reshape(-1, 3)[dot, :2] + 1) / 2 * (160, 112)).astype(int)
     assert data.tasks[0].endswith("on the pink dot") and rows["labels.success"].all()
     assert tuple(decode_image(rows["observation.images.front"][-1])[row, column]) == (255, 120, 220)
-    assert np.hypot(*np.subtract(*poses.reshape(-1, 7)[[thing, dot], :2])) < 0.025
+    path = rows["labels.poses"].reshape(len(rows["labels.poses"]), -1, 7)
+    let_go = path[np.flatnonzero(path[:, thing, 2] > 0.05)[-1]]  # it may roll afterwards
+    assert np.hypot(*(let_go[thing, :2] - let_go[dot, :2])) < 0.015
 
 
 @pytest.mark.parametrize("shape", ["bowl", "plate"])

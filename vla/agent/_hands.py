@@ -52,7 +52,7 @@ class Hands:
         self.deadline, self.awake, self.latest = np.inf, wake is None, View({}, {})
         self._skills, self._eyes, self._wait, self._wake = skills, eyes, wait, wake
         self.halted: str | None = None
-        self._interruptions = -1
+        self._interruptions, self._widest = -1, 1.0
         session.answer_listeners.append(self._count)
 
     @property
@@ -98,12 +98,8 @@ class Hands:
         skill, spot, setting = skills[0], self.spot_for(skills, view), setting_for(self.rig)
         sentence = spot.sentence(skill.thing) if spot else str(skill)
         in_dish = bool((source := view.on[skill.thing]) and source.is_dish)
-        asked = Asked(
-            spot=spot,
-            pace=manner.pace,
-            widest=opening_for(skill.thing, view.places, setting),
-            pointed_out=in_dish,
-        )
+        self._widest = opening_for(skill.thing, view.places, setting)
+        asked = Asked(spot=spot, pace=manner.pace, widest=self._widest, pointed_out=in_dish)
         if (heading := roomy_heading(skill.thing, view.places, setting)) or manner.from_above or in_dish:
             above = pose(np.append(setting.scale * view.places[skill.thing], 0), (np.pi, 0, heading))
             self._run(_TRAVEL, Asked(self._raised(above, ABOVE, self.rig.home)))
@@ -123,7 +119,7 @@ class Hands:
 
     def withdraw(self) -> None:
         """Go home, out of the camera's way, and let things come to rest."""
-        self._run(_TRAVEL, Asked(self.rig.home))
+        self._run(_TRAVEL, Asked(self.rig.home, widest=self._widest))
         self.pause(self.now + _SETTLING)
 
     def pause(self, until: float) -> None:

@@ -167,9 +167,8 @@ class Job:
         """What comes to light where an object was taken from has been there all along, and counts so."""
         start, now = self._start, self._view
         found = {t: source for t in now.on if now.shows(t, source) and t not in start.places}
-        if found and not any(
-            now.on[thing] == source for thing in now.doubtful
-        ):  # or it is one of these, misread
+        maybe_misread = any(now.on[thing] == source for thing in now.doubtful)
+        if found and not maybe_misread:
             self._start = View({**start.places, **{t: now.places[t] for t in found}}, {**start.on, **found})
             with suppress(Refusal):  # "the ball" still means the one that was in sight
                 self._stages = ground(self._goal, self._start)[-len(self._stages) :]

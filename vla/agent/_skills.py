@@ -25,10 +25,8 @@ class Asked:
     gripper: float = 1.0
     spot: Spot | None = None
     pace: float = 1.0
-    widest: float = 1.0  # how far the policy's "open" opens the hand
-    pointed_out: bool = (
-        False  # the hand starts over the object, so the policy may begin without being sure of it
-    )
+    widest: float = 1.0  # how far the hand opens: all through a skill, or until a plain move has lifted it
+    pointed_out: bool = False  # the hand starts over the object, so the policy need not be sure of it
 
 
 class Skills:
@@ -47,7 +45,7 @@ class Skills:
         if (asked := self.asked) is None:
             return self._otherwise.decide(observation)
         if asked.goal is not None:
-            return self._toward(asked.goal, asked.gripper, observation)
+            return self._toward(asked.goal, asked.gripper, asked.widest, observation)
         seen = asked.spot.drawn(observation, self._rig) if asked.spot else observation
         chunk = with_narrow_hand(self._policy.decide, seen, asked.widest)
         # The eyes have seen both things, so it is enough that the camera on the hand finds one.
@@ -55,13 +53,13 @@ class Skills:
         found = chunk.points and (np.max(list(chunk.points.values()), axis=0)[needed, 2] > _FOUND).all()
         return replace(chunk, period=chunk.period / asked.pace, refusal=None if found else chunk.refusal)
 
-    def _toward(self, goal: Array, gripper: float, seen: Observation) -> ActionChunk:
+    def _toward(self, goal: Array, gripper: float, widest: float, seen: Observation) -> ActionChunk:
         """Straight up first, if the hand is among the things."""
         rig, start = self._rig, seen.commanded.joints
         tool, table = rig.chain.tool_pose(start), rig.config.table_height
         if tool[2, 3] < table + self._scale * _CLEAR:
             tool[2, 3] = table + self._scale * ABOVE
-            goal = rig.joints_for(tool[None], start)[0]
+            goal, gripper = rig.joints_for(tool[None], start)[0], min(gripper, widest)
         steps = np.abs((goal - start) / (_SPEED * rig.limits.velocity / rig.pace)).max() / _PERIOD
         shares = np.minimum(np.arange(1, _STEPS + 1) / max(steps, 1.0), 1.0)
         actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])
