@@ -81,7 +81,7 @@ def play(baseline: str, seed: int) -> Score:
 
 
 def paired(reports: dict[str, list[dict]]) -> dict:
-    """The first report less each other one, in points, with a bootstrap interval over the seeds."""
+    """The first report less each other one, in points, with an interval over the seeds."""
     (_, first), *others = reports.items()
     gains = {}
     for name, other in others:

@@ -342,6 +342,13 @@ def test_on_an_arm_the_two_take_turns_and_a_person_scores_them(tmp_path):
 
 
 def test_a_paired_gain_counts_only_the_pairs_that_differ():
-    assert paired_gain([True, False] * 50, [True, False] * 50) == {"points": 0, "ci95": [0, 0]}
+    same = paired_gain([True, False] * 50, [True, False] * 50)
+    assert same["points"] == 0 and same["ci95"] == pytest.approx([-2.7, 2.7], abs=0.1)
     gain = paired_gain([True] * 100, [False] * 20 + [True] * 80)
     assert gain["points"] == 20 and gain["ci95"] == pytest.approx([12.5, 28], abs=1)
+
+
+@pytest.mark.parametrize(("wins", "interval"), [(0, [-23, 23]), (4, [-2, 69]), (10, [52, 100])])
+def test_ten_pairs_leave_a_wide_interval(wins, interval):
+    gain = paired_gain([True] * 10, [False] * wins + [True] * (10 - wins))
+    assert gain["ci95"] == pytest.approx(interval, abs=0.5)
