@@ -73,7 +73,7 @@ eyes: $(VENV)/.dev
 	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
 	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda
 
-# Rebuilds the agent's policy from the Panda's: crowded tables, then dots, then corrections.
+# Rebuilds the agent's policy from the Panda's: crowded tables, dots and corrections, then the last two again.
 skills: $(VENV)/.dev
 	$(BIN)/vla collect --experience skills --out $(SKILLS)/data --episodes 600 --seed 2700000
 	$(BIN)/vla train --data $(SKILLS)/data --out $(SKILLS)/run1 --init nano --config nano-skills
@@ -87,7 +87,16 @@ skills: $(VENV)/.dev
 	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,data dots more corrections corrections) \
 		--out $(SKILLS)/run3 --init $(SKILLS)/second --config nano-skills
 	$(BIN)/vla export --run $(SKILLS)/run3 --out $(SKILLS)/third
-	cp $(SKILLS)/third/bundle.json $(SKILLS)/third/policy.onnx vla/bundles/skills-panda
+	$(BIN)/vla collect --experience dots --out $(SKILLS)/dots4 --episodes 480 --seed 2920000
+	$(BIN)/vla collect --experience skills --out $(SKILLS)/data4 --episodes 170 --seed 2940000
+	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots4 data4) \
+		--out $(SKILLS)/run4 --init $(SKILLS)/third --config nano-skills
+	$(BIN)/vla export --run $(SKILLS)/run4 --out $(SKILLS)/fourth
+	$(BIN)/vla collect --experience dots --out $(SKILLS)/corrections5 --episodes 400 --seed 2950000 --bundle $(SKILLS)/fourth
+	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots4 data4 corrections5 corrections5) \
+		--out $(SKILLS)/run5 --init $(SKILLS)/fourth --config nano-skills
+	$(BIN)/vla export --run $(SKILLS)/run5 --out $(SKILLS)/fifth
+	cp $(SKILLS)/fifth/bundle.json $(SKILLS)/fifth/policy.onnx vla/bundles/skills-panda
 
 # The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
@@ -129,9 +138,11 @@ figures-agent: $(VENV)/.dev
 	$(BIN)/python benchmarks/eyes.py
 	$(BIN)/vla eval --suite long
 	$(BIN)/vla eval --suite long --unchecked
-	$(BIN)/vla eval --suite standard --planner off --layouts 8 --episodes 50
+	$(BIN)/vla eval --suite standard --planner off --layouts 8
+	$(BIN)/vla eval --suite long --layouts 8
+	$(BIN)/python benchmarks/empty_bowl.py
 	$(BIN)/python benchmarks/show_once.py
-	$(BIN)/python benchmarks/free_text.py HuggingFaceTB/SmolLM2-135M-Instruct
+	for size in 135M 360M 1.7B; do $(BIN)/python benchmarks/free_text.py HuggingFaceTB/SmolLM2-$$size-Instruct || exit; done
 
 # Decision times beside LeRobot's ACT and SmolVLA. Use an idle machine.
 beside-lerobot: $(VENV)/.dev outputs/lerobot/.done
