@@ -60,6 +60,21 @@ def test_a_job_is_checked_and_work_that_is_undone_is_done_again():
         assert not agent.episode.audit.violations()
 
 
+@pytest.mark.parametrize(("rolls_for", "outcome"), [(2.0, "success"), (np.inf, "unverified")])
+def test_nothing_is_claimed_of_an_object_until_it_lies_still(rolls_for, outcome):
+    with agent_at(TABLE[2:]) as agent:
+        world = agent.episode.world
+
+        def roll(tick):
+            if tick.time < rolls_for:
+                put(agent, BALL, 0.42 + 0.04 * np.cos(tick.time), 0.04 * np.sin(tick.time))
+
+        agent.session.arm.listeners.append(roll)
+        done = agent.run("put every ball on the table")
+        assert done.outcome == outcome and world.now() > 2
+        assert ("has not come to rest" in done.reason) == (outcome == "unverified")
+
+
 def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_word():
     (x, y), down = panda().chain.tool_pose(panda().home)[:2, 3], (0, 0, -0.02)
     presser = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, down))

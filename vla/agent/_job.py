@@ -19,7 +19,8 @@ from vla.runtime.loop import Outcome
 from vla_safety.errors import InputError
 from vla_sim.things import Thing
 
-_MOVED = 0.03  # metres
+_MOVED, _ROLLED = 0.03, 0.003  # metres: in a skill, and between two looks
+_LOOKS, _BETWEEN_LOOKS = 12, 0.5  # the most that are spent on waiting for rest; seconds
 _SLOWLY = 0.7
 
 
@@ -125,14 +126,15 @@ class Job:
     def _pursue(self) -> tuple[Outcome, str]:
         """Plans anew after every skill, so whatever has changed on the table is taken in."""
         while True:
-            while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
-                self._stages = self._stages[1:]
-            failed = [skill.thing for skill in self._tries.elements()]
-            if not (skills := plan(self._stages, self._view, failed)):
-                break
+            if not (skills := self._next_skills()):
+                rolling = self._wait_for_rest()
+                if not (skills := self._next_skills()):
+                    break
             if not self._left:
                 raise GaveUp(f"not done after {self._budget.skills} attempts")
             self._attempt(skills)
+        if rolling:
+            return Outcome.UNVERIFIED, "; ".join(f"the {thing} has not come to rest" for thing in rolling)
         unclear = [
             thing for thing, support in self._stages[-1].items() if not self._view.shows(thing, support)
         ]
@@ -141,6 +143,22 @@ class Job:
         return Outcome.SUCCESS, "; ".join(
             map(self._view.describe, self._stages[-1])
         ) or "there was nothing to move"
+
+    def _next_skills(self) -> Sequence[Skill]:
+        while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
+            self._stages = self._stages[1:]
+        return plan(self._stages, self._view, [skill.thing for skill in self._tries.elements()])
+
+    def _wait_for_rest(self) -> list[Thing]:
+        """Looks until the goal's objects lie still. Gives those that never do."""
+        for _ in range(_LOOKS):
+            before = self._view.places
+            self._hands.pause(self._hands.now + _BETWEEN_LOOKS)
+            after = self._look().places
+            seen = (thing for thing in self._stages[-1] if thing in before and thing in after)
+            if not (rolling := [t for t in seen if np.linalg.norm(after[t] - before[t]) > _ROLLED]):
+                break
+        return rolling
 
     def _attempt(self, skills: Sequence[Skill]) -> None:
         hands, before, skill = self._hands, self._view, skills[0]
