@@ -1,6 +1,6 @@
 """Act, check, retry: one goal, pursued until the cameras show it or a budget ends."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,8 +19,8 @@ from vla.runtime.loop import Outcome
 from vla_safety.errors import InputError
 from vla_sim.things import Thing
 
-_MOVED, _ROLLED = 0.03, 0.003  # metres: in a skill, and between two looks
-_LOOKS, _BETWEEN_LOOKS = 12, 0.5  # the most that are spent on waiting for rest; seconds
+_MOVED, _ROLLED = 0.03, 0.003  # metres: in a skill, and while the agent waits for rest
+_STILL_LOOKS, _MOST_LOOKS, _BETWEEN_LOOKS = 4, 20, 0.3  # what rocks to and fro can pass for still in two
 _SLOWLY = 0.7
 
 
@@ -151,12 +151,13 @@ class Job:
 
     def _wait_for_rest(self) -> list[Thing]:
         """Looks until the goal's objects lie still. Gives those that never do."""
-        for _ in range(_LOOKS):
-            before = self._view.places
+        looks = deque([self._view.places], maxlen=_STILL_LOOKS)
+        for _ in range(_MOST_LOOKS):
             self._hands.pause(self._hands.now + _BETWEEN_LOOKS)
-            after = self._look().places
-            seen = (thing for thing in self._stages[-1] if thing in before and thing in after)
-            if not (rolling := [t for t in seen if np.linalg.norm(after[t] - before[t]) > _ROLLED]):
+            looks.append(self._look().places)
+            paths = {t: [look[t] for look in looks] for t in self._stages[-1] if all(t in at for at in looks)}
+            rolling = [thing for thing, path in paths.items() if np.ptp(path, axis=0).max() > _ROLLED]
+            if len(looks) == _STILL_LOOKS and not rolling:
                 break
         return rolling
 
@@ -169,11 +170,11 @@ class Job:
             self._record(skill, manner, Fault.MISSED, note := f"I still hold something: {ending.reason}")
             raise GaveUp(note)
         hands.withdraw()
-        fault, note = self._check(
-            skill, before, self._look(skill if ending.cause is Event.FINISH else None), ending
-        )
+        source = before.on[skill.thing]
+        after = self._look(skill if ending.cause is Event.FINISH else None, uncovered=source)
+        fault, note = self._check(skill, before, after, ending)
         self._record(skill, manner, fault, note)
-        if (source := before.on[skill.thing]) and not fault:
+        if source and not fault:
             self._take_in_what_was_hidden(source)
         if fault:
             self._tries[skill] += 1
@@ -191,9 +192,11 @@ class Job:
             with suppress(Refusal):  # "the ball" still means the one that was in sight
                 self._stages = ground(self._goal, self._start)[-len(self._stages) :]
 
-    def _look(self, finished: Skill | None = None) -> View:
+    def _look(self, finished: Skill | None = None, uncovered: Thing | None = None) -> View:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
         seen = self._hands.look((last := self._view).places)
+        if self._stages:
+            seen = seen.without_strangers({*last.places, *self._start.places}, but_in=uncovered)
         on = {thing: support for thing, support in last.on.items() if thing not in seen.places and support}
         if finished and finished.target and finished.thing not in seen.places:
             on[finished.thing] = finished.target

@@ -36,6 +36,20 @@ class View:
         """Only what is clearly seen counts."""
         return thing in self.on and self.on[thing] == support and thing not in self.doubtful
 
+    def without_strangers(self, known: Collection[Thing], but_in: Thing | None) -> "View":
+        """A few objects in a dish can look like one more, so a new one among known ones is not believed."""
+        filled = {dish for thing, dish in self.on.items() if thing in known and dish and dish.is_dish}
+        strangers = {t for t, dish in self.on.items() if t not in known and dish in filled - {but_in}}
+        return View(
+            {thing: place for thing, place in self.places.items() if thing not in strangers},
+            {
+                thing: None if on in strangers else on
+                for thing, on in self.on.items()
+                if thing not in strangers
+            },
+            self.doubtful - strangers | {thing for thing, on in self.on.items() if on in strangers},
+        )
+
     def describe(self, thing: Thing) -> str:
         if thing not in self.places:
             return f"I do not see the {thing}"
