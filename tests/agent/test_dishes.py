@@ -3,12 +3,14 @@
 from dataclasses import replace
 from itertools import combinations
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from tests.agent.support import BALL, BOASTER, BOWL, GREEN, RED, TABLE, agent_at, altered
 from tests.support import panda, steps_chunk
+from vla.agent._plan import plan
 from vla.agent._skills import Asked, Skills
 from vla.agent._spot import Spot
 from vla.data._reader import Dataset
@@ -81,6 +83,23 @@ def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
         done = agent.run(words)
         assert done.plan == ("put the red block on the table",) and done.outcome == "success"
         assert supports(world) == {RED: None, BALL: left}
+
+
+def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
+    with agent_at(TABLE[2:]) as agent:
+        graph, phantom = agent._hands._eyes._graph, THINGS.index(GREEN)
+
+        def seeing_double(inputs):
+            seen = graph(inputs)
+            if supports(agent.episode.world).get(BALL) == BOWL:
+                for rows in seen.values():
+                    rows[0, phantom] = rows[0, THINGS.index(BALL)]
+            return seen
+
+        agent._hands._eyes._graph, views = seeing_double, []
+        with mock.patch("vla.agent._job.plan", lambda *given: views.append(given[1]) or plan(*given)):
+            assert agent.run("put every ball in the bowl").outcome == "success"
+        assert GREEN in agent._hands.look().on and not any(GREEN in view.on for view in views)
 
 
 @pytest.mark.parametrize(("pointed_out", "refused"), [(False, True), (True, False)])
