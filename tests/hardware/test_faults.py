@@ -344,6 +344,7 @@ def test_fault_19_an_arm_that_starts_outside_only_moves_slowly_back(wired, kind)
     )
 
 
+@pytest.mark.slow
 def test_fault_20_a_long_run_causes_no_stop(wired, kind):
     bench = wired(kind)
     size = setting_for(bench.rig).scale

@@ -21,6 +21,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.slow
 def test_a_cluster_scores_the_same_episodes_as_the_local_pool(cluster):
     arguments = ["eval", "--suite", "shifted", "--episodes", 4, "--seed", TUNING_SEEDS]
     assert vla_json(*arguments, "--scheduler", cluster.scheduler_address) == vla_json(*arguments)

@@ -279,6 +279,7 @@ def test_what_the_policy_drove_teaches_where_things_are_and_no_action(demonstrat
     assert not Windows([watched], material.spec, 8, BRIEF).draw(0).valid.any()
 
 
+@pytest.mark.slow
 def test_improve_weighs_the_corrections_compares_and_keeps_the_old_bundle(
     recording, demonstrations, tmp_path
 ):

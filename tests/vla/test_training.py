@@ -262,6 +262,7 @@ def test_each_precision_has_static_shapes_and_tensorrts_operators(
         )
 
 
+@pytest.mark.slow
 def test_two_processes_match_one(tmp_path, config, demonstrations):
     short = TRAINING.replace("model.yaml", str(config.parent / "model.yaml")).replace("150", "6")
     (tmp_path / "short.yaml").write_text(short + "precision: fp32\n")

@@ -98,6 +98,7 @@ def test_play_trains_a_world_model_that_resumes_to_the_same_weights(demonstratio
     assert load_world_run(whole)[0].labelled
 
 
+@pytest.mark.slow
 def test_a_success_flag_is_enough_for_a_monitor(flagged, demonstrations, tmp_path):
     losses = []
     train(
