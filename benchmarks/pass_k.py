@@ -1,0 +1,66 @@
+"""The pass^8 of `vla eval --suite long --layouts 8`, sooner: a request is dropped at its first failure.
+
+python benchmarks/pass_k.py outputs/pass8.jsonl
+
+Each request is a line of that file. Run it again to resume, and delete it when the agent changes.
+"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from vla._pool import ordered_map
+from vla._rates import wilson_interval
+from vla.simulation._evaluate import Evaluation, report, score
+from vla_drivers.rig import load_rig
+
+LAYOUTS = 8
+
+
+def until_it_fails(evaluation: Evaluation, seed: int) -> dict[str, Any]:
+    """The report of one request's episodes."""
+    scores = [score(evaluation, seed)]
+    while scores[-1].success and len(scores) < LAYOUTS:
+        scores.append(score(evaluation, seed, len(scores)))
+    return {"seed": seed, **report(evaluation.suite, scores)}
+
+
+def share(count: int, of: int) -> dict[str, object]:
+    return {"count": count, "of": of, "ci95": wilson_interval(count, of)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="pass^8 of the suite long.")
+    parser.add_argument("log", type=Path)
+    parser.add_argument("--seed", type=int, default=200)
+    parser.add_argument("--requests", type=int, default=200)
+    parser.add_argument("--workers", type=int, default=2)
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.requests)
+    options.log.parent.mkdir(parents=True, exist_ok=True)
+    with options.log.open("a+", encoding="utf-8") as log:
+        log.seek(0)
+        done = {row["seed"]: row for row in map(json.loads, log)}
+        evaluation, left = Evaluation(load_rig("sim-panda"), "long"), [s for s in seeds if s not in done]
+        for row in ordered_map(until_it_fails, evaluation, left, options.workers):
+            done[row["seed"]] = row
+            print(json.dumps(row), file=log, flush=True)
+
+    def total(key: str) -> int:
+        return sum(done[seed][key] for seed in seeds)
+
+    runs = [done[seed]["successes"] for seed in seeds]
+    summary = {
+        **{f"pass^{k}": share(sum(run >= k for run in runs), len(runs)) for k in (1, 2, 4, LAYOUTS)},
+        "episodes": total("episodes"),
+        "false_successes": share(total("false_successes"), total("reported_successes")),
+        "safety_violations": total("safety_violations"),
+        "failures": sum((Counter(done[seed]["failures"]) for seed in seeds), Counter[str]()),
+    }
+    print(json.dumps(summary))
+
+
+if __name__ == "__main__":
+    main()
