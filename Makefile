@@ -139,7 +139,7 @@ figures-agent: $(VENV)/.dev
 	$(BIN)/vla eval --suite long --seed 200
 	$(BIN)/vla eval --suite long --seed 200 --unchecked
 	$(BIN)/vla eval --suite standard --planner off --layouts 8
-	$(BIN)/vla eval --suite long --seed 200 --layouts 8
+	$(BIN)/python benchmarks/pass_k.py outputs/pass8.jsonl
 	$(BIN)/python benchmarks/empty_bowl.py
 	$(BIN)/python benchmarks/show_once.py
 	for size in 135M 360M 1.7B; do $(BIN)/python benchmarks/free_text.py HuggingFaceTB/SmolLM2-$$size-Instruct || exit; done
