@@ -139,6 +139,7 @@ figures-agent: $(VENV)/.dev
 	$(BIN)/vla eval --suite long --seed 200
 	$(BIN)/vla eval --suite long --seed 200 --unchecked
 	$(BIN)/vla eval --suite standard --planner off --layouts 8
+	rm -f outputs/pass8.jsonl  # or an earlier agent's results would be resumed
 	$(BIN)/python benchmarks/pass_k.py outputs/pass8.jsonl
 	$(BIN)/python benchmarks/empty_bowl.py
 	$(BIN)/python benchmarks/show_once.py
