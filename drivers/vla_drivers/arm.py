@@ -1,7 +1,8 @@
 """The gated arm: the only object that writes to a robot."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,15 +41,21 @@ class GatedArm:
     """
 
     def __init__(self, robot: Robot, clock: Clock, rig: Rig, deliver_signals: bool = True) -> None:
+        rig.check_plausible()
         self.clock, self.rig, self._deliver_signals = clock, rig, deliver_signals
         self.listeners: list[Callable[[Tick], None]] = []
         self._robot, self._gate = robot, rig.gate()
         self._requested_stop: Stop | None = None
+        self._interruption: BaseException | None = None  # such as Ctrl+C, held back until the arm rests
         self._powered = False
 
     def __enter__(self) -> "GatedArm":
-        self.arm()
         self._signals = SignalGuard(lambda name: self.stop(f"interrupted by {name}"))
+        try:
+            self.arm()
+        except BaseException:
+            self._signals.close(self._deliver_signals)
+            raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -73,13 +80,23 @@ class GatedArm:
         return self._signals.caught is not None
 
     def arm(self) -> None:
-        """Clear any stop, and start from the measured pose. Only a person should cause this."""
-        self.hold()
+        """Clear the stop that is latched now, and start from the measured pose. Only a person should.
+
+        A stop that comes after this call has begun, even while the arm is still braking, stays latched.
+        """
+        earlier, latched = self._requested_stop, self._gate.stopped
         self._requested_stop = None
-        self._start()  # a faulty arm is refused before it gets power
-        self._robot.engage()
-        self._powered = True
-        self._start()  # engaging takes longer than a measurement stays fresh
+        try:
+            self.hold()
+            if latched is None and (fault := self._gate.stopped):
+                self.stop(fault.detail, fault.reason)
+            self._start()  # a faulty arm is refused before it gets power
+            self._robot.engage()
+            self._powered = True
+            self._start()  # engaging takes longer than a measurement stays fresh
+        except BaseException as error:
+            self._requested_stop = earlier or self._requested_stop or Stop(Reason.NOT_ARMED, str(error))
+            raise
         self._ticker = Ticker(self.clock, self.rig.limits.tick)
 
     def measure(self) -> JointState:
@@ -98,25 +115,18 @@ class GatedArm:
         """Send what the gate makes of `request`, wait out the tick, and measure again."""
         if not self._powered:
             raise InputError("the arm has no power; call arm() first")
-        now, state, stop = self.clock.now(), self.state, self._requested_stop
-        if stop:
-            self._gate.stop(stop)
-        self.decision = decision = self._gate.step(request, state, now, frame_time)
-        try:
-            self._robot.write(decision.command)
-        except OSError as error:
-            self.stop(f"cannot write to the arm: {error}", Reason.STATE_TIMEOUT)
-        self._tell(
-            Tick(now, self._armed_at, self._ticker.lateness, state, frame_time, request, stop, decision)
-        )
-        self._ticker.wait()
-        self._read()
+        decision = self._tick(request, frame_time)
+        if self._interruption:
+            self.hold()
         return decision
 
     def hold(self) -> None:
-        """Brake to rest and stay there, under power."""
+        """Brake to rest and stay there, under power. Nothing that a driver or a listener raises ends that."""
         while not self.resting:
-            self.tick(None)
+            self._tick(None, None)
+        interruption, self._interruption = self._interruption, None
+        if interruption:
+            raise interruption
 
     def move_to(self, joints: Array) -> bool:
         """Move in a straight line in joint space. False if the gate would not let it arrive."""
@@ -162,19 +172,46 @@ class GatedArm:
         self._armed_at = self.clock.now()
         self.decision = Decision(self._gate.arm(self.state, self._armed_at), ())
 
+    def _tick(self, request: Command | None, frame_time: float | None) -> Decision:
+        now, state, stop = self.clock.now(), self.state, self._requested_stop
+        if stop:
+            self._gate.stop(stop)
+        self.decision = decision = self._gate.step(request, state, now, frame_time)
+        with self._stopping_on_error("cannot write to the arm", Reason.STATE_TIMEOUT):
+            self._robot.write(decision.command)
+        self._tell(
+            Tick(now, self._armed_at, self._ticker.lateness, state, frame_time, request, stop, decision)
+        )
+        with self._stopping_on_error("the clock failed"):
+            self._ticker.wait()
+        self._read()
+        return decision
+
     def _read(self) -> None:
-        try:
-            self.state = self._robot.read()
-        except RobotFault as fault:
-            self.state = fault.state
-            self.stop(fault.stop.detail, fault.stop.reason)
-        except Exception as error:  # whatever broke, the arm must still be braked
-            self.stop(f"cannot read the arm: {error}", Reason.INVALID_STATE)
+        with self._stopping_on_error("cannot read the arm", Reason.INVALID_STATE):
+            try:
+                state = self._robot.read()
+            except RobotFault as fault:
+                state = fault.state
+                self.stop(fault.stop.detail, fault.stop.reason)
+            self.state = replace(state, time=float(state.time))  # anything else fails here, not in the gate
 
     def _tell(self, tick: Tick) -> None:
         for listener in list(self.listeners):
-            try:
-                listener(tick)
-            except Exception as error:  # it must not get in the way of the braking that follows
-                self.listeners.remove(listener)
-                self.stop(f"a listener failed: {error!r}")
+            with self._stopping_on_error("a listener failed"):
+                try:
+                    listener(tick)
+                except Exception:
+                    self.listeners.remove(listener)
+                    raise
+
+    @contextmanager
+    def _stopping_on_error(self, what: str, reason: Reason = Reason.STOP_REQUESTED) -> Iterator[None]:
+        """Round code that is not ours: whatever it raises, the arm must still be braked."""
+        try:
+            yield
+        except Exception as error:
+            self.stop(f"{what}: {error if isinstance(error, OSError) else repr(error)}", reason)
+        except BaseException as interruption:
+            self.stop(f"interrupted by {type(interruption).__name__}")
+            self._interruption = self._interruption or interruption

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
 
 from vla_configs import Config, load, locate, read_text, suggest
+from vla_drivers._units import check_units
 from vla_safety.errors import InputError
 from vla_safety.gate import Gate
 from vla_safety.ik import solve_ik, solve_position_first
@@ -221,6 +222,10 @@ class Rig:
 
     def gate(self) -> Gate:
         return Gate(self.chain, self.body, self.limits, self.space)
+
+    def check_plausible(self) -> None:
+        """Raises `InputError` for a value in the wrong unit. Such a rig can be read, but arms nothing."""
+        check_units(self)
 
 
 def load_rig(name: str, slow: bool = False) -> Rig:

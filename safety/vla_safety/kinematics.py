@@ -45,7 +45,7 @@ class Chain:
         self._tool = links[tool].offset
         self._basis = np.stack([joint.basis().reshape(4, 16) for joint in joints])
         self._axes = np.stack([joint.axis for joint in joints])[:, :, None]
-        self._slides = np.array([joint.slides for joint in joints])
+        self.slides = np.array([joint.slides for joint in joints])
 
     def frames(self, joints: Array) -> Array:
         """The base and each joint's frame, (K, n + 1, 4, 4), for configurations (K, n)."""
@@ -72,7 +72,7 @@ class Chain:
         """J (K, 6, n), with [v; w] = J dq for the tool point, in the base frame."""
         axes = (frames[:, 1:, :3, :3] @ self._axes)[..., 0]
         arms = self.tool_poses(frames)[:, None, :3, 3] - frames[:, 1:, :3, 3]
-        slides = self._slides[:, None]
+        slides = self.slides[:, None]
         linear = np.where(slides, axes, cross(axes, arms))
         return np.concatenate([linear, axes * ~slides], axis=2).swapaxes(1, 2)
 

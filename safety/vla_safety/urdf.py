@@ -1,5 +1,6 @@
 """Read a serial chain from the text of a URDF."""
 
+from contextlib import suppress
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -38,6 +39,18 @@ def parse_chain(text: str, tool: str) -> Chain:
 
     joints = [_joint(joint, mount(path[: path.index(joint)]).offset) for joint in moving]
     return Chain(joints, {name: mount(_path_to(name, above)) for name in names}, tool)
+
+
+def joint_ranges(text: str) -> dict[str, tuple[float, float]]:
+    """The range of each joint for which the URDF gives one."""
+    ranges = {}
+    for joint in parse_xml(text).findall("joint[limit]"):
+        ends = (joint.findall("limit")[0].get(end, "0") for end in ("lower", "upper"))
+        with suppress(ValueError):  # such as a xacro expression; the gate has its own ranges
+            lower, upper = map(float, ends)
+            if lower < upper:
+                ranges[joint.get("name", "")] = lower, upper
+    return ranges
 
 
 def parse_xml(text: str) -> Element:

@@ -1,4 +1,6 @@
 import re
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,3 +72,68 @@ def test_only_the_gated_arm_writes_to_a_robot():
         if re.search(r"robot\.write\b", path.read_text())
     }
     assert writers == {"drivers/vla_drivers/arm.py"}
+
+
+def cruising(table):
+    bench = table()
+    bench.drive(bench.rig.home + 2 * np.eye(7)[6], 30)
+    return bench
+
+
+@pytest.mark.parametrize("stopped_before", [True, False])
+def test_a_stop_that_comes_while_arming_brakes_stays_latched(table, stopped_before):
+    bench = cruising(table)
+    if stopped_before:
+        bench.arm.stop("the first press")
+    bench.at(0.33, lambda: bench.arm.stop("the second press"))
+    bench.arm.arm()
+    rested = bench.goals[-1]
+    assert bench.arm.stopped.detail == "the second press"
+    assert not bench.arm.home() and (bench.goals[-1] == rested).all()
+    bench.arm.arm()
+    assert bench.arm.home()
+
+
+def test_a_fault_that_the_gate_finds_while_arming_brakes_stays_latched(table):
+    bench = cruising(table)
+    bench.robot.corrupt = lambda state: replace(state, time=-9) if 0.32 < state.time < 0.34 else state
+    bench.arm.arm()
+    assert bench.arm.stopped.reason == "state_timeout"
+
+
+def test_a_stop_outlasts_an_arming_that_fails(table):
+    bench = table()
+    bench.arm.stop("the button")
+    bench.robot.corrupt = lambda state: replace(state, time=-9)
+    with pytest.raises(InputError, match="cannot arm"):
+        bench.arm.arm()
+    assert bench.arm.stopped.detail == "the button"
+
+
+@pytest.mark.parametrize("where", ["write", "read", "listener"])
+@pytest.mark.parametrize("error", [OSError, RuntimeError, InputError, KeyboardInterrupt, SystemExit])
+def test_whatever_a_driver_raises_the_braking_is_sent_to_its_end(table, where, error):
+    bench = cruising(table)
+    write = bench.robot.write
+
+    def fail(*_):
+        raise error("broken")
+
+    if where == "write":
+        bench.robot.write = lambda command: write(command) or fail()
+    elif where == "read":
+        bench.robot.corrupt = lambda state: setattr(bench.arm, "state", state) or fail()
+    else:
+        bench.arm.listeners.append(fail)
+    with nullcontext() if issubclass(error, Exception) else pytest.raises(error):
+        bench.drive(bench.rig.home + 2 * np.eye(7)[6], 1)
+        bench.arm.hold()
+    assert bench.arm.stopped and bench.arm.resting and bench.speeds[-1] < 0.05
+    assert bench.audit.violations() == {}
+
+
+def test_a_reading_that_is_no_joint_state_stops_the_arm(table):
+    bench = cruising(table)
+    bench.robot.corrupt = lambda _: None
+    bench.arm.hold()
+    assert bench.arm.stopped.reason == "invalid_state" and bench.speeds[-1] < 0.05

@@ -29,7 +29,7 @@ needs_official = pytest.mark.skipif(
 # Nearly as the SO-101 lies with its power off. Any further, and the emulator's boxes overlap.
 FOLDED = np.array([0.0, -1.78, 1.4, 1.15, 0.0])
 # For tests on the real clock, which a busy machine must not fail.
-LENIENT = PATIENT | {"tracking_error": 3.0, "load_time": 5.0}
+LENIENT = PATIENT | {"tracking_error": 0.9, "load_time": 5.0}
 
 
 @cache
