@@ -8,7 +8,7 @@ WORLD ?= outputs/world
 SKILLS ?= outputs/skills
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
-LIVE_TESTS := tests/hardware/test_processes.py tests/teleop/test_console.py
+LIVE_TESTS := tests/hardware/test_processes.py tests/console/test_console.py
 
 .PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model eyes skills figures figures-planner figures-teleop figures-agent beside-lerobot
 

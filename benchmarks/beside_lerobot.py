@@ -14,14 +14,14 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from vla.runtime._doctor import seconds_for
+from vla.evaluation.bench import percentiles
+from vla.evaluation.episode import Episode
+from vla.runtime.doctor import seconds_for
 from vla.runtime.policy import load_policy
 from vla.runtime.types import Observation
-from vla.simulation._bench import percentiles
-from vla.simulation._episode import Episode
 from vla_drivers.rig import Rig, load_rig
 from vla_safety.types import Command
-from vla_sim._suites import draw_trials
+from vla_sim.suites import draw_trials
 
 TURN = 1.0  # seconds, and at least one decision
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from beside_lerobot import observe
 
-from vla.runtime._doctor import seconds_for
+from vla.evaluation.bench import percentiles
+from vla.runtime.doctor import seconds_for
 from vla.runtime.policy import load_policy
-from vla.simulation._bench import percentiles
 from vla_drivers.rig import load_rig
 
 ROUNDS, TURN = 20, 0.05  # seconds, and at least one decision

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from vla.hardware._camera_calibration import calibrate_camera
-from vla_drivers import _marker as marker
+from vla_drivers import marker
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Frame
 from vla_drivers.rig import load_rig

@@ -12,9 +12,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vla._rates import paired_gain
-from vla.data._reader import Dataset
-from vla.data._schema import OPERATOR
+from vla.data.reader import Dataset
+from vla.data.schema import OPERATOR
+from vla.rates import paired_gain
 
 EPISODES, SEED = 400, 2_500_000  # in each round; the first
 

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import ordered_map
-from vla._rates import wilson_interval
-from vla.runtime.policy import _load_skills
-from vla.simulation._episode import Episode, Verdict
-from vla.simulation._jobs import play_long
+from vla.evaluation._jobs import play_long
+from vla.evaluation.episode import Episode, Verdict
+from vla.pool import ordered_map
+from vla.rates import wilson_interval
+from vla.runtime.policy import load_skills
 from vla_drivers.rig import load_rig
-from vla_sim._long import LongTask
-from vla_sim._suites import Trial
-from vla_sim._supports import fill_a_bowl, supports
+from vla_sim.long import LongTask
 from vla_sim.scene import Conditions, draw_things, lay_out
+from vla_sim.suites import Trial
+from vla_sim.supports import fill_a_bowl, supports
 
 
 def trial_of(bundle: Path | None, seed: int) -> tuple[int, Verdict]:
@@ -33,7 +33,7 @@ def trial_of(bundle: Path | None, seed: int) -> tuple[int, Verdict]:
             if start := {t: on for t, on in supports(episode.world).items() if on and on.shape == "bowl"}:
                 request, goal = f"empty the {next(iter(start.values()))}", dict.fromkeys(start)
                 episode.retask(replace(episode.trial, long=LongTask(tuple(things), start, request, goal)))
-                return len(start), play_long(episode, _load_skills(bundle, rig), None)
+                return len(start), play_long(episode, load_skills(bundle, rig), None)
 
 
 def main() -> None:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._rates import wilson_interval
-from vla.agent._view import Eyes
+from vla.perception.view import Eyes
+from vla.rates import wilson_interval
 from vla_drivers.rig import load_rig
-from vla_sim._suites import draw_trials
-from vla_sim._supports import jumble, supports
 from vla_sim.camera import SimCamera
+from vla_sim.suites import draw_trials
+from vla_sim.supports import jumble, supports
 from vla_sim.world import World
 
 

@@ -9,13 +9,13 @@ from collections import Counter
 
 import numpy as np
 
-from vla._rates import wilson_interval
-from vla.agent._english import read
-from vla.agent._goal import Refusal, ground
-from vla.agent._language_model import rewriter_for
-from vla.agent._memory import Memory
-from vla.agent._request import Order, understand
-from vla.agent._view import View
+from vla.agent.english import read
+from vla.agent.goal import Refusal, ground
+from vla.agent.language_model import rewriter_for
+from vla.agent.memory import Memory
+from vla.agent.request import Order, understand
+from vla.perception.view import View
+from vla.rates import wilson_interval
 from vla_sim.things import Thing
 
 NAMES = "red ball, green ball, red block, green block, blue cylinder, blue bowl, red plate"

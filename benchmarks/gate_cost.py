@@ -8,9 +8,9 @@ import json
 
 import numpy as np
 
-from vla._pool import all_cores
-from vla._rates import wilson_interval
-from vla.simulation._evaluate import Evaluation, evaluate
+from vla.evaluation.suites import Evaluation, evaluate
+from vla.pool import all_cores
+from vla.rates import wilson_interval
 from vla_drivers.rig import Rig, load_rig
 from vla_safety.gate import Gate
 from vla_safety.types import Command, Decision, JointState

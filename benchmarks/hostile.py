@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vla._pool import all_cores, ordered_map
+from vla.pool import all_cores, ordered_map
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
-from vla_sim._audit import Audit
 from vla_sim._hostile import hostile_commands
 from vla_sim._shadow import mesh_contacts
 from vla_sim.arm import SimArm
+from vla_sim.audit import Audit
 from vla_sim.scene import Scene
 from vla_sim.world import World
 

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import all_cores, ordered_map
-from vla.runtime._world.types import CANDIDATES, HORIZON, Belief
+from vla.evaluation.episode import Episode
+from vla.pool import all_cores, ordered_map
 from vla.runtime.planner import load_planner
 from vla.runtime.types import ActionChunk, Observation
-from vla.simulation._episode import Episode
+from vla.runtime.world.types import CANDIDATES, HORIZON, Belief
 from vla_drivers.rig import load_rig
 from vla_safety.types import Array
-from vla_sim._suites import draw_trials
+from vla_sim.suites import draw_trials
 
 MOVED, FALLEN = 0.02, -0.05  # metres; beside the table there is no floor, so a thing falls for ever
 

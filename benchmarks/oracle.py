@@ -11,22 +11,22 @@ from collections import Counter
 
 import numpy as np
 
-from vla._pool import all_cores, ordered_map
-from vla._rates import wilson_interval
-from vla.runtime._devices import Arrays
-from vla.runtime._spec import PolicySpec
-from vla.runtime._world.monitor import Thresholds
-from vla.runtime._world.planner import Planner
-from vla.runtime._world.senses import goal_of
-from vla.runtime._world.types import Belief, Futures
+from vla.evaluation.episode import Episode
+from vla.pool import all_cores, ordered_map
+from vla.rates import wilson_interval
+from vla.runtime.devices import Arrays
 from vla.runtime.policy import load_policy
-from vla.simulation._episode import Episode
+from vla.runtime.spec import PolicySpec
+from vla.runtime.world.planner import Planner
+from vla.runtime.world.risk import Thresholds
+from vla.runtime.world.senses import goal_of
+from vla.runtime.world.types import Belief, Futures
 from vla_drivers.rig import load_rig
 from vla_safety.poses import follow_steps
 from vla_safety.types import Array
-from vla_sim._expert import Situation, advance
-from vla_sim._hazards import Hazards
-from vla_sim._suites import TUNING_SEEDS, draw_trials
+from vla_sim.expert import Situation, advance
+from vla_sim.hazards import Hazards
+from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.world import World
 
 

@@ -11,9 +11,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from vla._pool import ordered_map
-from vla._rates import wilson_interval
-from vla.simulation._evaluate import Evaluation, report, score
+from vla.evaluation.suites import Evaluation, report, score
+from vla.pool import ordered_map
+from vla.rates import wilson_interval
 from vla_drivers.rig import load_rig
 
 LAYOUTS = 8

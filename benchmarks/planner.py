@@ -15,15 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import all_cores, ordered_map
-from vla._rates import paired_gain, wilson_interval
+from vla.evaluation.episode import Episode
+from vla.evaluation.suites import Score, report
+from vla.pool import all_cores, ordered_map
+from vla.rates import paired_gain, wilson_interval
 from vla.runtime.planner import load_planner
 from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, Observation, Policy
-from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Score, report
 from vla_drivers.rig import Rig, load_rig
-from vla_sim._suites import draw_trials
+from vla_sim.suites import draw_trials
 
 HIGH, USUAL, RISE, ARRIVING = 0.255, 0.15, 0.035, 0.05  # metres
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
+from vla.evaluation.single import RunOptions, run_trial
 from vla.runtime.loop import Outcome
 from vla.runtime.planner import load_planner
-from vla.simulation._run import RunOptions, run_trial
 from vla_drivers.clock import RealClock, Ticker
 from vla_drivers.rig import TICK, load_rig
-from vla_sim._suites import draw_trials
+from vla_sim.suites import draw_trials
 
 
 def distribution(lateness: list[float]) -> dict[str, float]:

@@ -12,28 +12,28 @@ from pathlib import Path
 
 import numpy as np
 
-from vla._pool import ordered_map
-from vla._rates import wilson_interval
-from vla.agent._connect import Parts, hands_on
-from vla.agent._job import Budget
-from vla.agent._memory import Memory
-from vla.agent._request import shown
-from vla.agent._view import Eyes
+from vla.agent.assembly import Parts, hands_on
+from vla.agent.job import Budget
+from vla.agent.memory import Memory
+from vla.agent.request import shown
+from vla.collect.operator import ScriptedOperator
+from vla.evaluation.episode import Episode
+from vla.perception.view import Eyes
+from vla.pool import ordered_map
+from vla.rates import wilson_interval
 from vla.runtime._session import Session
 from vla.runtime.loop import Outcome
-from vla.runtime.policy import _load_skills
-from vla.simulation._episode import Episode
-from vla.simulation._operator import ScriptedOperator
-from vla_drivers._jog import Errand, Jog
+from vla.runtime.policy import load_skills
+from vla_drivers.jog import Errand, Jog
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig, load_rig
 from vla_safety.errors import InputError
-from vla_sim._grammar import pick
-from vla_sim._long import TIME_LIMIT, LongTask, achieved
-from vla_sim._referee import TIME_LIMIT as SKILL_LIMIT
-from vla_sim._suites import Trial, draw_trials
-from vla_sim._supports import Supports, supports
+from vla_sim.grammar import pick
+from vla_sim.long import TIME_LIMIT, LongTask, achieved
+from vla_sim.referee import TIME_LIMIT as SKILL_LIMIT
 from vla_sim.scene import tasks_among
+from vla_sim.suites import Trial, draw_trials
+from vla_sim.supports import Supports, supports
 
 HOMING = 1.5  # seconds
 
@@ -62,7 +62,7 @@ def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) ->
 def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, int]:
     """How it ended, and how many moves were shown."""
     rig, memory = load_rig("sim-panda"), Memory(None)
-    parts = Parts(_load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
+    parts = Parts(load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
     (first,), (second,) = (draw_trials("standard", seed, layout=layout) for layout in (0, 1))
     frames, moved = demonstrate(rig, first, 1 + seed % 3, np.random.default_rng(seed))
     try:
@@ -70,8 +70,8 @@ def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, 
     except InputError:
         return "not_learnt", len(moved)
     with Episode(rig, second) as episode, episode.devices(deliver_signals=True) as (arm, cameras):
-        with hands_on(arm, cameras, parts) as hands:
-            outcome = parts.agent(hands).run("my chore").outcome
+        with hands_on(arm, cameras, parts) as executor:
+            outcome = parts.agent(executor).run("my chore").outcome
         true = achieved(LongTask((), {}, "", moved), episode.world)
     if outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED):
         return "success" if true else "something_else", len(moved)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.data._reader import Dataset
-from vla.data._schema import IMAGE_PREFIX, decode_image, encode_episode
-from vla.data._writer import DatasetWriter
-from vla.simulation._expert import PLAN_STEPS
+from vla.data.reader import Dataset
+from vla.data.schema import IMAGE_PREFIX, decode_image, encode_episode
+from vla.data.writer import DatasetWriter
+from vla.evaluation.expert import PLAN_STEPS
 
 
 def main() -> None:

@@ -12,16 +12,16 @@ from itertools import count
 
 import numpy as np
 
-from vla.runtime._handoff import Control
+from vla.console._controls import Button
+from vla.console.panel import Panel
 from vla.runtime._session import Session
+from vla.runtime.handoff import Control
 from vla.runtime.inference import InlineInference
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla.teleop._controls import Button
-from vla.teleop._desk import Desk
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
-from vla_sim._audit import Audit
 from vla_sim.arm import SimArm
+from vla_sim.audit import Audit
 from vla_sim.scene import Scene
 from vla_sim.world import World
 
@@ -62,19 +62,19 @@ def switch_at_random(rig_name: str, switches: int, seed: int, longest: int = 60)
         arm.listeners.append(lambda _: audit.watch())
         session = Session(arm, {}, InlineInference(policy, rig, lambda: rng.uniform(0, 0.25)))
         session.instruct("keep moving")
-        (desk := Desk(session)).sit(me, heartbeat=False)
+        (panel := Panel(session)).sit(me, heartbeat=False)
         delays, kinds, stale, fresh = Counter[int](), Counter[str](), 0, 0
         while kinds.total() < switches:
             before, switched = session.handoff.control, world.now()
             choice, axes = CHOICES[before][rng.integers(len(CHOICES[before]))], np.zeros(6)
             if choice is None:
                 axes, mark = rng.uniform(-1, 1, 6) * (1, 1, 1, 0.3, 0.3, 0.3), policy.mark(switched)
-                desk._jog.grip(mark)
+                panel._jog.grip(mark)
             else:
-                desk.press(me, choice)
+                panel.press(me, choice)
             for tick in range(1, rng.integers(2, longest)):
                 last = robot.goal.gripper
-                desk.steer(me, axes)
+                panel.steer(me, axes)
                 session.tick()
                 if (now := robot.goal.gripper) != last:
                     stale, fresh = stale + (policy.born[now] < switched), fresh + 1

@@ -10,20 +10,20 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from vla.evaluation.episode import Episode
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla.simulation._episode import Episode
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Frame
 from vla_drivers.rig import load_rig
 from vla_safety.ik import solve_ik
 from vla_safety.poses import pose
 from vla_safety.types import Command
-from vla_sim._audit import Audit
-from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
 from vla_sim.arm import SimArm
+from vla_sim.audit import Audit
 from vla_sim.scene import Scene
+from vla_sim.suites import TRAINING_SEEDS, draw_demonstration
 from vla_sim.world import POINTING_DOWN, World
 
 ROOT = Path(__file__).parents[1]

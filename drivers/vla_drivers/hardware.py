@@ -9,7 +9,7 @@ from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
-    from vla_drivers._so101.leader import Leader
+    from vla_drivers.so101.leader import Leader
 
 
 @contextmanager
@@ -17,9 +17,9 @@ def open_robot(rig: Rig, clock: Clock) -> Iterator[Robot]:
     """Closing leaves an SO-101 holding its pose under power, and ends a UR5e's program."""
     connection = rig.config.connection
     if rig.config.driver == "so101":
-        from vla_drivers._so101.bus import Bus, find_port
-        from vla_drivers._so101.calibration import calibration_path, read_calibration
-        from vla_drivers._so101.robot import So101
+        from vla_drivers.so101.bus import Bus, find_port
+        from vla_drivers.so101.calibration import calibration_path, read_calibration
+        from vla_drivers.so101.robot import So101
 
         calibration = read_calibration(calibration_path(connection.calibration))
         with closing(Bus(connection.port or find_port())) as bus:
@@ -34,10 +34,10 @@ def open_robot(rig: Rig, clock: Clock) -> Iterator[Robot]:
 
 
 @contextmanager
-def _open_leader(rig: Rig, clock: Clock) -> Iterator["Leader"]:
-    from vla_drivers._so101.bus import Bus
-    from vla_drivers._so101.calibration import calibration_path, read_calibration
-    from vla_drivers._so101.leader import Leader, leader_port
+def open_leader(rig: Rig, clock: Clock) -> Iterator["Leader"]:
+    from vla_drivers.so101.bus import Bus
+    from vla_drivers.so101.calibration import calibration_path, read_calibration
+    from vla_drivers.so101.leader import Leader, leader_port
 
     port, name = leader_port(rig), rig.config.connection.leader_calibration
     calibration = read_calibration(calibration_path(name, leader=True), leader=True)
@@ -47,7 +47,7 @@ def _open_leader(rig: Rig, clock: Clock) -> Iterator["Leader"]:
 
 @contextmanager
 def open_cameras(rig: Rig, clock: Clock) -> Iterator[dict[str, Camera]]:
-    from vla_drivers._opencv import OpenCvCamera
+    from vla_drivers.opencv import OpenCvCamera
 
     with ExitStack() as stack:
         yield {

@@ -1,12 +1,13 @@
 """A rig: one arm, its cameras, and where and how fast it may move."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
 
 from vla_configs import Config, load, locate, read_text, suggest
@@ -41,6 +42,22 @@ class JointConfig(Config):
     jerk: PositiveFloat
 
 
+class Tabletop(Config):
+    """Where an arm handles things, and with what gripper. The defaults are for a full-sized arm."""
+
+    scale: PositiveFloat = 1.0  # of the built-in solids, and of the heights at which they are carried
+    area: tuple[tuple[float, float], tuple[float, float]] = (0.34, -0.28), (0.66, 0.28)  # of things' centres
+    reach: tuple[float, float] = 0.0, 1.0  # their least and greatest distance from the base
+    opening: PositiveFloat = 0.08  # between open fingers
+    closes_along: float = np.pi / 2  # the angle from the tool's x axis
+
+    def holds(self, spots: Array) -> NDArray[np.bool_]:
+        """Whether things may stand at these x, y (N, 2)."""
+        distance, (low, high) = np.hypot(*spots.T), self.area
+        inside = ((spots >= low) & (spots <= high)).all(axis=1)
+        return inside & (distance >= self.reach[0]) & (distance <= self.reach[1])
+
+
 class RobotConfig(Config):
     """The limits file that goes with a URDF."""
 
@@ -50,6 +67,7 @@ class RobotConfig(Config):
     home: list[float]
     park: list[float]
     unfold: dict[str, float] = Field(default_factory=dict)  # where to go first, from outside the limits
+    tabletop: Tabletop = Tabletop()
     joints: dict[str, JointConfig]
     spheres: dict[str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]] = (
         Field(min_length=1)
@@ -112,7 +130,7 @@ class ConnectionConfig(Config):
 class RigConfig(Config):
     version: Literal[1] = 1
     robot: str
-    driver: Literal["sim", "so101", "ur5e"]
+    driver: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=60)]
     connection: ConnectionConfig = ConnectionConfig()
     cameras: Annotated[dict[CameraName, CameraConfig], _DROP_NULLS]
     workspace: BoxConfig
@@ -129,6 +147,7 @@ class Rig:
     robot: RobotConfig
     urdf: str  # the text
     slow: bool = False
+    path: Path | None = field(default=None, compare=False)  # the file that it was loaded from
 
     @property
     def robot_name(self) -> str:
@@ -138,6 +157,11 @@ class Rig:
     def is_real(self) -> bool:
         """Whether it is neither simulated nor set to start an emulator of its own."""
         return self.config.driver != "sim" and not self.config.connection.emulated
+
+    @property
+    def is_preset(self) -> bool:
+        """Whether it is one of ours as shipped, which knows nothing of any owner's table or zones."""
+        return self.path is not None and self.path == locate("rigs", "sim-panda").with_name(self.path.name)
 
     @property
     def pace(self) -> float:
@@ -156,9 +180,9 @@ class Rig:
 
     def zoomed(self, factor: int) -> "Rig":
         """With `factor` times the pixels along each side of each camera."""
-        return self._with_cameras(lambda c: {"width": factor * c.width, "height": factor * c.height})
+        return self.with_cameras(lambda c: {"width": factor * c.width, "height": factor * c.height})
 
-    def _with_cameras(self, changes: Callable[[CameraConfig], Mapping[str, object]]) -> "Rig":
+    def with_cameras(self, changes: Callable[[CameraConfig], Mapping[str, object]]) -> "Rig":
         cameras = {name: each.model_copy(update=changes(each)) for name, each in self.config.cameras.items()}
         return replace(self, config=self.config.model_copy(update={"cameras": cameras}))
 
@@ -220,6 +244,12 @@ class Rig:
             )
         return solve_ik(self.chain, poses, start, self.home if posture is None else posture, rounds)
 
+    def nearest(self, joints: ArrayLike, start: Array) -> Array:
+        """The same pose as `joints`, with each joint that has room for it on the turn nearest to `start`."""
+        limits, joints = self.limits, np.asarray(joints, float)
+        wound = joints + 2 * np.pi * np.round((start - joints) / (2 * np.pi))
+        return np.where((wound >= limits.lower) & (wound <= limits.upper) & ~self.chain.slides, wound, joints)
+
     def gate(self) -> Gate:
         return Gate(self.chain, self.body, self.limits, self.space)
 
@@ -237,7 +267,7 @@ def load_rig(name: str, slow: bool = False) -> Rig:
     # A limits file that extends a preset finds the preset's URDF.
     beside, shipped = robot_path.parent / robot.urdf, locate("robots", "panda").parent / robot.urdf
     urdf = read_text(shipped if shipped.is_file() and not beside.is_file() else beside)
-    rig, connection = Rig(config, robot, urdf, slow), config.connection
+    rig, connection = Rig(config, robot, urdf, slow, path.absolute()), config.connection
     files = {
         key: str(path.parent / Path(file).expanduser())
         for key in ("calibration", "leader_calibration")

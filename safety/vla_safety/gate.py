@@ -8,11 +8,11 @@ a checked way to rest, whatever is requested next. It is not safety-rated.
 import numpy as np
 
 from vla_safety._clearance import Clearance
-from vla_safety._monitors import FollowMonitor, check_age, check_command, check_state
 from vla_safety._motion import Motion
 from vla_safety.errors import InputError
 from vla_safety.kinematics import Chain
 from vla_safety.limits import Body, Limits, Space
+from vla_safety.monitors import FollowMonitor, check_age, check_command, check_state
 from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
 _ROUNDING = 1e-12

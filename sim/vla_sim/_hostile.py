@@ -9,7 +9,7 @@ from vla_drivers.rig import Rig
 from vla_safety.ik import solve_ik
 from vla_safety.poses import pose
 from vla_safety.types import Array, Command
-from vla_sim._settings import setting_for
+from vla_sim.settings import setting_for
 
 _NONSENSE = (np.nan, np.inf, -np.inf, 1e308)
 

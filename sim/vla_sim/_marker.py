@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from vla_drivers import _marker as marker
+from vla_drivers import marker
 from vla_safety.poses import pose, roll_pitch_yaw
 from vla_sim._bullet import Bullet
 

@@ -12,12 +12,11 @@ import numpy as np
 from vla_safety.poses import pose
 from vla_sim._bullet import Bullet
 from vla_sim.scene import Conditions, Placed, Vase
-from vla_sim.things import COLOURS, DISH_FLOOR, VASE_RADIUS, Thing
+from vla_sim.things import DISH_FLOOR, VASE_RADIUS, Thing
 
 _SIDES = 14
 _WALL = 0.004
 _FOOT = {"bowl": 0.048, "plate": 0.058}  # the radius of a dish's floor
-_PAINTS = COLOURS | {"tan": (0.9, 0.76, 0.55)}
 _TAPER = 0.8  # a cork's foot, as a share of its top
 _VASE_COLOUR = 0.97, 0.96, 0.92, 1
 _TABLE = (0.45, 0.0), (0.9, 0.9)  # centre and half size
@@ -47,7 +46,7 @@ def add_table(bullet: Bullet, conditions: Conditions) -> int:
 
 def add_thing(bullet: Bullet, placed: Placed, conditions: Conditions, scale: float) -> int:
     """Dishes are fixed to the table, with their origin on it. An object's origin is its centre."""
-    thing, colour = placed.thing, (*_PAINTS[placed.thing.colour], 1)
+    thing, colour = placed.thing, (*placed.thing.paint, 1)
     if thing.shape == "block":
         look = bullet.createVisualShape(bullet.GEOM_BOX, halfExtents=[scale * thing.radius] * 3)
     else:

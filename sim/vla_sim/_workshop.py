@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from vla_sim._grammar import pick
-from vla_sim._settings import Setting
+from vla_sim.grammar import pick
 from vla_sim.scene import Conditions, Scene, Viewpoint, lay_out
+from vla_sim.settings import Setting
 from vla_sim.things import CORK, Task, Thing
 
 _OBJECTS = (CORK, Thing("red", "block"), Thing("green", "ball"))

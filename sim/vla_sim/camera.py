@@ -11,10 +11,10 @@ from vla_sim.world import World
 _NEAR, _FAR = 0.01, 4.0
 
 
-def _as_recorded(rig: Rig, scene: Scene) -> Rig:
+def as_recorded(rig: Rig, scene: Scene) -> Rig:
     """With its cameras marked as calibrated, if the scene has them just where the rig says."""
     exact = scene.conditions.viewpoint is None and not any(scene.conditions.camera_offset)
-    return rig._with_cameras(lambda camera: {"calibrated": exact or camera.calibrated})
+    return rig.with_cameras(lambda camera: {"calibrated": exact or camera.calibrated})
 
 
 class SimCamera:

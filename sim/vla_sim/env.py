@@ -13,12 +13,12 @@ from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.poses import follow_steps
 from vla_safety.types import Command, Reason
-from vla_sim._expert import LARGEST_STEP, PERIOD, scaled
-from vla_sim._referee import TIME_LIMIT, Referee
-from vla_sim._settings import setting_for
-from vla_sim._suites import draw_trials
 from vla_sim.arm import SimArm
 from vla_sim.camera import SimCamera
+from vla_sim.expert import LARGEST_STEP, PERIOD, scaled
+from vla_sim.referee import TIME_LIMIT, Referee
+from vla_sim.settings import setting_for
+from vla_sim.suites import draw_trials
 from vla_sim.world import World
 
 _SUITES = ("standard", "unseen", "shifted")

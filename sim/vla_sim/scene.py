@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
-from vla_sim._settings import FULL_SIZE, Setting
-from vla_sim.things import COLOURS, DISH_SHAPES, OBJECT_SHAPES, Task, Thing
+from vla_configs.solids import COLOURS, DISH_SHAPES, OBJECT_SHAPES
+from vla_sim.settings import FULL_SIZE, Setting
+from vla_sim.things import Task, Thing
 
 Vector = tuple[float, float, float]
 

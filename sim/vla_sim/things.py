@@ -1,45 +1,29 @@
-"""What can stand on the table: colours, shapes and sizes."""
+"""What can stand on the simulated table, and what may be asked of it."""
 
 from dataclasses import dataclass
 from itertools import product
 
-COLOURS = {
+from vla_configs.solids import COLOURS, DISH_SHAPES, OBJECT_SHAPES, Solid
+
+DISH_FLOOR = 0.004
+VASE_RADIUS = 0.018
+_PAINTS = {
     "red": (0.85, 0.1, 0.1),
     "green": (0.1, 0.68, 0.18),
     "blue": (0.1, 0.25, 0.9),
     "yellow": (0.95, 0.88, 0.1),
     "purple": (0.58, 0.15, 0.75),
     "orange": (1.0, 0.48, 0.05),
+    "tan": (0.9, 0.76, 0.55),
 }
-OBJECT_SHAPES = ("block", "cylinder", "ball")
-DISH_SHAPES = ("bowl", "plate")
-
-# A block's radius is half its side. A dish's height is that of its rim.
-RADIUS = {"block": 0.022, "cylinder": 0.02, "ball": 0.023, "bowl": 0.068, "plate": 0.07, "cork": 0.022}
-HEIGHT = {"block": 0.044, "cylinder": 0.056, "ball": 0.046, "bowl": 0.036, "plate": 0.011, "cork": 0.05}
-DISH_FLOOR = 0.004
-VASE_RADIUS = 0.018
 
 
-@dataclass(frozen=True)
-class Thing:
-    colour: str
-    shape: str
-
-    def __str__(self) -> str:
-        return f"{self.colour} {self.shape}"
+class Thing(Solid):
+    """A solid as the simulator draws it, such as `Thing("red", "block")`."""
 
     @property
-    def is_dish(self) -> bool:
-        return self.shape in DISH_SHAPES
-
-    @property
-    def radius(self) -> float:
-        return RADIUS[self.shape]
-
-    @property
-    def height(self) -> float:
-        return HEIGHT[self.shape]
+    def paint(self) -> tuple[float, float, float]:
+        return _PAINTS[self.colour]
 
 
 # Datasets store a thing as its place in this tuple, so new ones go at the end.
@@ -56,10 +40,7 @@ class Task:
 
     @property
     def possible(self) -> bool:
-        """Dishes stay where they are, only blocks carry a stack, and a ball would roll off one."""
-        if self.object.is_dish or self.object == self.target:
-            return False
-        return self.target.is_dish or (self.target.shape == "block" and self.object.shape != "ball")
+        return self.object.can_rest_on(self.target)
 
     @property
     def held_out(self) -> bool:

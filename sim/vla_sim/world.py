@@ -12,9 +12,9 @@ from vla_safety.poses import follow_steps, pose
 from vla_safety.types import Array
 from vla_sim._bullet import Bullet
 from vla_sim._marker import Marker
-from vla_sim._settings import setting_for
 from vla_sim._shapes import add_table, add_thing, add_vase
 from vla_sim.scene import Scene
+from vla_sim.settings import setting_for
 from vla_sim.things import Thing
 
 STEP = 0.005  # seconds of one physics step

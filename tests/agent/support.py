@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 from tests.support import panda, steps_chunk
 from vla.agent import Budget
-from vla.agent._connect import Parts, hands_on
-from vla.agent._memory import Memory
-from vla.agent._view import Eyes
-from vla.runtime.policy import _load_skills
-from vla.simulation._episode import Episode
-from vla_sim._suites import Trial
+from vla.agent.assembly import Parts, hands_on
+from vla.agent.memory import Memory
+from vla.evaluation.episode import Episode
+from vla.perception.view import Eyes
+from vla.runtime.policy import load_skills
 from vla_sim.scene import Placed, Scene
+from vla_sim.suites import Trial
 from vla_sim.things import Thing
 
 RED, GREEN, BALL, BOWL = (
@@ -31,17 +31,17 @@ BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chun
 def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
-    parts = Parts(policy or _load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
+    parts = Parts(policy or load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
     with ExitStack() as stack:
         episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
         arm, cameras = stack.enter_context(episode.devices())
         arm.listeners.append(lambda _: episode.audit.watch())
-        hands = stack.enter_context(hands_on(arm, cameras, parts))
-        hands.rig = rig or hands.rig
+        executor = stack.enter_context(hands_on(arm, cameras, parts))
+        executor.rig = rig or executor.rig
         agent = parts.agent(
-            hands, lambda question: asked.append(question) or bool(answers and answers.pop(0))
+            executor, lambda question: asked.append(question) or bool(answers and answers.pop(0))
         )
-        agent.episode, agent.asked, agent.session = episode, asked, hands.session
+        agent.episode, agent.asked, agent.session = episode, asked, executor.session
         yield agent
 
 
@@ -57,5 +57,5 @@ def at(agent, seconds, action):
 
 def altered(change):
     """The shipped skills, with each chunk changed."""
-    policy = _load_skills(None, panda())
+    policy = load_skills(None, panda())
     return SimpleNamespace(prepare=policy.prepare, decide=lambda seen: change(policy.decide(seen), seen))

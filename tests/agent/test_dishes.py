@@ -10,21 +10,21 @@ import pytest
 
 from tests.agent.support import BALL, BOASTER, BOWL, GREEN, RED, TABLE, agent_at, altered
 from tests.support import panda, steps_chunk
-from vla.agent._plan import plan
 from vla.agent._skills import Asked, Skills
-from vla.agent._spot import Spot
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image
+from vla.agent.planning import plan
+from vla.agent.spot import Spot
+from vla.collect.episodes import Job, collect
+from vla.data.reader import Dataset
+from vla.data.schema import decode_image
 from vla.runtime.policy import load_policy
 from vla.runtime.types import Observation
-from vla.simulation._collect import Job, collect
+from vla_drivers.finger_room import opening_for, roomy_heading
 from vla_safety.poses import pose
 from vla_safety.types import Command, JointState
-from vla_sim._room import opening_for, roomy_heading
-from vla_sim._settings import FULL_SIZE
-from vla_sim._suites import TRAINING_SEEDS, TUNING_SEEDS
-from vla_sim._supports import supports
 from vla_sim.scene import Placed
+from vla_sim.settings import FULL_SIZE
+from vla_sim.suites import TRAINING_SEEDS, TUNING_SEEDS
+from vla_sim.supports import supports
 from vla_sim.things import THINGS, Thing
 
 
@@ -70,7 +70,7 @@ def test_what_it_has_put_in_a_bowl_it_takes_out_again_with_a_narrow_hand():
 def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
     inside = [Placed(RED, 0.572, 0.18, 0, 0.004), Placed(BALL, 0.523, 0.18, 0, 0.008), TABLE[3]]
     with agent_at(inside) as agent:
-        world, graph = agent.episode.world, agent._hands._eyes._graph
+        world, graph = agent.episode.world, agent._executor._eyes._graph
 
         def hiding_the_ball(inputs):
             seen = graph(inputs)
@@ -79,7 +79,7 @@ def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
             )
             return seen
 
-        agent._hands._eyes._graph = hiding_the_ball
+        agent._executor._eyes._graph = hiding_the_ball
         done = agent.run(words)
         assert done.plan == ("put the red block on the table",) and done.outcome == "success"
         assert supports(world) == {RED: None, BALL: left}
@@ -87,7 +87,7 @@ def test_what_comes_to_light_under_an_object_was_there_all_along(words, left):
 
 def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
     with agent_at(TABLE[2:]) as agent:
-        graph, phantom = agent._hands._eyes._graph, THINGS.index(GREEN)
+        graph, phantom = agent._executor._eyes._graph, THINGS.index(GREEN)
 
         def seeing_double(inputs):
             seen = graph(inputs)
@@ -96,10 +96,10 @@ def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
                     rows[0, phantom] = rows[0, THINGS.index(BALL)]
             return seen
 
-        agent._hands._eyes._graph, views = seeing_double, []
-        with mock.patch("vla.agent._job.plan", lambda *given: views.append(given[1]) or plan(*given)):
+        agent._executor._eyes._graph, views = seeing_double, []
+        with mock.patch("vla.agent.job.plan", lambda *given: views.append(given[1]) or plan(*given)):
             assert agent.run("put every ball in the bowl").outcome == "success"
-        assert GREEN in agent._hands.look().on and not any(GREEN in view.on for view in views)
+        assert GREEN in agent._executor.look().on and not any(GREEN in view.on for view in views)
 
 
 @pytest.mark.parametrize(("pointed_out", "refused"), [(False, True), (True, False)])

@@ -10,25 +10,25 @@ import numpy as np
 import pytest
 
 from tests.agent.support import BALL, BOASTER, BOWL, GREEN, JOB, RED, TABLE, agent_at, altered, at, put
+from tests.console.support import UP
 from tests.support import SAMPLES, panda, steps_chunk, vla, vla_json
-from tests.teleop.support import UP
-from vla.agent._agent import Agent, Report
-from vla.agent._plan import Skill
-from vla.agent._view import Eyes
-from vla.export._eyes import export_eyes
-from vla.models._config import VisionConfig
+from vla.agent.agent import Agent, Report
+from vla.agent.planning import Skill
+from vla.collect.episodes import Job, collect
+from vla.console.panel import Panel
+from vla.evaluation.episode import Episode
+from vla.evaluation.suites import Evaluation, Score, report, score
+from vla.export.eyes import export_eyes
+from vla.models.config import VisionConfig
+from vla.perception.view import Eyes
 from vla.runtime.loop import Outcome
-from vla.simulation._collect import Job, collect
-from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Evaluation, Score, report, score
-from vla.teleop._desk import Desk
-from vla.train._config import Optimisation
-from vla.train._eyes import train_eyes
+from vla.train.config import Optimisation
+from vla.train.eyes import train_eyes
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_sim._suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, draw_trials
-from vla_sim._supports import supports
 from vla_sim.scene import Placed
+from vla_sim.suites import SUITES, TRAINING_SEEDS, TUNING_SEEDS, draw_trials
+from vla_sim.supports import supports
 from vla_sim.things import THINGS, Thing
 
 
@@ -41,7 +41,7 @@ def test_it_sees_what_is_in_or_on_what():
             "yellow ball": "blue bowl",
             "blue bowl": "table",
         }
-        assert agent._hands.look().places[RED] == pytest.approx((0.6, -0.1), abs=0.015)
+        assert agent._executor.look().places[RED] == pytest.approx((0.6, -0.1), abs=0.015)
         assert agent.run("take the red block off the green block").outcome == "success"
         assert supports(agent.episode.world)[RED] is None
 
@@ -79,7 +79,7 @@ def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_wor
     (x, y), down = panda().chain.tool_pose(panda().home)[:2, 3], (0, 0, -0.02)
     presser = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, down))
     with agent_at([Placed(RED, x, y + 0.048), TABLE[3]], presser, tries=1) as agent:
-        session, ticks = agent._hands.session, []
+        session, ticks = agent._executor.session, []
         session.listeners.append(lambda: ticks.append(session.handoff.reason))
         done = agent.run("put every block in the bowl")
         assert ticks.count("I am pushing against something") == 1
@@ -148,14 +148,14 @@ def test_a_question_a_refusal_a_lesson_or_no_approval_moves_nothing():
             assert agent.run(request).outcome == "refused"
         assert agent.run("the toy is the yellow ball").outcome == "success"
         assert len(agent.asked) == 1 and "put the yellow ball in the blue bowl" in agent.asked[0]
-        assert agent.episode.world.now() == 0 and not agent._hands.awake
+        assert agent.episode.world.now() == 0 and not agent._executor.awake
 
 
 @pytest.mark.parametrize("seconds", [0.2, 1.05, 2.5])  # in a move, between two, and in a skill
 def test_the_operator_wins_and_the_agent_does_not_take_the_arm_back(seconds):
     with agent_at() as agent:
-        (desk := Desk(agent.session)).sit(agent, heartbeat=False)
-        at(agent, seconds, lambda: desk.steer(agent, UP))
+        (panel := Panel(agent.session)).sit(agent, heartbeat=False)
+        at(agent, seconds, lambda: panel.steer(agent, UP))
         assert agent.run(JOB).outcome == "stopped" and "operator" in agent.asked[0]
         assert agent.session.handoff.control == "teleop" and agent.episode.world.now() < seconds + 0.1
 

@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vla.agent._english import KNOWN_WORDS, read
-from vla.agent._goal import Goal, Question, Refusal, ground
-from vla.agent._memory import Memory
-from vla.agent._plan import plan
-from vla.agent._request import Lesson, is_job, shown, understand
 from vla.agent._timing import Timing, split_timing
-from vla.agent._view import View
+from vla.agent.english import KNOWN_WORDS, read
+from vla.agent.goal import Goal, Question, Refusal, ground
+from vla.agent.memory import Memory
+from vla.agent.planning import plan
+from vla.agent.request import Lesson, is_job, shown, understand
+from vla.perception.view import View
 from vla_safety.errors import InputError
-from vla_sim._suites import TUNING_SEEDS, draw_trials
+from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.things import Thing
 
 NOON = datetime(2030, 5, 6, 12, 0)

@@ -10,10 +10,10 @@ import anyio
 import numpy as np
 import pytest
 
+from tests.console.support import converse, until, visit
 from tests.hardware.support import LENIENT
 from tests.support import SAMPLES, VLA, panda
-from tests.teleop.support import converse, until, visit
-from vla.runtime._replay import read_messages, replay
+from vla.runtime.replay import read_messages, replay
 
 mcp = pytest.importorskip("mcp", reason="the MCP SDK needs Python 3.11")
 

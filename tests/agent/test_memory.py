@@ -9,16 +9,15 @@ from contextlib import closing
 import pytest
 
 from tests.support import SAMPLES, vla, vla_json
-from vla.agent import _memory
-from vla.agent._english import read
-from vla.agent._memory import Memory
+from vla.agent.english import read
+from vla.agent.memory import Memory
 from vla_safety.errors import InputError
 from vla_sim.things import Thing
 
 DAY = 86_400
 WRITER = """import itertools, pathlib, sys
-from vla.agent._english import read
-from vla.agent._memory import Memory
+from vla.agent.english import read
+from vla.agent.memory import Memory
 memory = Memory(pathlib.Path(sys.argv[1]))
 for number in itertools.count():
     memory.teach(f"job {number % 400}", read("sort by colour"))
@@ -55,7 +54,7 @@ def test_a_kill_loses_nothing_that_was_confirmed(tmp_path):
 
 
 def test_recall_weighs_relevance_and_recency_and_the_oldest_go_first(monkeypatch):
-    monkeypatch.setattr(_memory, "MOST_ATTEMPTS", 5)
+    monkeypatch.setattr("vla.agent.memory.MOST_ATTEMPTS", 5)
     memory = Memory(None, lambda: now)
     for day, skill, note in [
         (0, "put the red ball in the blue bowl", "forgotten"),

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from vla.runtime import _bundle
-from vla.runtime._bundle import MANIFEST, POLICY_GRAPH, SHIPPED, open_skills
+from vla.runtime import bundle
+from vla.runtime.bundle import MANIFEST, POLICY_GRAPH, SHIPPED, open_skills
 from vla_safety.errors import InputError
 
 
@@ -14,7 +14,7 @@ from vla_safety.errors import InputError
 def skills(tmp_path, monkeypatch):
     """The SO-101's graph stands in for a fine-tuned one."""
     shutil.copytree(SHIPPED, tmp_path / "nano")
-    monkeypatch.setattr(_bundle, "SHIPPED", tmp_path / "nano")
+    monkeypatch.setattr(bundle, "SHIPPED", tmp_path / "nano")
     (folder := tmp_path / "skills-panda").mkdir()
     for name in (MANIFEST, POLICY_GRAPH):
         shutil.copy(SHIPPED.with_name("nano-so101") / name, folder)

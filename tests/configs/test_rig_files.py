@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support import SAMPLES, panda
-from vla.train._config import load_training
-from vla.train._world.run import WorldConfig
+from vla.train.config import load_training
+from vla.train.world.run import WorldConfig
 from vla_configs import load as load_config
 from vla_configs import locate, presets
 from vla_drivers.rig import load_rig

@@ -20,9 +20,9 @@ import numpy as np
 import pytest
 
 from tests.support import PATIENT, ROOT, VLA, panda, patient_rig, turning, with_limits
-from vla.runtime._replay import read_messages, replay
 from vla.runtime.inference import ThreadedInference
 from vla.runtime.loop import ControlLoop, Outcome
+from vla.runtime.replay import read_messages, replay
 from vla_drivers.arm import GatedArm
 from vla_safety.types import Reason
 from vla_sim._live import LiveClock, Mirror

@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 from tests.support import PATIENT, ROOT, SHARED, VLA, StillCamera, Table
-from vla_drivers._so101.bus import Bus
-from vla_drivers._so101.calibration import read_calibration
-from vla_drivers._so101.robot import So101
 from vla_drivers._ur5e import Ur5e
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
-from vla_sim._audit import Audit
-from vla_sim._emulator.emulator import device_for, switches_for
+from vla_drivers.so101.bus import Bus
+from vla_drivers.so101.calibration import read_calibration
+from vla_drivers.so101.robot import So101
+from vla_sim.audit import Audit
+from vla_sim.emulator.emulator import device_for, switches_for
 from vla_sim.scene import Scene
 from vla_sim.world import World
 

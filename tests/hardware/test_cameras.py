@@ -12,17 +12,17 @@ from benchmarks.camera_calibration import errors
 from tests.support import panda
 from vla.hardware._camera_calibration import _meanwhile
 from vla.hardware._views import compare_views, save_views
-from vla_drivers._opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.clock import RealClock
+from vla_drivers.opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.protocols import Frame
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_sim._emulator.emulator import switches_for
-from vla_sim._emulator.streams import Streams
-from vla_sim._settings import setting_for
-from vla_sim._suites import TUNING_SEEDS, draw_trials
 from vla_sim.camera import SimCamera
+from vla_sim.emulator.emulator import switches_for
+from vla_sim.emulator.streams import Streams
 from vla_sim.scene import Conditions, Scene
+from vla_sim.settings import setting_for
+from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.world import World
 
 FRONT = panda().config.cameras["front"]

@@ -11,18 +11,18 @@ import pytest
 
 from tests.hardware.support import FOLDED, wide
 from tests.support import steps_chunk, turning, with_limits
-from vla.runtime._bundle import SHIPPED
+from vla.runtime.bundle import SHIPPED
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
-from vla_drivers._so101 import protocol as sts
-from vla_drivers._so101.calibration import Motor
 from vla_drivers.rig import load_rig
+from vla_drivers.so101 import protocol as sts
+from vla_drivers.so101.calibration import Motor
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
 from vla_safety.types import Command, Reason
-from vla_sim._emulator.rtde import RtdeClient
-from vla_sim._settings import setting_for
+from vla_sim.emulator.rtde import RtdeClient
 from vla_sim.scene import Placed, Scene
+from vla_sim.settings import setting_for
 from vla_sim.things import Thing
 from vla_sim.world import POINTING_DOWN
 

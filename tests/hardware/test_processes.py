@@ -12,12 +12,12 @@ import pytest
 
 from tests.hardware.support import LENIENT, emulating
 from tests.support import ROOT, VLA, vla, vla_json, with_limits
-from vla.runtime._replay import replay
-from vla.simulation._evaluate import Evaluation, score
+from vla.evaluation.suites import Evaluation, score
+from vla.runtime.replay import replay
 from vla_drivers.rig import load_rig
-from vla_sim._emulator.emulator import Emulator
-from vla_sim._suites import TUNING_SEEDS
+from vla_sim.emulator.emulator import Emulator
 from vla_sim.scene import Scene
+from vla_sim.suites import TUNING_SEEDS
 from vla_sim.world import World
 
 SENTENCE = "put the red block in the blue bowl"

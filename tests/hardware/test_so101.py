@@ -14,16 +14,16 @@ from scipy.spatial.transform import Rotation
 
 from tests.hardware.support import OFFICIAL, needs_official, wide
 from tests.support import SAMPLES
-from vla.hardware._arm_calibration import calibrate_arm, set_ids
-from vla_drivers._so101 import protocol as sts
-from vla_drivers._so101.bus import Bus, find_port
-from vla_drivers._so101.calibration import calibration_path, calibration_text, read_calibration
-from vla_drivers._so101.protocol import Packet, take_packets
-from vla_drivers._so101.robot import too_narrow
-from vla_drivers._spheres import _vertices
+from vla.hardware.arm_calibration import calibrate_arm, set_ids
 from vla_drivers.arm import GatedArm
 from vla_drivers.dry_run import DryRunRobot
 from vla_drivers.rig import load_rig
+from vla_drivers.so101 import protocol as sts
+from vla_drivers.so101.bus import Bus, find_port
+from vla_drivers.so101.calibration import calibration_path, calibration_text, read_calibration
+from vla_drivers.so101.protocol import Packet, take_packets
+from vla_drivers.so101.robot import too_narrow
+from vla_drivers.spheres import _vertices
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
 from vla_safety.types import Reason
@@ -214,7 +214,7 @@ def test_a_name_finds_lerobots_file(tmp_path, monkeypatch, folder):
 )
 def test_only_a_single_bus_board_is_taken_for_the_arm(monkeypatch, vendors, found):
     ports = [type("Port", (), {"vid": vid, "device": f"/dev/tty{n}"}) for n, vid in enumerate(vendors)]
-    monkeypatch.setattr("vla_drivers._so101.bus.comports", lambda: ports)
+    monkeypatch.setattr("vla_drivers.so101.bus.comports", lambda: ports)
     if found.startswith("/"):
         assert find_port() == found
     else:

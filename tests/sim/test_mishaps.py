@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from tests.support import panda
+from vla.collect._labels import Recorder
+from vla.evaluation.episode import Episode
+from vla.evaluation.expert import ScriptedExpert
 from vla.runtime.types import ActionSpace
-from vla.simulation._episode import Episode
-from vla.simulation._expert import ScriptedExpert
-from vla.simulation._recorder import Recorder
 from vla_drivers.rig import load_rig
-from vla_sim._disturbance import KINDS
-from vla_sim._settings import setting_for
-from vla_sim._suites import TUNING_SEEDS, Trial, draw_trials
+from vla_sim.disturbance import KINDS
 from vla_sim.scene import Placed, Scene, Vase
+from vla_sim.settings import setting_for
+from vla_sim.suites import TUNING_SEEDS, Trial, draw_trials
 from vla_sim.things import Task, Thing
 
 TASK = Task(Thing("red", "block"), Thing("blue", "bowl"))

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from tests.support import SAMPLES
 from vla_safety.errors import InputError
-from vla_sim import _grammar as grammar
-from vla_sim._staging import stage
-from vla_sim._suites import SUITES, draw_demonstration, draw_trials
-from vla_sim._wordings import read_wordings
+from vla_sim import grammar
 from vla_sim.scene import Conditions
+from vla_sim.staging import stage
+from vla_sim.suites import SUITES, draw_demonstration, draw_trials
 from vla_sim.things import Task, Thing
+from vla_sim.wordings import read_wordings
 
 RED_BLOCK, GREEN_BLOCK, BLUE_BOWL = Thing("red", "block"), Thing("green", "block"), Thing("blue", "bowl")
 

@@ -6,13 +6,13 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from tests.support import joints_for, panda
-from vla.simulation._episode import Episode
-from vla.simulation._expert import ScriptedExpert
+from vla.evaluation.episode import Episode
+from vla.evaluation.expert import ScriptedExpert
 from vla_safety.types import Command
-from vla_sim._referee import Referee
-from vla_sim._suites import TUNING_SEEDS, draw_trials
 from vla_sim.camera import SimCamera
+from vla_sim.referee import Referee
 from vla_sim.scene import Conditions, Placed, Scene
+from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.things import Task, Thing
 
 BLOCK, BASE, BALL, BOWL = (

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support import panda
-from vla.simulation._collect import Job, collect
-from vla_sim._suites import TRAINING_SEEDS
+from vla.collect.episodes import Job, collect
+from vla_sim.suites import TRAINING_SEEDS
 
 
 @pytest.fixture(scope="session")

@@ -13,18 +13,18 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from tests.support import TENSORRT, first_observation, panda
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image
-from vla.export._bundle import export
-from vla.models._action_tokens import from_tokens, to_tokens
-from vla.models._config import TowerConfig
+from vla.data.reader import Dataset
+from vla.data.schema import decode_image
+from vla.export.policy import export
 from vla.models._llama import Llama
 from vla.models._towers import FusedTowers
-from vla.runtime._preprocess import fit_image
+from vla.models.action_tokens import from_tokens, to_tokens
+from vla.models.config import TowerConfig
 from vla.runtime.policy import load_policy
-from vla.train._config import load_training
+from vla.runtime.preprocess import fit_image
 from vla.train._features import read_features
-from vla.train._run import load_run, train
+from vla.train.config import load_training
+from vla.train.runs import load_run, train
 from vla_safety.errors import InputError
 
 TEXT = "In: What action should the robot take to put the red block in the blue bowl?\nOut: a cup of tea"

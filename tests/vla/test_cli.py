@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from tests.support import ROOT, VLA, vla, vla_json
-from vla.runtime._bundle import SHIPPED
-from vla.runtime._replay import read_messages
-from vla_sim._suites import TUNING_SEEDS
+from vla.runtime.bundle import SHIPPED
+from vla.runtime.replay import read_messages
+from vla_sim.suites import TUNING_SEEDS
 
 TASK = "put the red block in the blue bowl"
 
@@ -156,7 +156,7 @@ def test_bad_input_gets_one_message_and_exit_2(tmp_path, arguments, message):
 def test_the_runtime_and_the_command_line_load_nothing_heavy():
     script = (
         "import sys, vla.cli; assert 'cv2' not in sys.modules\n"
-        "import vla.runtime.policy, vla.runtime.loop, vla.runtime._replay\n"
+        "import vla.runtime.policy, vla.runtime.loop, vla.runtime.replay\n"
         "print(sorted({'torch', 'pybullet', 'pyarrow', 'transformers'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -10,8 +10,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from tests.support import contents, panda, vla, vla_json
-from vla.simulation._collect import Job, collect
-from vla_sim._suites import TRAINING_SEEDS, TUNING_SEEDS
+from vla.collect.episodes import Job, collect
+from vla_sim.suites import TRAINING_SEEDS, TUNING_SEEDS
 
 
 @pytest.fixture

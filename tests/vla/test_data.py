@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support import SAMPLES, VLA, contents, panda, vla
-from vla.data import _writer as writer
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image
-from vla.simulation._collect import Job, collect
-from vla.simulation._episode import Episode
+from vla.collect.episodes import Job, collect
+from vla.data import writer
+from vla.data.reader import Dataset
+from vla.data.schema import decode_image
+from vla.evaluation.episode import Episode
 from vla_safety.errors import InputError
-from vla_sim._suites import TRAINING_SEEDS, draw_demonstration
+from vla_sim.suites import TRAINING_SEEDS, draw_demonstration
 from vla_sim.things import THINGS
 
 FRONT = "observation.images.front"

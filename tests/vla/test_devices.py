@@ -7,9 +7,9 @@ import onnxruntime
 import pytest
 
 from tests.support import panda
-from vla.runtime import _devices as devices
-from vla.runtime._bundle import POLICY_GRAPH, SHIPPED, open_bundle
-from vla.runtime._doctor import examine
+from vla.runtime import devices
+from vla.runtime.bundle import POLICY_GRAPH, SHIPPED, open_bundle
+from vla.runtime.doctor import examine
 from vla.runtime.policy import load_policy
 from vla_safety.errors import InputError
 

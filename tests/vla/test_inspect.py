@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support import SHARED, contents, vla, vla_json
 from tests.vla.foreign import write_v21, write_video
-from vla.data._inspect import examine, summarise
-from vla.data._reader import Dataset
+from vla.data.inspect import examine, summarise
+from vla.data.reader import Dataset
 from vla_safety.errors import InputError
 
 CAMERA, STATE = "observation.images.top", "observation.state"

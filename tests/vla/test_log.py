@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from mcap.reader import make_reader
 
 from tests.support import SAMPLES, panda, steps_chunk, turning, with_limits
-from vla.runtime._log import RunLog, new_log_file
-from vla.runtime._replay import read_messages, replay
+from vla.runtime.log import RunLog, new_log_file
 from vla.runtime.loop import Outcome
+from vla.runtime.replay import read_messages, replay
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 

@@ -11,29 +11,29 @@ import torch
 from tests.hardware.support import OFFICIAL, emulating, needs_official
 from tests.support import SAMPLES, SHARED, VLA, contents, first_observation, panda, vla, vla_json
 from tests.vla.foreign import write_v21
-from vla._rates import paired_gain
+from vla.collect.scripted import Job, run_scripted
 from vla.data._hindsight import hindsight_places
-from vla.data._reader import Dataset
-from vla.data._source import Hints
-from vla.export._bundle import export
-from vla.hardware._trials import read_trials
-from vla.runtime._bundle import SHIPPED, open_bundle
+from vla.data.reader import Dataset
+from vla.data.source import Hints
+from vla.evaluation.episode import Episode
+from vla.evaluation.suites import Evaluation
+from vla.export.policy import export
+from vla.hardware.trials import read_trials
+from vla.rates import paired_gain
+from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.policy import load_policy
-from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Evaluation
-from vla.simulation._scripted import Job, run_scripted
 from vla.train._batches import Batches
-from vla.train._config import load_training
 from vla.train._material import prepare
-from vla.train._run import Data, _repeats, load_run, model_of, train
 from vla.train._variations import nudge
 from vla.train._windows import Windows
-from vla_drivers._lens import project
-from vla_drivers._so101.calibration import read_calibration
-from vla_drivers._so101.protocol import MOTORS
+from vla.train.config import load_training
+from vla.train.runs import Data, _repeats, load_run, model_of, train
+from vla_drivers.lens import project
 from vla_drivers.rig import load_rig
+from vla_drivers.so101.calibration import read_calibration
+from vla_drivers.so101.protocol import MOTORS
 from vla_safety.errors import InputError
-from vla_sim._suites import TRAINING_SEEDS
+from vla_sim.suites import TRAINING_SEEDS
 
 TINY = SAMPLES / "v1/bundle"
 SETTINGS, NANO = load_training("nano")

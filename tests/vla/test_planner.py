@@ -14,19 +14,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tests.support import first_observation, panda, vla_json
-from vla.runtime._bundle import SHIPPED, check_replaceable, open_bundle
-from vla.runtime._replay import read_messages
-from vla.runtime._world.candidates import BENDS, BRAKE, LEAST, MOST, Bender
-from vla.runtime._world.monitor import DISCOUNT, Thresholds, Worry
-from vla.runtime._world.search import Delay, Search, score
-from vla.runtime._world.senses import remember
-from vla.runtime._world.types import Belief, Futures
+from vla.evaluation.episode import Episode
+from vla.runtime.bundle import SHIPPED, check_replaceable, open_bundle
 from vla.runtime.planner import load_planner
 from vla.runtime.policy import load_policy
-from vla.simulation._episode import Episode
+from vla.runtime.replay import read_messages
+from vla.runtime.world.candidates import BENDS, BRAKE, LEAST, MOST, Bender
+from vla.runtime.world.risk import DISCOUNT, Thresholds, Worry
+from vla.runtime.world.search import Delay, Search, score
+from vla.runtime.world.senses import remember
+from vla.runtime.world.types import Belief, Futures
 from vla_safety.errors import InputError
-from vla_sim._suites import TUNING_SEEDS, Trial
 from vla_sim.scene import Placed, Scene, Vase
+from vla_sim.suites import TUNING_SEEDS, Trial
 from vla_sim.things import Task, Thing
 
 SPEC = open_bundle().manifest.spec

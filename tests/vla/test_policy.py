@@ -11,19 +11,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import panda
-from vla._rates import wilson_interval
-from vla.runtime._bundle import SHIPPED, open_bundle
-from vla.runtime._preprocess import instruction_words
+from vla.evaluation.episode import Episode
+from vla.evaluation.suites import Evaluation, evaluate
+from vla.rates import wilson_interval
+from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
+from vla.runtime.preprocess import instruction_words
 from vla.runtime.types import Observation
-from vla.simulation._episode import Episode
-from vla.simulation._evaluate import Evaluation, evaluate
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
-from vla_sim._staging import stage
-from vla_sim._suites import SUITES, TUNING_SEEDS
+from vla_sim.staging import stage
+from vla_sim.suites import SUITES, TUNING_SEEDS
 
 TASK = "put the red block in the blue bowl"
 SCENE = "red block, green block, red ball, blue bowl, blue plate"

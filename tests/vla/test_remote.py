@@ -12,11 +12,11 @@ import pytest
 from websockets.sync.server import serve
 
 from tests.support import SAMPLES, first_observation, panda, patient_rig, vla, vla_json
-from vla.runtime._follower import InvalidChunk
-from vla.runtime._replay import read_messages
+from vla.runtime.follower import InvalidChunk
+from vla.runtime.replay import read_messages
 from vla.runtime.types import ActionSpace
-from vla.serve._client import RemotePolicy
 from vla.serve._wire import MAX_MESSAGE_BYTES
+from vla.serve.client import RemotePolicy
 from vla_safety.errors import InputError
 
 SIDEWAYS = np.tile([0, 0.005, 0, 0, 0, 0, 1.0], (8, 1))

@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 from tests.support import ROOT, VLA, first_observation, panda, patient_rig, vla, vla_json
 from vla.runtime.policy import load_policy
 from vla.serve import _wire as wire
-from vla.serve._server import serve
+from vla.serve.server import serve
 from vla_safety.errors import InputError
 
 KEY = {"Authorization": "Api-Key sesame"}

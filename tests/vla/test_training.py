@@ -20,22 +20,22 @@ from torch.nn.utils import parameters_to_vector
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
 from tests.support import SAMPLES, TENSORRT, VLA, first_observation, panda, vla, vla_json
-from vla.data._reader import Dataset
-from vla.export import _bundle as exporter
-from vla.runtime._bundle import SHIPPED, open_bundle
-from vla.runtime._preprocess import fit_image, state_vector
-from vla.runtime._spec import Normalisation
+from vla.collect.episodes import Job, collect
+from vla.data.reader import Dataset
+from vla.export import policy as exporter
+from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.policy import load_policy
+from vla.runtime.preprocess import fit_image, state_vector
+from vla.runtime.spec import Normalisation
 from vla.runtime.types import ActionSpace
-from vla.simulation._collect import Job, collect
 from vla.train._batches import Batches
 from vla.train._checkpoint import load_checkpoint
-from vla.train._config import load_training
-from vla.train._run import load_run, train
 from vla.train._windows import Windows
+from vla.train.config import load_training
+from vla.train.runs import load_run, train
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_sim._suites import TRAINING_SEEDS
+from vla_sim.suites import TRAINING_SEEDS
 
 MODEL = """extends: nano
 cameras: {front: {height: 56, width: 80}, wrist: {height: 32, width: 32}}

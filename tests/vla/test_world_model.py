@@ -9,17 +9,17 @@ import torch
 
 from tests.support import SAMPLES, first_observation, panda
 from tests.vla.foreign import write_v21
-from vla.data._reader import Dataset
-from vla.export._world import export_world
-from vla.models._world.rssm import RSSM, Sizes, balanced_divergence
-from vla.models._world.two_hot import TwoHot, symexp, symlog
-from vla.runtime._bundle import SHIPPED, open_bundle
-from vla.runtime._world.bundle import open_world
+from vla.collect.episodes import Job, collect
+from vla.data.reader import Dataset
+from vla.export.world import export_world
+from vla.models.world.rssm import RSSM, Sizes, balanced_divergence
+from vla.models.world.two_hot import TwoHot, symexp, symlog
+from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.planner import load_planner
-from vla.simulation._collect import Job, collect
-from vla.train._world.run import WorldConfig, _split, load_world_run, train_world
+from vla.runtime.world.bundle import open_world
+from vla.train.world.run import WorldConfig, _split, load_world_run, train_world
 from vla_safety.errors import InputError
-from vla_sim._suites import TRAINING_SEEDS
+from vla_sim.suites import TRAINING_SEEDS
 
 SIZES = Sizes(recurrent=16, hidden=16, variables=4, classes=3)
 TINY = WorldConfig(
@@ -143,7 +143,7 @@ def test_the_monitor_is_never_calibrated_on_training_data(flagged, tmp_path):
 
 
 def test_naming_held_out_data_does_not_change_what_trains(flagged, demonstrations, monkeypatch):
-    monkeypatch.setattr("vla.train._world.run._HELD_OUT", 4)
+    monkeypatch.setattr("vla.train.world.run._HELD_OUT", 4)
     for held_out in ([], [demonstrations]):
         (training,), (kept,) = _split([flagged], held_out)
         assert [entry.index for entry in training.episodes] == [0, 1, 2]

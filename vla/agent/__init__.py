@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from vla.agent._agent import Agent
-    from vla.agent._connect import connect
-    from vla.agent._job import Budget
+    from vla.agent.agent import Agent
+    from vla.agent.assembly import connect
+    from vla.agent.job import Budget
 
 __all__ = ["Agent", "Budget", "connect"]
 
-_HOMES = {"Agent": "_agent", "Budget": "_job", "connect": "_connect"}
+_HOMES = {"Agent": "agent", "Budget": "job", "connect": "assembly"}
 
 
 def __getattr__(name: str) -> object:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vla.agent._spot import Spot
+from vla.agent.spot import Spot
 from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
+from vla_configs.solids import Solid
 from vla_drivers.rig import Rig
 from vla_safety.types import Array, Command, JointState
-from vla_sim._settings import setting_for
-from vla_sim.things import THINGS
 
 _CLEAR, ABOVE = 0.15, 0.22  # heights over a full-sized table; all things are below the first
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
@@ -35,7 +34,7 @@ class Skills:
     def __init__(self, policy: Policy, rig: Rig, otherwise: Policy) -> None:
         self.spec, self._policy, self._otherwise = getattr(policy, "spec", None), policy, otherwise
         self.asked: Asked | None = None
-        self._rig, self._scale = rig, setting_for(rig).scale
+        self._rig, self._scale = rig, rig.robot.tabletop.scale
         self.follows_dots = _follows_dots(policy, rig)
 
     def prepare(self, instruction: str) -> None:
@@ -84,9 +83,9 @@ def with_narrow_hand(
 
 def _follows_dots(policy: Policy, rig: Rig) -> bool:
     """Whether it points at one on a bare table. Asking also warms it up."""
-    setting, home = setting_for(rig), rig.home
-    spot = Spot(np.mean(setting.area, axis=0) / setting.scale, high=False)
+    tabletop, home = rig.robot.tabletop, rig.home
+    spot = Spot(np.mean(tabletop.area, axis=0) / tabletop.scale, high=False)
     images = {name: np.full((c.height, c.width, 3), 140, np.uint8) for name, c in rig.config.cameras.items()}
-    policy.prepare(sentence := spot.sentence(THINGS[0]))
+    policy.prepare(sentence := spot.sentence(Solid("red", "block")))
     bare = Observation(0.0, sentence, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0))
     return any(points[1, 2] > _FOUND for points in policy.decide(spot.drawn(bare, rig)).points.values())

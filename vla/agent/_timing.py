@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from vla.agent._goal import Refusal
+from vla.agent.goal import Refusal
 
 USUAL_DURATION, LONGEST, SHORTEST_PERIOD = 3600.0, 86_400.0, 1.0  # seconds
 _UNITS = {"s": 1, "m": 60, "h": 3600}

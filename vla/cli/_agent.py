@@ -20,10 +20,10 @@ from vla.cli._common import (
 )
 
 if TYPE_CHECKING:
-    from vla.agent._connect import Parts
-    from vla.agent._job import Step
-    from vla.agent._memory import Memory
-    from vla.runtime._log import RunLog
+    from vla.agent.assembly import Parts
+    from vla.agent.job import Step
+    from vla.agent.memory import Memory
+    from vla.runtime.log import RunLog
     from vla_drivers.arm import GatedArm
     from vla_drivers.rig import Rig
 
@@ -50,14 +50,14 @@ class AgentOptions:
     device: str = "auto"
 
     def open_memory(self) -> "Memory":
-        from vla.agent._memory import Memory, default_memory
+        from vla.agent.memory import Memory, default_memory
 
         return Memory(self.memory or default_memory())
 
     def takes(self, request: str) -> bool:
         """With a language model, every sentence is the agent's. A memory that does not exist is not made."""
-        from vla.agent._memory import Memory, default_memory
-        from vla.agent._request import is_job
+        from vla.agent.memory import Memory, default_memory
+        from vla.agent.request import is_job
 
         with closing(
             self.open_memory() if (self.memory or default_memory()).exists() else Memory(None)
@@ -65,13 +65,13 @@ class AgentOptions:
             return is_job(request, memory) or self.llm is not None
 
     def parts(self, rig: "Rig", stack: ExitStack) -> "Parts":
-        from vla.agent._connect import Parts
-        from vla.agent._job import Budget
-        from vla.agent._language_model import rewriter_for
-        from vla.agent._view import Eyes
-        from vla.runtime.policy import _load_skills
+        from vla.agent.assembly import Parts
+        from vla.agent.job import Budget
+        from vla.agent.language_model import rewriter_for
+        from vla.perception.view import Eyes
+        from vla.runtime.policy import load_skills
 
-        policy, eyes = _load_skills(self.bundle, rig, self.device), Eyes(rig, self.eyes)
+        policy, eyes = load_skills(self.bundle, rig, self.device), Eyes(rig, self.eyes)
         memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
         return Parts(policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
@@ -88,8 +88,8 @@ def run_job(
     show: Callable[[object, str], None],
 ) -> bool:
     """Whether it ended well."""
-    from vla.agent._agent import Report
-    from vla.agent._connect import hands_on, open_rig
+    from vla.agent.agent import Report
+    from vla.agent.assembly import hands_on, open_rig
     from vla.runtime.loop import Outcome, Result
 
     with ExitStack() as stack:
@@ -98,8 +98,8 @@ def run_job(
             rig, stack, _spelt_out(request, parts.memory), seed, scene, deliver_signals=False
         )
         path, log = _open_log(logs, arm, request, stack)
-        hands = stack.enter_context(hands_on(arm, cameras, parts, log))
-        agent = parts.agent(hands, lambda text: os.isatty(0) and not arm.stopped and confirm(text))
+        executor = stack.enter_context(hands_on(arm, cameras, parts, log))
+        agent = parts.agent(executor, lambda text: os.isatty(0) and not arm.stopped and confirm(text))
         agent.listeners.append(_print_step)
         if dry_run:
             plan = agent.plan(request)
@@ -120,7 +120,7 @@ def run_job(
 
 
 def _open_log(folder: Path, arm: "GatedArm", request: str, stack: ExitStack) -> "tuple[Path, RunLog]":
-    from vla.runtime._log import RunLog, new_log_file
+    from vla.runtime.log import RunLog, new_log_file
 
     path = new_log_file(folder)
     return path, stack.enter_context(closing(RunLog(path.open("xb"), arm, request)))
@@ -128,7 +128,7 @@ def _open_log(folder: Path, arm: "GatedArm", request: str, stack: ExitStack) -> 
 
 def _spelt_out(request: str, memory: "Memory") -> str:
     """With the things that its names and routines stand for, so that a simulated table can have them."""
-    from vla.agent._english import words_of
+    from vla.agent.english import words_of
 
     text = f" {' '.join(words_of(request))} "
     return " ".join(
@@ -156,9 +156,9 @@ def mcp(
     log_dir: LogOption = None,
 ) -> None:
     """Serve look, plan, run, status and stop to another agent, on standard input and output."""
-    from vla.agent._connect import hands_on, open_rig
-    from vla.agent._mcp import make_server
-    from vla.runtime._log import default_log_folder
+    from vla.agent.assembly import hands_on, open_rig
+    from vla.agent.mcp import make_server
+    from vla.runtime.log import default_log_folder
     from vla_drivers.rig import load_rig
 
     loaded, options = load_rig(rig), AgentOptions(memory, bundle, eyes, None, None, max_skills, max_seconds)
@@ -167,14 +167,14 @@ def mcp(
         parts = options.parts(loaded, stack)
         if loaded.config.driver == "sim":
             arm, cameras = open_rig(loaded, stack, "", seed, scene)
-            hands = stack.enter_context(hands_on(arm, cameras, parts, _open_log(logs, arm, "", stack)[1]))
-            agent = parts.agent(hands)
+            executor = stack.enter_context(hands_on(arm, cameras, parts, _open_log(logs, arm, "", stack)[1]))
+            agent = parts.agent(executor)
             stack.callback(agent._end)
             return make_server(agent).run()
 
         from vla.cli._teleop import table_for
-        from vla.serve._access import listen
-        from vla.teleop._run import Options, operate
+        from vla.console.app import Options, operate
+        from vla.serve.access import listen
 
         table, _ = table_for(loaded, "", scene, None, seed)
         listener = stack.enter_context(listen("127.0.0.1", port))

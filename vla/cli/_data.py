@@ -20,11 +20,11 @@ def inspect(
 ) -> None:
     """Read all of a dataset, name its problems, and save a contact sheet. Exits 1 if it has any."""
     with output(as_json) as show:
-        from vla._drawing import save_picture
-        from vla._pool import all_cores, ordered_map
-        from vla.data._inspect import examine, summarise
-        from vla.data._reader import Dataset
-        from vla.data._sheet import ContactSheet
+        from vla.data.inspect import examine, summarise
+        from vla.data.reader import Dataset
+        from vla.data.sheet import ContactSheet
+        from vla.drawing import save_picture
+        from vla.pool import all_cores, ordered_map
 
         if sheet.suffix.lower() != ".png" or sheet.is_dir():
             raise InputError(f"the contact sheet is a picture, which {sheet} is not; name a .png file")

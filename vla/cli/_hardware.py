@@ -53,7 +53,7 @@ def calibrate(
     """Set an SO-101's servo ids or record its ranges; print a marker, or calibrate a camera with it."""
     with output(as_json) as show:
         if what is _What.MARKER:
-            from vla_drivers._marker import svg
+            from vla_drivers.marker import svg
 
             _new_file(out := out or Path("marker.svg")).write_text(svg())
             show(
@@ -63,7 +63,7 @@ def calibrate(
         elif what is _What.CAMERA:
             show(*_calibrate_camera(rig, camera, marker_size, out))
         else:
-            from vla.hardware._arm_calibration import calibrate_arm, set_ids
+            from vla.hardware.arm_calibration import calibrate_arm, set_ids
 
             loaded = _real(rig)
             if loaded.config.driver != "so101":
@@ -82,10 +82,10 @@ def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> 
 
     from vla.hardware._camera_calibration import Interrupted, calibrate_camera
     from vla_configs import locate
-    from vla_drivers._opencv import OpenCvCamera
     from vla_drivers.arm import GatedArm
     from vla_drivers.clock import RealClock, prompt_threads
     from vla_drivers.hardware import open_robot
+    from vla_drivers.opencv import OpenCvCamera
 
     rig, clock, path = _real(name, slow=True), RealClock(), locate("rigs", name).absolute()
     fixed = {each: config for each, config in rig.config.cameras.items() if config.link is None}
@@ -139,13 +139,13 @@ def emulate(
 ) -> None:
     """Emulate an arm and its cameras until Ctrl+C. Type "on SWITCH" or "off SWITCH" to cause faults."""
     with output(as_json) as show:
-        from vla._files import write_atomically
+        from vla_configs.storage import write_atomically
         from vla_drivers.clock import prompt_threads
         from vla_drivers.rig import load_rig
-        from vla_sim._emulator.emulator import Emulator, switches_for
-        from vla_sim._settings import setting_for
-        from vla_sim._staging import stage_any
+        from vla_sim.emulator.emulator import Emulator, switches_for
         from vla_sim.scene import Scene
+        from vla_sim.settings import setting_for
+        from vla_sim.staging import stage_any
         from vla_sim.world import World
 
         rig = load_rig(arm.value)

@@ -10,7 +10,7 @@ import typer
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
-    from vla.data._source import Hints
+    from vla.data.source import Hints
 
 
 class _Units(str, Enum):
@@ -42,7 +42,7 @@ class Notes:
 
 
 def hints_of(rig: str | None, units: _Units | None, cameras: list[str] | None, skip_bad: bool) -> "Hints":
-    from vla.data._source import Hints, camera_name
+    from vla.data.source import Hints, camera_name
     from vla_drivers.rig import load_rig
 
     names = {}

@@ -51,8 +51,8 @@ def improve(
 ) -> None:
     """Fine-tune a bundle on its old data and on corrections, and compare the two. The old one is kept."""
     with output(as_json) as show:
-        from vla.runtime._bundle import WORLD, open_bundle, shipped_for
-        from vla.train._config import load_training
+        from vla.runtime.bundle import WORLD, open_bundle, shipped_for
+        from vla.train.config import load_training
 
         hints = hints_of(rig, units, camera, skip_bad)
         notes = Notes()
@@ -64,14 +64,14 @@ def improve(
         if bundles["old"] in (bundles["new"], out.resolve()):
             raise InputError(f"{out} holds the old bundle, which is to be kept; name another --out")
         if not hints.rig.is_real:
-            from vla_sim._suites import check_suite
+            from vla_sim.suites import check_suite
 
             suite = check_suite(suite)
         if (old.folder / WORLD).exists():
             notes.add("the new bundle needs its own `vla train world-model`; the planner is off for both")
 
-        from vla.export._bundle import export
-        from vla.train._run import Data, train
+        from vla.export.policy import export
+        from vla.train.runs import Data, train
 
         with progress() as update:
             settings = settings.model_copy(update={"steps": steps} if steps else {})
@@ -100,8 +100,8 @@ def _on_the_same_seeds(
     workers: int | None,
     update: Callable[[str, int, int], None],
 ) -> _Scores:
-    from vla._pool import all_cores
-    from vla.simulation._evaluate import Evaluation, evaluate
+    from vla.evaluation.suites import Evaluation, evaluate
+    from vla.pool import all_cores
 
     scores: _Scores = {name: [] for name in bundles}
     for name, folder in bundles.items():
@@ -119,9 +119,9 @@ def _in_turns(
     path: Path,
     logs: Path | None,
 ) -> _Scores:
-    from vla.data._reader import Dataset
-    from vla.hardware._trials import take_turns
-    from vla.runtime._log import default_log_folder
+    from vla.data.reader import Dataset
+    from vla.hardware.trials import take_turns
+    from vla.runtime.log import default_log_folder
     from vla.runtime.policy import load_policy
 
     policies = {name: load_policy(folder, rig) for name, folder in bundles.items()}
@@ -131,7 +131,7 @@ def _in_turns(
 
 
 def _compare(scores: _Scores) -> tuple[dict[str, Any], list[str]]:
-    from vla._rates import paired_gain, wilson_interval
+    from vla.rates import paired_gain, wilson_interval
 
     report: dict[str, Any] = {
         "episodes": len(scores["old"]),

@@ -53,16 +53,16 @@ def evaluate(
 ) -> None:
     """Score the policy on a suite, through the gate."""
     with output(as_json) as show:
-        from vla._pool import all_cores
+        from vla.pool import all_cores
         from vla_drivers.rig import load_rig
-        from vla_sim._suites import check_suite
-        from vla_sim._wordings import read_wordings
+        from vla_sim.suites import check_suite
+        from vla_sim.wordings import read_wordings
 
         suite = check_suite(suite)
         loaded = load_rig(rig)
         patterns = read_wordings(wordings) if wordings else ()
 
-        from vla.simulation import _evaluate as evaluation
+        from vla.evaluation import suites as evaluation
 
         bundle = bundle and bundle.absolute()  # a worker may have another working folder
         mode, scores = mode_of(planner), []
@@ -125,7 +125,7 @@ def bench(
 ) -> None:
     """Time the policy, the policy with its planner, and the gate."""
     with output(as_json) as show:
-        from vla.simulation._bench import bench as measure
+        from vla.evaluation.bench import bench as measure
         from vla_drivers.rig import load_rig
 
         report = measure(load_rig(rig), bundle, episodes, device.value)
@@ -149,16 +149,16 @@ def doctor(
 ) -> None:
     """Check the arm, the cameras, and that this machine runs the bundle well. Nothing moves."""
     with output(as_json) as show:
-        from vla.runtime._bundle import open_bundle, shipped_for
-        from vla.runtime._devices import choose_device
-        from vla.runtime._doctor import Check, examine, peak_memory_mb
+        from vla.runtime.bundle import open_bundle, shipped_for
+        from vla.runtime.devices import choose_device
+        from vla.runtime.doctor import Check, examine, peak_memory_mb
         from vla_drivers.rig import load_rig
 
         chosen, loaded = choose_device(device.value), load_rig(rig)
         opened, checks = open_bundle(bundle or shipped_for(loaded.robot_name)), list[Check]()
         if loaded.config.driver != "sim":
-            from vla.hardware._checks import examine_hardware
             from vla.hardware._views import views_folder
+            from vla.hardware.checks import examine_hardware
 
             checks += examine_hardware(loaded, views_folder(rig), save_views)
         if checks and not bundle and loaded.robot_name not in opened.manifest.spec.robots:

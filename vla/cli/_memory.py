@@ -35,8 +35,8 @@ def teach(
 ) -> None:
     """Teach a name or a routine."""
     with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent._goal import Refusal
-        from vla.agent._request import Lesson, understand
+        from vla.agent.goal import Refusal
+        from vla.agent.request import Lesson, understand
 
         try:
             lesson = understand(sentence, opened)
@@ -63,10 +63,10 @@ def watch(
 ) -> None:
     """Learn a routine from one demonstration: from how the table looks before it and after it."""
     with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent._request import shown
-        from vla.agent._view import Eyes
-        from vla.data._reader import Dataset
-        from vla.data._schema import image_key
+        from vla.agent.request import shown
+        from vla.data.reader import Dataset
+        from vla.data.schema import image_key
+        from vla.perception.view import Eyes
         from vla_drivers.rig import load_rig
 
         seeing, dataset = Eyes(load_rig(rig), eyes), Dataset(recording)

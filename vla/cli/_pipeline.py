@@ -65,9 +65,9 @@ def collect(
 ) -> None:
     """Record simulated episodes, by default the scripted expert's, as a LeRobot v3.0 dataset."""
     with output(as_json) as show, progress() as update:
-        from vla._pool import all_cores
-        from vla.simulation._collect import Experience, Job
-        from vla.simulation._collect import collect as record
+        from vla.collect.episodes import Experience, Job
+        from vla.collect.episodes import collect as record
+        from vla.pool import all_cores
         from vla_drivers.rig import load_rig
 
         kind: Experience | None = experience.value if experience else None
@@ -117,7 +117,7 @@ def train(
             )
         changes = {"steps": steps} if steps else {}
         if what is _Trained.POLICY:
-            from vla.train._config import load_training
+            from vla.train.config import load_training
 
             settings, shape = load_training(config or "nano")
             settings = settings.model_copy(update=changes)
@@ -125,15 +125,15 @@ def train(
             hints, notes = hints_of(rig, units, camera, skip_bad), Notes()
             start = init and _bundle_named(init)
 
-            from vla.train._run import Data
-            from vla.train._run import train as fit
+            from vla.train.runs import Data
+            from vla.train.runs import train as fit
 
             fit(Data(data or [_DATA], hints=hints), out, settings, shape, start, report, notes.add)
             done: dict[str, object] = {"steps": settings.steps, "notes": notes.texts}
         elif what is _Trained.EYES:
-            from vla.runtime._bundle import open_bundle
-            from vla.train._config import Optimisation
-            from vla.train._eyes import train_eyes
+            from vla.runtime.bundle import open_bundle
+            from vla.train.config import Optimisation
+            from vla.train.eyes import train_eyes
             from vla_configs import load, locate
 
             eyes = load(Optimisation, "training", locate("training", config or "eyes")).model_copy(
@@ -142,8 +142,8 @@ def train(
             train_eyes(data or [_DATA], out, eyes, report)
             done = {"steps": eyes.steps}
         else:
-            from vla.runtime._bundle import open_bundle
-            from vla.train._world.run import WorldConfig, train_world
+            from vla.runtime.bundle import open_bundle
+            from vla.train.world.run import WorldConfig, train_world
             from vla_configs import load, locate
 
             world = load(WorldConfig, "training", locate("training", config or "world-model")).model_copy(
@@ -156,7 +156,7 @@ def train(
 
 def _bundle_named(path: Path) -> Path:
     """A folder of that name comes before a shipped bundle."""
-    from vla.runtime._bundle import SHIPPED
+    from vla.runtime.bundle import SHIPPED
 
     shipped = SHIPPED.parent / str(path).lower()
     return shipped if not path.exists() and shipped.parent == SHIPPED.parent and shipped.is_dir() else path
@@ -171,11 +171,11 @@ def export(
 ) -> None:
     """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
-        from vla.export._bundle import export as write
-        from vla.export._eyes import export_eyes
-        from vla.export._world import export_world
-        from vla.train._eyes import RECORD as EYES_RECORD
-        from vla.train._world.run import RECORD
+        from vla.export.eyes import export_eyes
+        from vla.export.policy import export as write
+        from vla.export.world import export_world
+        from vla.train.eyes import RECORD as EYES_RECORD
+        from vla.train.world.run import RECORD
 
         if (is_eyes := (run / EYES_RECORD).exists()) or (run / RECORD).exists():
             if precision is not _Precision.FP32:
@@ -197,7 +197,7 @@ def spheres(
     finger_tolerance: Annotated[float, typer.Option(help="The same, for fingers.")] = 0.009,
 ) -> None:
     """Print the `spheres` of a limits file, fitted to a URDF's collision shapes."""
-    from vla_drivers._spheres import fit_spheres
+    from vla_drivers.spheres import fit_spheres
 
     if not all(0.002 <= value <= 0.5 for value in (tolerance, finger_tolerance)):
         raise InputError("a tolerance is in metres, from 0.002 to 0.5")

@@ -62,14 +62,14 @@ def demo(
 ) -> None:
     """Run several instructions with the shipped weights, and save a video."""
     with output(as_json) as show:
-        from vla.runtime._log import default_log_folder
+        from vla.evaluation.single import RunOptions, run_trial
+        from vla.evaluation.video import check_video_path, save_video
+        from vla.runtime.log import default_log_folder
         from vla.runtime.loop import Outcome
         from vla.runtime.planner import load_planner
         from vla.runtime.policy import LearnedPolicy
-        from vla.simulation._run import RunOptions, run_trial
-        from vla.simulation._video import check_video_path, save_video
         from vla_drivers.rig import load_rig
-        from vla_sim._staging import stage
+        from vla_sim.staging import stage
 
         rig, options = load_rig("sim-panda"), RunOptions(log_dir or default_log_folder(), film=True)
         policy, results, frames = load_planner(bundle, rig), [], []
@@ -129,7 +129,7 @@ def run(
 ) -> None:
     """Run one instruction, or a whole job."""
     with output(as_json) as show:
-        from vla.runtime._preprocess import instruction_words
+        from vla.runtime.preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
         for_agent = AgentOptions(memory, bundle, eyes, llm, llm_model, max_skills, max_seconds, device.value)
@@ -137,7 +137,7 @@ def run(
             instruction_words(instruction)
         loaded = load_rig(rig, slow)
 
-        from vla.runtime._log import default_log_folder
+        from vla.runtime.log import default_log_folder
         from vla.runtime.loop import Outcome
 
         if is_job:
@@ -162,10 +162,10 @@ def run(
                 raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
             result, log = run_on_arm(loaded, driver, instruction, folder, dry_run)
         else:
-            from vla.simulation._run import RunOptions, run_trial
-            from vla.simulation._video import check_video_path, save_video
-            from vla_sim._settings import setting_for
-            from vla_sim._staging import stage
+            from vla.evaluation.single import RunOptions, run_trial
+            from vla.evaluation.video import check_video_path, save_video
+            from vla_sim.settings import setting_for
+            from vla_sim.staging import stage
 
             if video:
                 check_video_path(video)
@@ -199,7 +199,7 @@ def _choose_policy(
         return load_planner(bundle, rig, device.value, mode_of(planner), real_time)
     if planner not in (None, Planner.OFF):
         raise InputError("a server's policy has no world model to plan with; use --planner off")
-    from vla.serve._client import RemotePolicy
+    from vla.serve.client import RemotePolicy
 
     return RemotePolicy(url, rig, config)
 
@@ -217,10 +217,10 @@ def imagine(
 ) -> None:
     """Save the world model's imagined futures, with their scores, beside what really happened."""
     with output(as_json) as show:
-        from vla.simulation._imagine import imagine as draw
+        from vla.evaluation.imagine import imagine as draw
         from vla_drivers.rig import load_rig
-        from vla_sim._settings import setting_for
-        from vla_sim._suites import check_suite, draw_trials
+        from vla_sim.settings import setting_for
+        from vla_sim.suites import check_suite, draw_trials
 
         loaded = load_rig(rig)
         trial = draw_trials(check_suite(suite), seed, setting=setting_for(loaded))[0]
@@ -243,7 +243,7 @@ def replay(
 ) -> None:
     """Run a log through the gate again. Exits 1 if any decision differs."""
     with output(as_json) as show:
-        from vla.runtime._replay import replay as replay_log
+        from vla.runtime.replay import replay as replay_log
         from vla_drivers.rig import load_rig
 
         found = replay_log(log, load_rig(rig) if rig else None)

@@ -10,7 +10,7 @@ from vla.cli._common import BundleOption, Device, DeviceOption, JsonOption, RigO
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
-    from vla.serve._served import ServedPolicy
+    from vla.serve.served import ServedPolicy
 
 
 def serve(
@@ -30,7 +30,7 @@ def serve(
 ) -> None:
     """Answer OpenVLA's /act and openpi's websocket. It moves no arm."""
     with output(as_json) as show:
-        from vla.serve._server import serve as listen
+        from vla.serve.server import serve as listen
 
         if bundle and lerobot:
             raise InputError("give --bundle or --lerobot, not both")
@@ -50,7 +50,7 @@ def _bundle(folder: Path | None, rig: str, device: Device) -> "ServedPolicy":
     import numpy as np
 
     from vla.runtime.policy import load_policy
-    from vla.serve._served import ServedPolicy
+    from vla.serve.served import ServedPolicy
     from vla_drivers.rig import load_rig
 
     loaded = load_rig(rig)
@@ -63,8 +63,8 @@ def _bundle(folder: Path | None, rig: str, device: Device) -> "ServedPolicy":
 def _checkpoint(folder: Path) -> "ServedPolicy":
     import numpy as np
 
-    from vla.serve._lerobot import LeRobotPolicy
-    from vla.serve._served import ServedPolicy
+    from vla.serve.lerobot import LeRobotPolicy
+    from vla.serve.served import ServedPolicy
 
     policy = LeRobotPolicy(folder)
     return ServedPolicy(

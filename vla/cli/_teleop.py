@@ -27,10 +27,10 @@ from vla.cli._measure import describe
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
-    from vla.agent._connect import Parts
+    from vla.agent.assembly import Parts
+    from vla.evaluation.suites import Evaluation
     from vla.runtime.planner import Mode
     from vla.runtime.types import Policy
-    from vla.simulation._evaluate import Evaluation
     from vla_drivers.rig import Rig
     from vla_sim.scene import Scene
 
@@ -69,14 +69,14 @@ def teleop(
 ) -> None:
     """Drive the arm from a browser, hand it to the policy and back, and record."""
     with output(as_json) as show:
-        from vla.runtime._log import default_log_folder
-        from vla.runtime._preprocess import instruction_words
+        from vla.runtime.log import default_log_folder
+        from vla.runtime.preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
         loaded = load_rig(rig, slow)
         if scripted:
-            from vla.simulation._evaluate import Evaluation
-            from vla_sim._suites import check_suite
+            from vla.evaluation.suites import Evaluation
+            from vla_sim.suites import check_suite
 
             if instruction is not None or keys or leader or scene or slow:
                 raise InputError(
@@ -86,14 +86,14 @@ def teleop(
             job = Evaluation(loaded, name, folder, device=device.value, planner=mode_of(planner))
             return _scripted(job, range(seed, seed + scripted), record, workers, show)
 
-        from vla.serve._access import listen
-        from vla.teleop._run import Options, operate
+        from vla.console.app import Options, operate
+        from vla.serve.access import listen
 
         is_job = instruction is not None and AgentOptions(memory).takes(instruction)
         if instruction is not None and not is_job:
             instruction_words(instruction)
         if keys:
-            from vla.teleop._terminal import check_terminal
+            from vla.console.terminal import check_terminal
 
             check_terminal()
         table, text = table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed, is_job)
@@ -118,8 +118,8 @@ def table_for(
         if scene or suite:
             raise InputError("--scene and --suite need the simulator; leave them out")
         return None, text
-    from vla_sim._settings import setting_for
-    from vla_sim._staging import stage_any, stage_job
+    from vla_sim.settings import setting_for
+    from vla_sim.staging import stage_any, stage_job
 
     setting = setting_for(rig)
     trial = (
@@ -132,7 +132,7 @@ def table_for(
 
 def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -> "Policy | None":
     """A rig that no shipped policy fits can still be driven, and recorded for one."""
-    from vla.runtime._bundle import open_bundle, shipped_for
+    from vla.runtime.bundle import open_bundle, shipped_for
     from vla.runtime.planner import load_planner
 
     if bundle is None:
@@ -145,7 +145,7 @@ def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -
 
 def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "Parts | None":
     """Where the shipped eyes do not fit the rig, there are single instructions only."""
-    from vla.agent._view import Eyes
+    from vla.perception.view import Eyes
 
     try:
         Eyes(rig, options.eyes)
@@ -159,8 +159,8 @@ def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "Parts 
 def _scripted(
     evaluation: "Evaluation", seeds: range, record: Path | None, workers: int | None, show: _Show
 ) -> None:
-    from vla._pool import all_cores
-    from vla.simulation._scripted import Job, run_scripted, summarise
+    from vla.collect.scripted import Job, run_scripted, summarise
+    from vla.pool import all_cores
 
     job, shifts = Job(evaluation, evaluation.bundle is None, record is not None), []
     with progress() as update:

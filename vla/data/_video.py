@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import av
 import numpy as np
 
-from vla.data._layout import Clip
+from vla.data.layout import Clip
 from vla_drivers.protocols import Image
 
 

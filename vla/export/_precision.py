@@ -11,7 +11,7 @@ import onnx
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from vla.runtime._devices import Arrays
+from vla.runtime.devices import Arrays
 
 
 def to_fp16(graph: bytes) -> bytes:

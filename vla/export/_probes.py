@@ -6,12 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image, image_key
-from vla.runtime._devices import Arrays
-from vla.runtime._preprocess import fit_image, instruction_words
-from vla.runtime._spec import PolicySpec
-from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
+from vla.data.reader import Dataset
+from vla.data.schema import decode_image, image_key
+from vla.runtime.devices import Arrays
+from vla.runtime.preprocess import fit_image, instruction_words
+from vla.runtime.spec import PolicySpec
+from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
 from vla_safety.errors import InputError
 
 _SENTENCES = (

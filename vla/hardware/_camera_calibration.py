@@ -10,7 +10,7 @@ import numpy as np
 
 from vla.hardware._camera_fit import fit_camera
 from vla.hardware._run import Ask, why_not
-from vla_drivers import _marker as marker
+from vla_drivers import marker
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera, Image
 from vla_drivers.rig import CameraConfig

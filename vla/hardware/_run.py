@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from vla.runtime._log import RunLog, new_log_file
-from vla.runtime._progress import usual_seconds
 from vla.runtime.inference import ThreadedInference
+from vla.runtime.log import RunLog, new_log_file
 from vla.runtime.loop import ControlLoop, Outcome, Result
+from vla.runtime.monitor import usual_seconds
 from vla.runtime.types import Observation, Policy
 from vla_drivers.arm import GatedArm
 from vla_drivers.clock import RealClock, prompt_threads

@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from vla._drawing import save_picture
-from vla.runtime._doctor import Check
-from vla.runtime._log import default_log_folder
+from vla.drawing import save_picture
+from vla.runtime.doctor import Check
+from vla.runtime.log import default_log_folder
 from vla_configs import presets
 from vla_drivers.protocols import Image
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vla.models._hub import WEIGHTS_ONLY, loading
+from vla.models.hub import WEIGHTS_ONLY, loading
 from vla_safety.errors import InputError
 
 _FAMILY = ("llama", "mistral", "qwen2")

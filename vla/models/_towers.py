@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vla.models._config import FUSED_STRIDE, TowerConfig
-from vla.models._hub import WEIGHTS_ONLY, loading
+from vla.models.config import FUSED_STRIDE, TowerConfig
+from vla.models.hub import WEIGHTS_ONLY, loading
 from vla_safety.errors import InputError
 
 

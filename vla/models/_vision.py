@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vla.models._config import VisionConfig
+from vla.models.config import VisionConfig
 
 
 class ConvTower(nn.Module):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from vla.runtime._follower import Follower, InvalidChunk, Plan
+from vla.runtime.follower import Follower, InvalidChunk, Plan
 from vla.runtime.inference import Answer, Inference
 from vla.runtime.types import Foresight, Observation
 from vla_drivers.arm import GatedArm

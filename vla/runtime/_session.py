@@ -5,10 +5,10 @@ import queue
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from vla.runtime._handoff import Control, Event, Handoff
 from vla.runtime._pilot import AnswerListener, Pilot, await_frames, frame_time
-from vla.runtime._progress import USUAL_SECONDS, ProgressWatch
+from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.inference import Answer, Inference
+from vla.runtime.monitor import USUAL_SECONDS, ProgressWatch
 from vla.runtime.types import Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera, Teleop

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from vla.runtime._follower import Plan
+from vla.runtime.follower import Plan
 from vla.runtime.types import Observation, Policy
 from vla_drivers.rig import Rig
 

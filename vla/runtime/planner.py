@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from vla.runtime._bundle import Bundle, open_bundle, shipped_for
-from vla.runtime._devices import onnx_graph
-from vla.runtime._world.bundle import GRAPHS, has_world, open_world
-from vla.runtime._world.model import LearnedWorld
-from vla.runtime._world.planner import Mode, Planner
-from vla.runtime.policy import LearnedPolicy, _policy_of
+from vla.runtime.bundle import Bundle, open_bundle, shipped_for
+from vla.runtime.devices import onnx_graph
+from vla.runtime.policy import LearnedPolicy, policy_of
 from vla.runtime.types import Policy
+from vla.runtime.world.bundle import GRAPHS, has_world, open_world
+from vla.runtime.world.model import LearnedWorld
+from vla.runtime.world.planner import Mode, Planner
 from vla_drivers.rig import Rig
 
 __all__ = ["Mode", "load_planner"]
@@ -25,13 +25,13 @@ def load_planner(
     By default it is on if the world model has learnt hazards. With `real_time`, a late plan is dropped.
     """
     bundle = open_bundle(folder or shipped_for(rig.robot_name))
-    policy = _policy_of(bundle, rig, device)
+    policy = policy_of(bundle, rig, device)
     if mode in (None, "off") and not has_world(bundle):
         return policy
-    return _with_world(policy, bundle, mode, real_time)
+    return with_world(policy, bundle, mode, real_time)
 
 
-def _with_world(policy: LearnedPolicy, bundle: Bundle, mode: Mode | None, real_time: bool = False) -> Planner:
+def with_world(policy: LearnedPolicy, bundle: Bundle, mode: Mode | None, real_time: bool = False) -> Planner:
     """Its graphs are small and many-stepped, so they stay on the CPU."""
     world = open_world(bundle)
     manifest, graphs = world.manifest, {graph: onnx_graph(world.read(graph)) for graph in GRAPHS}

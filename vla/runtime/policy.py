@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.runtime._bundle import Bundle, open_bundle, open_skills, shipped_for
-from vla.runtime._devices import Arrays, Graph, choose_device
-from vla.runtime._network import Network
-from vla.runtime._preprocess import split_words, state_vector
-from vla.runtime._spec import PolicySpec
-from vla.runtime._vocabulary import Vocabulary
+from vla.runtime.bundle import Bundle, open_bundle, open_skills, shipped_for
+from vla.runtime.devices import Arrays, Graph, choose_device
+from vla.runtime.network import Network
+from vla.runtime.preprocess import split_words, state_vector
+from vla.runtime.spec import PolicySpec
 from vla.runtime.types import ActionChunk, Observation
+from vla.runtime.vocabulary import Vocabulary
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
@@ -86,15 +86,15 @@ def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
 
     Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
     """
-    return _policy_of(open_bundle(folder or shipped_for(rig.robot_name)), rig, device)
+    return policy_of(open_bundle(folder or shipped_for(rig.robot_name)), rig, device)
 
 
-def _load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
+def load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
     """As `load_policy`, but the default is the policy that has learnt the agent's crowded tables."""
-    return _policy_of(open_bundle(folder) if folder else open_skills(rig.robot_name), rig, device)
+    return policy_of(open_bundle(folder) if folder else open_skills(rig.robot_name), rig, device)
 
 
-def _policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:
+def policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:
     return LearnedPolicy(
         bundle.manifest.spec, bundle.vocabulary(), *bundle.graphs(choose_device(device)), rig
     )

@@ -10,9 +10,9 @@ from accelerate.utils import send_to_device
 from torch import Tensor
 from torch.utils import data
 
-from vla.data._schema import decode_image, image_key
-from vla.runtime._preprocess import fit_image
-from vla.runtime._spec import CameraSpec, PolicySpec
+from vla.data.schema import decode_image, image_key
+from vla.runtime.preprocess import fit_image
+from vla.runtime.spec import CameraSpec, PolicySpec
 from vla.runtime.types import ActionSpace
 from vla.train._features import read_features
 from vla.train._variations import nudge, slid_view, slide

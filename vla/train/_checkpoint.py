@@ -9,8 +9,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from vla._files import write_atomically
-from vla.models._vla import VLA
+from vla.models.vla import VLA
+from vla_configs.storage import write_atomically
 from vla_safety.errors import InputError
 
 _VERSION = "1"

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vla._files import write_atomically
-from vla.data._layout import EpisodeEntry
-from vla.data._reader import Dataset
-from vla.data._schema import decode_image, image_key
-from vla.models._config import FUSED_STRIDE
-from vla.models._vla import VLA
-from vla.runtime._preprocess import fit_image
+from vla.data.layout import EpisodeEntry
+from vla.data.reader import Dataset
+from vla.data.schema import decode_image, image_key
+from vla.models.config import FUSED_STRIDE
+from vla.models.vla import VLA
+from vla.runtime.preprocess import fit_image
 from vla.train._fit import Trainer, mixed_precision
+from vla_configs.storage import write_atomically
 from vla_safety.errors import InputError
 
 _FRAMES_AT_ONCE = 4  # more would leave a CPU's cache

@@ -15,8 +15,8 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 
 from vla.train._checkpoint import load_checkpoint, save_checkpoint
-from vla.train._config import Optimisation
 from vla.train._muon import Muon
+from vla.train.config import Optimisation
 from vla_safety.errors import InputError
 
 # Given a step's number, that step's named losses. They are summed.

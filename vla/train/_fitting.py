@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from vla.data._reader import Dataset
-from vla.data._source import View
-from vla.models._config import FUSED_STRIDE, ImageSize, ModelConfig
-from vla.runtime._preprocess import split_words
-from vla.runtime._spec import UNITS, CameraSpec, Normalisation, PolicySpec
+from vla.data.reader import Dataset
+from vla.data.source import View
+from vla.models.config import FUSED_STRIDE, ImageSize, ModelConfig
+from vla.runtime.preprocess import split_words
+from vla.runtime.spec import UNITS, CameraSpec, Normalisation, PolicySpec
 from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 

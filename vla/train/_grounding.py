@@ -11,11 +11,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from vla.models._language import as_slot
-from vla.models._pointer import Patches
-from vla.runtime._vocabulary import Vocabulary
+from vla.models.language import as_slot
+from vla.models.pointer import Patches
+from vla.runtime.vocabulary import Vocabulary
 from vla.train._words import OtherWords
-from vla_sim._grammar import name_of, pick
+from vla_sim.grammar import name_of, pick
 from vla_sim.things import THINGS, Thing
 
 _OBJECTS = [thing for thing in THINGS if not thing.is_dish]

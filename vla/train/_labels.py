@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from vla.data._layout import EpisodeEntry
-from vla.data._reader import Dataset
-from vla.data._schema import MOST_THINGS, PLAN_STEPS
-from vla.runtime._spec import PolicySpec
-from vla_drivers._lens import projection
+from vla.data.layout import EpisodeEntry
+from vla.data.reader import Dataset
+from vla.data.schema import MOST_THINGS, PLAN_STEPS
+from vla.runtime.spec import PolicySpec
+from vla_drivers.lens import projection
 
 _CLEAR, _UNSURE = 1000, 1  # pixels that a thing is taken to show
 

@@ -5,11 +5,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from vla.models._language import SLOTS, LanguageEncoder
-from vla.runtime._preprocess import split_words
-from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
+from vla.models.language import SLOTS, LanguageEncoder
+from vla.runtime.preprocess import split_words
+from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
 from vla.train._words import OtherWords
-from vla_sim import _grammar as grammar
+from vla_sim import grammar
 from vla_sim.scene import tasks_among
 from vla_sim.things import THINGS, Task, Thing
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vla.data._convert import Conversion
-from vla.data._layout import is_pointer
-from vla.data._reader import Dataset
-from vla.data._schema import Provenance, image_key
-from vla.data._source import Hints, Source, View, camera_name
-from vla.models._config import ModelConfig
-from vla.runtime._spec import CameraSpec, PolicySpec
+from vla.data.convert import Conversion
+from vla.data.layout import is_pointer
+from vla.data.reader import Dataset
+from vla.data.schema import Provenance, image_key
+from vla.data.source import Hints, Source, View, camera_name
+from vla.models.config import ModelConfig
+from vla.runtime.spec import CameraSpec, PolicySpec
 from vla.train._fitting import carry_on, fit_model, fit_spec
 from vla_configs import suggest
 from vla_safety.errors import InputError

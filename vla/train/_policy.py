@@ -8,12 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from vla.models._action_tokens import to_tokens
-from vla.models._layers import full_precision
-from vla.models._vla import VLA, Prediction
-from vla.runtime._preprocess import instruction_words
-from vla.runtime._vocabulary import MAX_TOKENS, Vocabulary
+from vla.models.action_tokens import to_tokens
+from vla.models.layers import full_precision
+from vla.models.vla import VLA, Prediction
+from vla.runtime.preprocess import instruction_words
 from vla.runtime.types import ActionSpace
+from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
 from vla.train._batches import Batch, Batches
 from vla.train._grounding import draw_questions, heading_loss, pointing_losses
 from vla.train._words import OtherWords

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from vla.models._vla import VLA
-from vla.runtime._spec import PolicySpec
+from vla.models.vla import VLA
+from vla.runtime.spec import PolicySpec
 
 _PER_CAMERA = ("towers", "pointers")
 _PER_ROBOT = ("state_token.0.", "head.", "positions")

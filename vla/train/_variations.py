@@ -7,7 +7,7 @@ command's lead in the three from `_LEAD`.
 import numpy as np
 from numpy.random import Generator
 
-from vla.runtime._spec import PolicySpec
+from vla.runtime.spec import PolicySpec
 
 _LEAD, _GRIPPER = 7, 13
 _SLIDE = 1.5  # of the largest step, at most

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vla.data._layout import EpisodeEntry
-from vla.data._reader import Dataset
-from vla.data._schema import image_key
-from vla.runtime._spec import PolicySpec
-from vla.train._config import TrainingConfig
+from vla.data.layout import EpisodeEntry
+from vla.data.reader import Dataset
+from vla.data.schema import image_key
+from vla.runtime.spec import PolicySpec
 from vla.train._features import FeatureCache
 from vla.train._labels import read_labels
+from vla.train.config import TrainingConfig
 
 _COLUMNS = ("observation.state", "action", "task_index")
 _FIRST_FRAME_REPEATS = 1  # extra draws of it in each epoch, since a refusal is decided on it

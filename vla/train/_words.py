@@ -7,11 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from tokenizers import decoders, pre_tokenizers
 
-from vla.models._config import LanguageConfig
-from vla.models._hub import WEIGHTS_ONLY, loading
-from vla.runtime._vocabulary import Vocabulary
+from vla.models.config import LanguageConfig
+from vla.models.hub import WEIGHTS_ONLY, loading
+from vla.runtime.vocabulary import Vocabulary
+from vla_configs.solids import SYNONYMS
 from vla_safety.errors import InputError
-from vla_sim._grammar import SYNONYMS, pick
+from vla_sim.grammar import pick
 
 _OTHER_COLOURS = "black white grey gray pink brown cyan teal silver beige magenta turquoise tan striped clear"
 _OTHER_NOUNS = (

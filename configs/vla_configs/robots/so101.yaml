@@ -7,6 +7,7 @@ home: [0.0, -0.25, 0.0, 1.55, 0.0]
 park: [0.0, -1.1, 1.15, 0.95, 0.0]
 # At rest it lies folded against itself. Straight from there to home, the hand would hit the shoulder.
 unfold: {shoulder_lift: -1.6, elbow_flex: 1.15, wrist_flex: -0.2}
+tabletop: {scale: 0.5, area: [[0.14, -0.175], [0.295, 0.175]], reach: [0.178, 0.298], opening: 0.051, closes_along: 0}
 joints:
   shoulder_pan: {range: [-1.8, 1.8], velocity: 1.5, acceleration: 12, jerk: 600}
   shoulder_lift: {range: [-1.65, 1.65], velocity: 1.5, acceleration: 12, jerk: 600}

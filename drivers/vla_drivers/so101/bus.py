@@ -1,0 +1,103 @@
+"""Requests and replies on the servos' half-duplex serial line."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+import serial
+from serial.tools.list_ports import comports
+
+from vla_drivers.so101.protocol import (
+    BAUD,
+    BROADCAST,
+    LOCK,
+    OVERHEAD,
+    Instruction,
+    Packet,
+    Register,
+    take_packets,
+)
+from vla_safety.errors import InputError
+
+_ADAPTER = 0x1A86  # the USB vendor of the chip on the SO-101's bus board
+_UNHURRIED, _TRIES = 0.1, 3  # seconds for a reply outside the control loop, and how often to ask
+
+
+def find_port() -> str:
+    """The one bus board that is plugged in. Nothing is sent to any port."""
+    found = sorted(port.device for port in comports() if port.vid == _ADAPTER)
+    if not found:
+        raise InputError("found no SO-101 on USB; plug it in, or set connection.port in the rig")
+    if len(found) > 1:
+        raise InputError(f"found {' and '.join(found)}; set the follower's as connection.port in the rig")
+    return found[0]
+
+
+class Bus:
+    def __init__(self, port: str) -> None:
+        self.port = port
+        try:
+            # Writes never wait. With any other timeout, pyserial fails a write that a busy machine delayed.
+            self._line = serial.Serial(port, BAUD, timeout=_UNHURRIED, write_timeout=0, exclusive=True)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"cannot open {port} ({error}); check the cable, close other programs that use it, "
+                "and on Linux join the dialout group"
+            ) from None
+
+    def close(self) -> None:
+        self._line.close()
+
+    def ping(self, servo: int, patience: float = _UNHURRIED) -> bool:
+        return bool(self._exchange(Packet(servo, Instruction.PING), [servo], 0, patience))
+
+    def poll(
+        self, servos: Collection[int], first: Register, last: Register, patience: float
+    ) -> dict[int, Packet]:
+        """One sync read of a span of registers. A servo that did not answer well is left out."""
+        size = last.address + last.size - first.address
+        request = Packet(BROADCAST, Instruction.SYNC_READ, bytes([first.address, size, *servos]))
+        return self._exchange(request, servos, size, patience)
+
+    def send(self, register: Register, values: Mapping[int, int]) -> None:
+        """One sync write, which gets no reply."""
+        rows = b"".join(bytes([servo]) + register.encode(value) for servo, value in values.items())
+        self._line.write(
+            Packet(
+                BROADCAST, Instruction.SYNC_WRITE, bytes([register.address, register.size]) + rows
+            ).encode()
+        )
+
+    def get(self, servo: int, register: Register) -> int:
+        request = Packet(servo, Instruction.READ, bytes([register.address, register.size]))
+        for _ in range(_TRIES):
+            if replies := self._exchange(request, [servo], register.size, _UNHURRIED):
+                return register.decode(replies[servo].data, register.address)
+        raise InputError(f"servo {servo} does not answer on {self.port}; check the power and its cable")
+
+    def set(self, servo: int, register: Register, value: int) -> None:
+        """Write, and read back."""
+        for _ in range(_TRIES):
+            self.send(register, {servo: value})
+            if self.get(servo, register) == value:
+                return
+        raise InputError(
+            f"servo {servo} does not keep {value} at address {register.address}; check its power"
+        )
+
+    @contextmanager
+    def unlocked(self, servo: int) -> Iterator[None]:
+        """Changes made inside outlast the power."""
+        self.set(servo, LOCK, 0)
+        yield
+        self.set(servo, LOCK, 1)
+
+    def _exchange(
+        self, request: Packet, servos: Collection[int], size: int, patience: float
+    ) -> dict[int, Packet]:
+        line = self._line
+        if line.timeout != patience:
+            line.timeout = patience
+        line.read(line.in_waiting)  # what came too late for an earlier request
+        line.write(request.encode())
+        replies = take_packets(bytearray(line.read(len(servos) * (OVERHEAD + size))), size)
+        return {reply.id: reply for reply in replies if reply.id in servos}

@@ -1,0 +1,130 @@
+"""The SO-101 as a `Robot`. A servo has no watchdog, and keeps its last goal."""
+
+import math
+
+import numpy as np
+
+from vla_drivers.protocols import Clock, RobotFault
+from vla_drivers.rig import Rig
+from vla_drivers.so101 import protocol as sts
+from vla_drivers.so101.bus import Bus
+from vla_drivers.so101.calibration import Calibration, Motor, jaw_travel
+from vla_drivers.so101.protocol import RADIANS, Alarm
+from vla_drivers.so101.servo import FIRST, LAST, Servo
+from vla_safety.errors import InputError
+from vla_safety.types import Command, JointState, Reason, Stop
+
+_JAW_SPEED = 2.5  # radians a second
+_GRIPPING = Alarm.OVERLOAD | Alarm.CURRENT  # no fault in a gripper that holds something
+
+
+class So101:
+    """Connecting checks the servos against the calibration, and writes nothing."""
+
+    def __init__(
+        self, bus: Bus, calibration: Calibration, rig: Rig, clock: Clock, patience: float = 0.006
+    ) -> None:
+        if rig.chain.names != sts.MOTORS[:-1]:
+            raise InputError(
+                f"the so101 driver needs the joints {', '.join(sts.MOTORS[:-1])}; set robot: so101"
+            )
+        for name, motor in calibration.items():
+            if problem := mismatch(bus, motor) or too_narrow(name, motor, rig):
+                raise InputError(f"{name} (servo {motor.id}) {problem}")
+        self._bus, self._rig, self._clock, self._patience = bus, rig, clock, patience
+        self._servos = [Servo(n, m, bus.get(m.id, sts.POSITION), clock.now()) for n, m in calibration.items()]
+        self._middles = np.array([motor.middle for motor in calibration.values()][:-1])
+        jaw, travel = calibration["gripper"], jaw_travel(rig) / RADIANS
+        self._closed, self._travel = (jaw.range_max, -travel) if jaw.drive_mode else (jaw.range_min, travel)
+        self._grip: float | None = None  # as last commanded
+
+    def read(self) -> JointState:
+        servos, limits, jaw = self._servos, self._rig.limits, self._servos[-1]
+        try:
+            replies = self._bus.poll([servo.motor.id for servo in servos], FIRST, LAST, self._patience)
+        except OSError:
+            replies = {}
+        now, timeout = self._clock.now(), limits.state_timeout - limits.tick / 2
+        faults = [servo.update(replies.get(servo.motor.id), now, timeout) for servo in servos]
+        if not replies and any(faults):
+            faults = [Stop(Reason.STATE_TIMEOUT, "no servo answers; check the cable and the power")]
+        for servo in servos:
+            if alarms := servo.alarms & ~_GRIPPING if servo is jaw else servo.alarms:
+                faults.append(servo.stop(Reason.OVERLOAD, f"reports {alarms.describe()}"))
+        state = JointState(
+            time=min(servo.heard for servo in servos),
+            joints=(np.array([servo.position for servo in servos[:-1]]) - self._middles) * RADIANS,
+            gripper=min(max((jaw.position - self._closed) / self._travel, 0.0), 1.0),
+            load=np.array([servo.load for servo in servos[:-1]]),
+        )
+        if fault := next(filter(None, faults), None):
+            raise RobotFault(fault, state)
+        return state
+
+    def write(self, command: Command) -> None:
+        jaw = self._servos[-1]
+        goals = dict(
+            zip(self._servos, (command.joints / RADIANS + self._middles).round().tolist(), strict=False)
+        )
+        # Until it is told something new, the jaw stays as it was found: wide open, or gripping.
+        if self._grip is not None and command.gripper != self._grip:
+            self._jaw_goal = round(self._closed + command.gripper * self._travel)
+        self._grip = command.gripper
+        goals[jaw] = jaw.position if jaw.alarms & ~_GRIPPING else self._jaw_goal
+        if heeded := {servo.motor.id: int(goal) for servo, goal in goals.items() if servo.obeys}:
+            self._bus.send(sts.GOAL, heeded)
+
+    def engage(self) -> None:
+        """A servo may hold a stale goal, and a goal may itself turn the torque on. Hence this order."""
+        bus, speeds = self._bus, [*self._rig.limits.velocity, _JAW_SPEED]
+        for servo, speed in zip(self._servos, speeds, strict=True):
+            if servo.obeys:
+                continue
+            number, is_jaw = servo.motor.id, servo is self._servos[-1]
+            gripping = is_jaw and bus.get(number, sts.TORQUE_ON)
+            goal = bus.get(number, sts.GOAL if gripping else sts.POSITION)
+            servo.goal_speed = math.ceil(speed / RADIANS)
+            bus.set(
+                number, sts.TORQUE_LIMIT, round(1000 * (self._rig.config.connection.grip if is_jaw else 1))
+            )
+            bus.set(number, sts.GOAL_SPEED, servo.goal_speed)
+            bus.set(number, sts.ACCELERATION, 254)  # the gate shapes the motion
+            bus.set(number, sts.GOAL, goal)
+            bus.set(number, sts.TORQUE_ON, 1)
+            servo.obeys = True
+            if is_jaw:
+                self._jaw_goal, self._grip = goal, None
+        for servo in self._servos:
+            servo.position, servo.heard = bus.get(servo.motor.id, sts.POSITION), self._clock.now()
+
+    def release(self) -> None:
+        for servo in self._servos:
+            servo.obeys = False
+        self._bus.send(sts.TORQUE_ON, {servo.motor.id: 0 for servo in self._servos})
+        for servo in self._servos:
+            self._bus.set(servo.motor.id, sts.TORQUE_ON, 0)
+
+
+def mismatch(bus: Bus, motor: Motor, command: str = "vla calibrate") -> str | None:
+    """How a servo differs from its calibration, and what to do about it."""
+    if (model := bus.get(motor.id, sts.MODEL)) != sts.MODEL_NUMBER:
+        return f"is model {model}, not an STS3215; check the ids"
+    registers = sts.HOMING_OFFSET, sts.MIN_POSITION, sts.MAX_POSITION, sts.MODE
+    found = [bus.get(motor.id, register) for register in registers]
+    if found != (wanted := [motor.homing_offset, motor.range_min, motor.range_max, 0]):
+        return (
+            f"has the offset, limits and mode {found}, and the calibration {wanted}; "
+            f"name this arm's own calibration, or run `{command}`"
+        )
+    return None
+
+
+def too_narrow(name: str, motor: Motor, rig: Rig) -> str | None:
+    """A servo stops at its own limits, so they must lie outside the gate's."""
+    needed = jaw_travel(rig) / 2 if name == "gripper" else max(map(abs, rig.robot.joints[name].range))
+    if motor.half_range >= needed - 0.01:
+        return None
+    return (
+        f"has a range of {2 * motor.half_range:.2f} rad, and the rig needs {2 * needed:.2f}; "
+        "run `vla calibrate` and move it from end to end"
+    )

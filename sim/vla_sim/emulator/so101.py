@@ -1,0 +1,132 @@
+"""The SO-101's serial bus, on a pseudo-terminal."""
+
+import os
+import select
+import tempfile
+import threading
+import time
+import tty
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from vla_drivers.so101 import protocol as sts
+from vla_drivers.so101.calibration import calibration_text
+from vla_drivers.so101.protocol import BROADCAST, Instruction, Packet, take_packets
+from vla_sim.emulator.device import REMEMBERED, Device
+from vla_sim.emulator.servo import Servo
+from vla_sim.emulator.switches import Switches
+from vla_sim.world import World
+
+_BYTE = 10 / sts.BAUD  # seconds on the wire, which a pty does not take
+
+
+class So101Bus(Device):
+    resolution = sts.RADIANS
+
+    def __init__(self, world: World, switches: Switches) -> None:
+        super().__init__(world, switches)
+        self.requests: deque[tuple[float, Packet]] = deque(maxlen=REMEMBERED)
+        self.servos = [Servo(world, number, switches) for number in range(1, len(sts.MOTORS) + 1)]
+        self._ours, self._theirs = os.openpty()
+        tty.setraw(self._theirs)
+        os.set_blocking(self._ours, False)
+        self._heard, self._withheld = bytearray(), b""
+        self._folder = tempfile.TemporaryDirectory()
+        file = Path(self._folder.name, "emulated.json")
+        file.write_text(calibration_text({servo.name: servo.motor for servo in self.servos}))
+        self.connection = {"port": os.ttyname(self._theirs), "calibration": str(file)}
+        self._lock, self._closing = threading.Lock(), False
+        self._thread = threading.Thread(target=self._listen, name="bus", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing = True
+        self._thread.join()
+        os.close(self._ours)
+        os.close(self._theirs)
+        self._folder.cleanup()
+
+    def _listen(self) -> None:
+        while not self._closing:
+            select.select([self._ours], [], [], 0.05)
+            with self._lock:
+                self._serve()
+
+    def _serve(self) -> None:
+        with suppress(BlockingIOError):
+            self._heard += os.read(self._ours, 65536)
+        for request in take_packets(self._heard):
+            if "unplugged" not in self._switches:
+                self.requests.append((self._world.now(), request))
+                self._transmit(request, self._answer(request))
+
+    def _act(self) -> None:
+        with self._lock:
+            self._serve()
+            for servo in self.servos:
+                servo.act()
+
+    def _sense(self) -> None:
+        with self._lock:
+            for servo in self.servos:
+                servo.sense()
+
+    def _answer(self, request: Packet) -> bytes:
+        alone = [servo for servo in self.servos if servo.has("only")]
+        servos, (target, instruction, data) = alone or self.servos, request
+
+        def each(number: int) -> list[Servo]:
+            return [servo for servo in servos if number in (servo[sts.ID], BROADCAST)]
+
+        def reply(talkers: list[Servo], start: int = 0, size: int = 0) -> bytes:
+            packets = [
+                Packet(s[sts.ID], s[sts.STATUS], bytes(s.memory[start : start + min(size, 250)])).encode()
+                for s in talkers
+                if not s.has("silent")
+            ]
+            return (
+                packets[0] if len(packets) == 1 else bytes(max(map(len, packets), default=0))
+            )  # they collide
+
+        if instruction == Instruction.PING:
+            return reply(each(target))
+        if len(data) < 2:
+            return b""
+        if instruction == Instruction.READ:
+            return reply(each(target), data[0], data[1])
+        if instruction == Instruction.SYNC_READ:
+            return b"".join(reply(each(number), data[0], data[1]) for number in data[2:])
+        if instruction == Instruction.WRITE:
+            for servo in (listeners := each(target)):
+                servo.write(data[0], data[1:])
+            return b"" if target == BROADCAST else reply(listeners)
+        if instruction == Instruction.SYNC_WRITE:
+            rows = [data[start : start + data[1] + 1] for start in range(2, len(data), data[1] + 1)]
+            for row in rows:
+                for servo in each(row[0]):
+                    servo.write(data[0], row[1:])
+            if data[0] == sts.GOAL.address and len(rows) > 1:
+                self.goals.append(
+                    (self._world.now(), np.array([s.angle(s[sts.GOAL]) for s in self.servos[:-1]]))
+                )
+        return b""
+
+    def _transmit(self, request: Packet, answer: bytes) -> None:
+        if not answer:
+            return
+        if "corrupt" in self._switches:
+            damaged = bytearray(answer)
+            damaged[7 * len(self.requests) % len(answer)] ^= 1 << len(self.requests) % 8
+            answer = bytes(damaged)
+        answer, self._withheld = (
+            (self._withheld, answer) if "late" in self._switches else (self._withheld + answer, b"")
+        )
+        time.sleep(_BYTE * (len(request.encode()) + len(answer)))
+        with suppress(BlockingIOError):  # nobody is reading
+            if "split" in self._switches:
+                answer = answer[os.write(self._ours, answer[: len(answer) // 2 + 1]) :]
+                time.sleep(0.002)
+            os.write(self._ours, answer)

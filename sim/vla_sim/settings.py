@@ -1,0 +1,40 @@
+"""What differs from one simulated arm's table to another's."""
+
+from typing import Any
+
+from vla_drivers.rig import Rig, Tabletop, Vector
+from vla_safety.errors import InputError
+
+
+class Setting(Tabletop):
+    """A rig's tabletop, and what only the simulator needs. The defaults are for a full-sized arm."""
+
+    gap: float = 0.05  # between two things, when one is to be grasped: room for an open finger
+    start: Vector = 0.45, 0.0, 0.3  # of the tool, where a scene does not say
+    starts: tuple[Vector, Vector] = (0.35, -0.2, 0.24), (0.55, 0.2, 0.34)
+    gain: float = 0.5  # the share of a joint's error that its motor closes in one physics step
+    fixed_jaw: float = 0.0  # with only one finger moving, the gap from the other to a centred object
+    grip_effort: float = 20.0  # at each finger's joint
+    finger_speed: float = 0.15
+
+
+FULL_SIZE = Setting()
+_CHANGES: dict[str, dict[str, Any]] = {
+    "panda": {},
+    "ur5e": {},
+    "so101": {
+        "gap": 0.029,
+        "start": (0.23, 0.0, 0.12),
+        "starts": ((0.21, -0.08, 0.11), (0.25, 0.08, 0.15)),
+        "gain": 0.2,
+        "fixed_jaw": 0.009,
+        "grip_effort": 0.3,
+        "finger_speed": 2.5,
+    },
+}
+
+
+def setting_for(rig: Rig) -> Setting:
+    if rig.robot_name not in _CHANGES:
+        raise InputError(f"the simulator has no scenes for {rig.robot_name}; it has {', '.join(_CHANGES)}")
+    return Setting(**dict(rig.robot.tabletop), **_CHANGES[rig.robot_name])

@@ -1,0 +1,166 @@
+"""The agent's five tools."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vla.agent.executor import Executor, Interrupted
+from vla.agent.goal import Question, Refusal, ground
+from vla.agent.job import Budget, Job, Step
+from vla.agent.memory import Memory
+from vla.agent.planning import plan
+from vla.agent.request import Lesson, Order, Rewriter, is_job, understand
+from vla.perception.view import View
+from vla.runtime.loop import Outcome
+
+_ENDING = 5.0  # seconds
+
+
+@dataclass(frozen=True)
+class Sighting:
+    name: str
+    on: str  # a thing's name, or "table"
+    sure: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    skills: tuple[str, ...] = ()
+    refusal: str | None = None
+    question: bool = False  # the refusal asks what is meant
+    note: str = ""  # how the request was taken, where that is more than its skills say
+
+
+@dataclass(frozen=True)
+class Report:
+    outcome: Outcome  # `success` only if the cameras show it
+    reason: str
+    plan: tuple[str, ...] = ()  # as it was at the start
+    attempts: tuple[Step, ...] = ()
+    steps: int = 0  # the policy's decisions
+
+
+@dataclass(frozen=True)
+class Status:
+    request: str | None  # that is running
+    attempts: tuple[Step, ...]  # of that one, or of the last
+    stopped: str | None  # why the arm is stopped; only a person can re-arm it
+    last: Report | None
+
+
+class Agent:
+    """Get one from `connect`. While one thread is in `run`, others may call the rest."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        memory: Memory,
+        confirm: Callable[[str], bool],
+        budget: Budget,
+        rewriter: Rewriter | None = None,
+    ) -> None:
+        self.listeners: list[Callable[[Step], None]] = []
+        self._executor, self._memory = executor, memory
+        self._confirm, self._budget, self._rewriter = confirm, budget, rewriter
+        self._busy = threading.Lock()
+        self._request: str | None = None
+        self._attempts: list[Step] = []
+        self._last: Report | None = None
+
+    def look(self) -> list[Sighting]:
+        """Nothing moves, so the arm may hide something."""
+        view = self._view()
+        return [
+            Sighting(str(thing), str(view.on.get(thing) or "table"), thing not in view.doubtful)
+            for thing in view.places
+        ]
+
+    def plan(self, request: str) -> Plan:
+        """Nothing moves, and nothing is remembered."""
+        return self._prepare(request)[1]
+
+    def run(self, request: str) -> Report:
+        """Returns when the request has ended. Raises `InputError` if it is empty or too long."""
+        return self._run(request, approved=self._executor.rig.config.driver == "sim")
+
+    def status(self) -> Status:
+        stop = self._executor.session.arm.stopped if self._executor.awake else None
+        stopped = f"{stop.reason.value}: {stop.detail}" if stop else self._executor.halted
+        return Status(self._request, tuple(self._attempts), stopped, self._last)
+
+    def stop(self) -> None:
+        """The emergency stop. Nothing here can undo it."""
+        self._executor.stop("the agent was told to stop")
+
+    def _run(self, request: str, approved: bool) -> Report:
+        if not self._busy.acquire(blocking=False):
+            return Report(Outcome.REFUSED, "another request is running; wait for it, or stop it")
+        try:
+            meant, planned = self._prepare(request)
+            self._request, self._attempts, before = request, [], self._executor.decisions
+            outcome, reason = self._carry_out(meant, planned, approved)
+            self._last = Report(
+                outcome, reason, planned.skills, tuple(self._attempts), self._executor.decisions - before
+            )
+            return self._last
+        finally:
+            self._request = None
+            self._busy.release()
+
+    def _end(self) -> None:
+        """A request that another thread is still running must not outlive the rig."""
+        if self._busy.locked():
+            self.stop()
+        self._busy.acquire(timeout=_ENDING)
+
+    def _is_job(self, request: str) -> bool:
+        return is_job(request, self._memory)
+
+    def _view(self) -> View:
+        return self._executor.latest if self._request else self._executor.look()
+
+    def _prepare(self, request: str) -> tuple[Order | Lesson | None, Plan]:
+        try:
+            meant = understand(request, self._memory, self._rewriter)
+            if isinstance(meant, Lesson):
+                return meant, Plan(note=f"remember {meant.name!r}")
+            notes = [f"taken as {meant.rewritten!r}"] if meant.rewritten else []
+            if timing := meant.timing:
+                notes.append(f"look every {timing.period:g} s, for {timing.duration:.0f} s")
+            return meant, Plan(self._skills(meant), note="; ".join(notes))
+        except Refusal as why:
+            return None, Plan(refusal=str(why), question=isinstance(why, Question))
+
+    def _skills(self, order: Order) -> tuple[str, ...]:
+        view = self._view()
+        try:
+            return tuple(map(str, plan(ground(order.goal, view), view)))
+        except Refusal as why:
+            if order.timing is None or isinstance(why, Question):
+                raise
+            return ()  # a standing order waits for the table to change
+
+    def _carry_out(self, meant: Order | Lesson | None, planned: Plan, approved: bool) -> tuple[Outcome, str]:
+        if meant is None:
+            return Outcome.REFUSED, planned.refusal or ""
+        if isinstance(meant, Lesson):
+            return Outcome.SUCCESS, f"I will remember {self._memory.teach(meant.name, meant.meaning)!r}"
+        if stopped := self.status().stopped:
+            return Outcome.STOPPED, stopped
+        summary = "; ".join(filter(None, [planned.note, *planned.skills])) or "look, and check"
+        if not (approved or self._confirm(f"May the arm move, for {self._request!r}? The plan: {summary}")):
+            return Outcome.REFUSED, "the operator has not approved it"
+        job = Job(self._executor, self._memory, self._budget, self._confirm, self._tell)
+        try:
+            return job.standing(meant.goal, meant.timing) if meant.timing else job.once(meant.goal)
+        except Interrupted as why:
+            return Outcome.STOPPED, str(why)
+        except Refusal as why:
+            return Outcome.FAILED, str(why)
+        finally:
+            self._executor.rest()
+
+    def _tell(self, step: Step) -> None:
+        self._attempts.append(step)
+        for listener in self.listeners:
+            listener(step)

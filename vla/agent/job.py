@@ -1,0 +1,234 @@
+"""Act, check, retry: one goal, pursued until the cameras show it or a budget ends."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import numpy as np
+
+from vla.agent._timing import Timing
+from vla.agent.executor import Executor, Interrupted, Manner
+from vla.agent.goal import Goal, Question, Refusal, ground
+from vla.agent.memory import Memory
+from vla.agent.planning import Skill, plan
+from vla.perception.view import Arrangement, View
+from vla.runtime.handoff import Event, Handoff
+from vla.runtime.loop import Outcome
+from vla_configs.solids import Solid
+from vla_safety.errors import InputError
+
+_MOVED, _ROLLED = 0.03, 0.003  # metres: in a skill, and while the agent waits for rest
+_STILL_LOOKS, _MOST_LOOKS, _BETWEEN_LOOKS = 4, 20, 0.3  # what rocks to and fro can pass for still in two
+_SLOWLY = 0.7
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For one request. A standing order has these anew each time that it finds work."""
+
+    skills: int = 20  # attempts in all
+    seconds: float = 300.0
+    tries: int = 3  # at one skill, before the operator is asked
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.tries <= 10_000 and 1 <= self.skills <= 10_000 and 0 < self.seconds <= 86_400):
+            raise InputError("a budget has 1 to 10,000 skills and tries, and up to 86,400 seconds; change it")
+
+
+@dataclass(frozen=True)
+class Step:
+    intent: str
+    action: str
+    observation: str
+    success: bool
+
+
+class Fault(str, Enum):
+    MISSED = "missed"  # the object is where it was
+    DROPPED = "dropped"  # it is somewhere else
+    LOST = "lost"  # it is not in sight
+
+
+class GaveUp(Exception):
+    """The job has failed, and why."""
+
+
+class Job:
+    """`confirm` puts a yes-or-no question to the operator. `tell` is given each step as it ends."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        memory: Memory,
+        budget: Budget,
+        confirm: Callable[[str], bool],
+        tell: Callable[[Step], None],
+    ) -> None:
+        self._executor, self._memory = executor, memory
+        self._budget, self._confirm, self._tell = budget, confirm, tell
+
+    def once(self, goal: Goal) -> tuple[Outcome, str]:
+        executor = self._executor
+        self._left, self._tries, self._manners = self._budget.skills, Counter[Skill](), dict[Skill, Manner]()
+        self._goal = goal
+        self._stages: Sequence[Arrangement] = ()
+        self._view, executor.deadline = executor.look(), executor.now + self._budget.seconds
+        while True:
+            try:
+                executor.take()
+                executor.withdraw()
+                self._look()
+                if not self._stages:  # only now, since the hand may have hidden something
+                    self._start, self._stages = self._view, ground(goal, self._view)
+                return self._pursue()
+            except TimeoutError:
+                return Outcome.FAILED, f"not done after {self._budget.seconds:g} s"
+            except (Interrupted, GaveUp, Refusal) as trouble:
+                ending = Outcome.STOPPED if isinstance(trouble, Interrupted) else Outcome.FAILED
+                asked = executor.now
+                if not (
+                    self._left and self._confirm(f"{trouble}. Shall I go on, once you have seen to that?")
+                ):
+                    return ending, str(trouble)
+                self._tries.clear()
+                executor.deadline += executor.now - asked
+
+    def standing(self, goal: Goal, timing: Timing) -> tuple[Outcome, str]:
+        """Looks on the clock's beat. One that passes during work is skipped, and work is never cut short."""
+        executor, began, rounds, idle = self._executor, self._executor.now, Counter[Outcome](), ""
+        end = began + timing.duration
+        executor.take()
+        while executor.now < end:
+            view = executor.look()
+            try:
+                work = plan(ground(goal, view), view)
+            except Question:
+                raise
+            except Refusal as why:
+                if str(why) != idle:
+                    self._tell(Step("keep watch", "look", idle := str(why), False))
+                work = []
+            if work:
+                outcome, reason = self.once(goal)
+                if outcome in (Outcome.FAILED, Outcome.STOPPED):
+                    return outcome, reason
+                rounds[outcome] += 1
+            executor.deadline = np.inf
+            executor.pause(min(began + timing.period * (1 + (executor.now - began) // timing.period), end))
+        seen = rounds[Outcome.SUCCESS] and not rounds[Outcome.UNVERIFIED]
+        return (
+            Outcome.SUCCESS if seen else Outcome.UNVERIFIED,
+            f"its time is up; times that it found work: {rounds.total()}",
+        )
+
+    def _pursue(self) -> tuple[Outcome, str]:
+        """Plans anew after every skill, so whatever has changed on the table is taken in."""
+        while True:
+            if not (skills := self._next_skills()):
+                rolling = self._wait_for_rest()
+                if not (skills := self._next_skills()):
+                    break
+            if not self._left:
+                raise GaveUp(f"not done after {self._budget.skills} attempts")
+            self._attempt(skills)
+        if rolling:
+            return Outcome.UNVERIFIED, "; ".join(f"the {thing} has not come to rest" for thing in rolling)
+        unclear = [
+            thing for thing, support in self._stages[-1].items() if not self._view.shows(thing, support)
+        ]
+        if unclear:
+            return Outcome.UNVERIFIED, "; ".join(map(self._view.describe, unclear))
+        return Outcome.SUCCESS, "; ".join(
+            map(self._view.describe, self._stages[-1])
+        ) or "there was nothing to move"
+
+    def _next_skills(self) -> Sequence[Skill]:
+        while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
+            self._stages = self._stages[1:]
+        return plan(self._stages, self._view, [skill.thing for skill in self._tries.elements()])
+
+    def _wait_for_rest(self) -> list[Solid]:
+        """Looks until the goal's objects lie still. Gives those that never do."""
+        looks = deque([self._view.places], maxlen=_STILL_LOOKS)
+        for _ in range(_MOST_LOOKS):
+            self._executor.pause(self._executor.now + _BETWEEN_LOOKS)
+            looks.append(self._look().places)
+            paths = {t: [look[t] for look in looks] for t in self._stages[-1] if all(t in at for at in looks)}
+            rolling = [thing for thing, path in paths.items() if np.ptp(path, axis=0).max() > _ROLLED]
+            if len(looks) == _STILL_LOOKS and not rolling:
+                break
+        return rolling
+
+    def _attempt(self, skills: Sequence[Skill]) -> None:
+        executor, before, skill = self._executor, self._view, skills[0]
+        manner = self._manners.get(skill) or self._remembered_manner(skill)
+        self._left -= 1
+        ending = executor.put(skills, before, manner)
+        if executor.holding:
+            self._record(skill, manner, Fault.MISSED, note := f"I still hold something: {ending.reason}")
+            raise GaveUp(note)
+        executor.withdraw()
+        source = before.on[skill.thing]
+        after = self._look(skill if ending.cause is Event.FINISH else None, uncovered=source)
+        fault, note = self._check(skill, before, after, ending)
+        self._record(skill, manner, fault, note)
+        if source and not fault:
+            self._take_in_what_was_hidden(source)
+        if fault:
+            self._tries[skill] += 1
+            self._manners[skill] = _mended(manner, fault)
+            if self._tries[skill] >= self._budget.tries:
+                raise GaveUp(f"I cannot {skill} in {self._tries[skill]} tries; {note}")
+
+    def _take_in_what_was_hidden(self, source: Solid) -> None:
+        """What comes to light where an object was taken from has been there all along, and counts so."""
+        start, now = self._start, self._view
+        found = {t: source for t in now.on if now.shows(t, source) and t not in start.places}
+        maybe_misread = any(now.on[thing] == source for thing in now.doubtful)
+        if found and not maybe_misread:
+            self._start = View({**start.places, **{t: now.places[t] for t in found}}, {**start.on, **found})
+            with suppress(Refusal):  # "the ball" still means the one that was in sight
+                self._stages = ground(self._goal, self._start)[-len(self._stages) :]
+
+    def _look(self, finished: Skill | None = None, uncovered: Solid | None = None) -> View:
+        """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
+        seen = self._executor.look((last := self._view).places)
+        if self._stages:
+            seen = seen.without_strangers({*last.places, *self._start.places}, but_in=uncovered)
+        on = {thing: support for thing, support in last.on.items() if thing not in seen.places and support}
+        if finished and finished.target and finished.thing not in seen.places:
+            on[finished.thing] = finished.target
+        on = {thing: support for thing, support in on.items() if support in seen.places}
+        places = {thing: seen.places[support] for thing, support in on.items()}
+        self._view = View({**seen.places, **places}, {**seen.on, **on}, seen.doubtful.union(on))
+        return self._view
+
+    def _check(self, skill: Skill, before: View, after: View, ending: Handoff) -> tuple[Fault | None, str]:
+        thing, note = skill.thing, after.describe(skill.thing)
+        if thing in after.on and after.on[thing] == skill.target:
+            return None, note
+        note += "" if ending.cause is Event.FINISH else f" (the policy said: {ending.reason})"
+        if thing not in after.places:
+            return Fault.LOST, note
+        moved = np.linalg.norm(after.places[thing] - before.places[thing]) > _MOVED
+        return Fault.DROPPED if moved else Fault.MISSED, note
+
+    def _record(self, skill: Skill, manner: Manner, fault: Fault | None, note: str) -> None:
+        self._memory.note(str(skill), fault and fault.value, note)
+        action = ", ".join(filter(None, ["pick and place", str(manner)]))
+        self._tell(Step(str(skill), action, f"{fault.value}: {note}" if fault else note, fault is None))
+
+    def _remembered_manner(self, skill: Skill) -> Manner:
+        """What has mostly gone wrong with such skills lately is guarded against from the first try."""
+        faults, manner = Counter(attempt.fault for attempt in self._memory.recall(str(skill))), Manner()
+        for fault in Fault:
+            manner = _mended(manner, fault) if faults[fault.value] > max(faults.total() / 2, 1) else manner
+        return manner
+
+
+def _mended(manner: Manner, fault: Fault) -> Manner:
+    if fault is Fault.MISSED and not manner.from_above:
+        return replace(manner, from_above=True)
+    return replace(manner, pace=_SLOWLY)

@@ -1,0 +1,1 @@
+"""Records simulated demonstrations, play and corrections as datasets."""

@@ -1,0 +1,126 @@
+"""Simulated episodes as a LeRobot dataset: demonstrations, corrections, experience, or still tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from vla.collect import _tables
+from vla.collect._actors import Actor, LatePolicy, NoisyExpert, Play
+from vla.collect._labels import Recorder, features
+from vla.collect._skills import crowded_lesson, with_room_for_a_dot
+from vla.data.schema import EpisodeData, Provenance, encode_episode
+from vla.data.writer import DatasetWriter
+from vla.evaluation.episode import Episode
+from vla.pool import Workers, ordered_map
+from vla.runtime.planner import Mode, load_planner
+from vla.runtime.policy import load_policy
+from vla.runtime.types import ActionSpace
+from vla.runtime.world.candidates import Bender
+from vla.runtime.world.senses import overview_camera
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_sim.expert import PERIOD
+from vla_sim.referee import TIME_LIMIT
+from vla_sim.settings import setting_for
+from vla_sim.suites import draw_demonstration
+from vla_sim.things import THINGS
+
+Experience = Literal["play", "rollouts", "tables", "skills", "dots"]
+
+_TIME_LIMITS = {None: 7.0, "skills": 7.0, "dots": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
+_MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
+
+
+@dataclass(frozen=True)
+class Job:
+    rig: Rig
+    space: ActionSpace = ActionSpace.TOOL_STEPS
+    driver: Path | None = None  # a bundle that drives while the expert labels
+    experience: Experience | None = None  # with none named, the shipped bundle drives
+    planner: Mode | None = None  # for rollouts
+
+    @property
+    def for_world_model(self) -> bool:
+        return self.experience in ("play", "rollouts")
+
+
+def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) -> Iterator[int]:
+    """Grow the dataset to `episodes`, where episode i has seed `seed + i`. Yields its size."""
+    _check(job)
+    provenance = Provenance(
+        robot=job.rig.robot_name,
+        joints=list(job.rig.chain.names),
+        action_space=job.space,
+        cameras=job.rig.config.cameras,
+        things=tuple((thing.colour, thing.shape) for thing in THINGS),
+        first_seed=seed,
+    )
+    columns = _tables.features(job.rig) if job.experience == "tables" else features(job.rig, job.space)
+    with DatasetWriter(root, round(1 / PERIOD), columns, provenance) as writer:
+        if writer.episodes > episodes:
+            raise InputError(
+                f"{root} already has {writer.episodes} episodes; ask for more, or use another folder"
+            )
+        yield writer.episodes
+        for episode in ordered_map(_record, job, range(seed + writer.episodes, seed + episodes), workers):
+            writer.add(episode)
+            yield writer.episodes
+
+
+def _check(job: Job) -> None:
+    if job.rig.config.driver != "sim":
+        raise InputError("the scripted expert collects in simulation only; use a sim- rig")
+    if job.planner and job.experience != "rollouts":
+        raise InputError("--planner goes with --experience rollouts only")
+    if job.driver or job.for_world_model:
+        spec = load_policy(job.driver, job.rig).spec
+        if spec.action_space is not job.space:
+            raise InputError(
+                f"{job.driver or 'the policy'} does not act in {job.space.value}; change --actions"
+            )
+        if job.for_world_model:
+            overview_camera(spec)
+    if job.experience == "rollouts":
+        load_planner(job.driver, job.rig, mode=job.planner)
+
+
+def _record(job: Job, seed: int) -> EpisodeData:
+    if job.experience == "tables":
+        return _tables.photograph(job.rig, seed)
+    crowded, dots = job.experience in ("skills", "dots"), job.experience == "dots"
+    like = _MIX[seed % len(_MIX)] if job.for_world_model else "long" if crowded else "standard"
+    trial, actor = (
+        draw_demonstration(seed, setting_for(job.rig), like),
+        _actor(job, np.random.default_rng(seed)),
+    )
+    with Episode(
+        job.rig, with_room_for_a_dot(trial) if dots else trial, _TIME_LIMITS[job.experience]
+    ) as episode:
+        recorder = (
+            crowded_lesson(episode, job.space, actor, dots, np.random.default_rng([seed, 2]))
+            if crowded
+            else Recorder(episode, job.space, actor)
+        )
+        success = recorder.succeeded(episode.play(recorder))
+    recorder.columns["labels.success"] = [success] * len(recorder.columns["action"])
+    columns = {name: np.array(rows) for name, rows in recorder.columns.items()}
+    return encode_episode(episode.trial.instruction, columns, features(job.rig, job.space))
+
+
+def _actor(job: Job, rng: np.random.Generator) -> Actor:
+    """Play is one part demonstrations, two of the policy alone, and seven with detours."""
+    expert = NoisyExpert(setting_for(job.rig).scale, rng)
+    if not job.for_world_model:
+        return LatePolicy(load_policy(job.driver, job.rig), rng) if job.driver else expert
+    if job.experience == "rollouts":
+        planner = load_planner(job.driver, job.rig, mode=job.planner)
+        return lambda observation, _: planner.decide(observation)
+    if (share := rng.random()) < 0.1:
+        return expert
+    policy = load_policy(job.driver, job.rig)
+    if share < 0.3:
+        return lambda observation, _: policy.decide(observation)
+    return Play(policy, Bender.of(policy.spec), job.rig, rng)

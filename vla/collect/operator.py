@@ -1,0 +1,115 @@
+"""A scripted operator. It sees the simulator's truth, and has only a gamepad's controls."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from vla.runtime._session import Session
+from vla.runtime.handoff import Control, Event
+from vla_drivers.jog import Jog, top_speeds
+from vla_safety.types import Array
+from vla_sim.expert import PERIOD, Situation, plan, scaled
+from vla_sim.things import Task
+from vla_sim.world import World
+
+_TREMOR = np.array([1, 1, 0.7, 1.5, 1.5, 5]) * 0.002  # of a step, on each axis
+_TREMOR_MEMORY = 0.6
+_LINGERS = 3  # steps, once the task is done
+_STILL = 0.0005  # metres in a step
+_FORESIGHT = 2.0  # steps
+_BACKING, _CATCH = 0.015, 0.022  # metres: a step up out of a jam; how near a rolling thing is caught
+_PINCHED = 0.01  # metres between the fingers
+_LIFTED = 0.08  # metres
+_LATE = 5.0  # seconds; asked after that, it finishes the task
+
+
+class ScriptedOperator:
+    """With a policy in the session it hands over at once, and touches nothing unless it is asked.
+
+    Asked early, and for the first time, it lifts an upright object and hands back. Otherwise it finishes.
+    """
+
+    def __init__(self, session: Session, jog: Jog, world: World, task: Task, rng: Generator) -> None:
+        self.finished = False
+        self.requests: Counter[str] = Counter()  # for help, by reason
+        self._session, self._jog, self._world, self._task, self._rng = session, jog, world, task, rng
+        self._began, self._tremor = session.arm.clock.now(), np.zeros(6)
+        self._driving, self._hands_back, self._lingered = session.inference is None, False, 0
+        self._place, self._still, self._just_asked = np.zeros(3), 0, True
+        self._backs_off_until = -np.inf
+        self._period, self._ticks_left = round(PERIOD / session.arm.rig.limits.tick), 0
+        if not self._driving:
+            session.order(session.hand_over)
+
+    def act(self) -> None:
+        """Call before each tick of the session."""
+        session, handoff, now = self._session, self._session.handoff, self._session.arm.clock.now()
+        self._ticks_left -= 1
+        if handoff.cause is Event.FINISH:
+            self.finished = True
+        elif handoff.control is Control.STOPPED:
+            self._jog.hold(np.zeros(6), now)
+            if session.arm.resting:
+                self._answer(handoff.reason.partition(":")[0], now)
+                session.order(session.rearm)
+        elif handoff.control is Control.WAITING and not self._driving:
+            self._answer(handoff.reason, now)
+        elif self._driving and self._ticks_left <= 0:
+            self._ticks_left = self._period
+            self._steer(
+                Situation.of(self._world, self._task, session.goal).among_neighbours(self._world), now
+            )
+
+    def _step(self, situation: Situation, motion: Array, tipped: bool, now: float) -> Array:
+        """The expert's, but for what only a policy's mistakes lead to: jams, bad grips and rolling."""
+        if now < self._backs_off_until:
+            return np.array([[0, 0, _BACKING, 0, 0, 0, not situation.closing]])
+        dangles = situation.closing and situation.opening > _PINCHED and not situation.between_fingers
+        if (
+            dangles and situation.thing[2] > self._task.object.height / 2 + _BACKING / 2
+        ):  # it is set down first
+            return np.array([[0, 0, -_BACKING, 0, 0, 0, 0]])
+        if not (situation.closing or situation.placed):
+            offset = (situation.thing + _FORESIGHT * motion.clip(-0.02, 0.02) - situation.tool) * (1, 1, 0)
+            within_reach = tipped and np.linalg.norm(offset) < _CATCH
+            place = situation.tool + offset * (0.4 if within_reach else 1)
+            situation = replace(situation, thing=np.append(place[:2], situation.thing[2]))
+        return plan(situation, 1)
+
+    def _answer(self, reason: str, now: float) -> None:
+        self._hands_back = not (self._driving or self.requests) and now - self._began < _LATE
+        self._driving, self._ticks_left = True, 0
+        self.requests[reason] += 1
+        self._just_asked, jammed = (
+            True,
+            self._session.handoff.control is Control.STOPPED or "pushing" in reason,
+        )
+        self._backs_off_until = now + 3 * PERIOD * jammed
+
+    def _steer(self, situation: Situation, now: float) -> None:
+        session, held = self._session, situation.closing and situation.between_fingers
+        first, self._just_asked = self._just_asked, False
+        tipped = self._task.object.shape == "cylinder" and abs(situation.thing_axes[2, 2]) < 0.7
+        self._hands_back &= not (tipped or (first and held))  # the trouble is not with the grasp
+        if self._hands_back and held and situation.thing[2] > _LIFTED:
+            self._driving = False
+            self._jog.hold(np.zeros(6), now)
+            session.order(session.hand_over)
+            return
+        self._lingered = self._lingered + 1 if situation.done else 0
+        motion, self._place = situation.thing - (situation.thing if first else self._place), situation.thing
+        if self._lingered > _LINGERS:  # it watches, hands off, until the object has stopped rolling
+            self._jog.hold(np.zeros(6), now)
+            session.order(lambda: session.switch(Event.HOLD))
+            self._still = self._still + 1 if np.linalg.norm(motion) < _STILL else 0
+            self.finished = self._still >= _LINGERS
+            return
+        fresh = np.sqrt(1 - _TREMOR_MEMORY**2) * _TREMOR * self._rng.normal(size=6)
+        self._tremor = _TREMOR_MEMORY * self._tremor + fresh
+        (step,) = scaled(
+            self._step(situation, motion, tipped, now) + np.append(self._tremor, 0), self._world.setting.scale
+        )
+        self._jog.hold(step[:6] / PERIOD / top_speeds(session.arm.rig), now)
+        self._jog.grip(step[6])

@@ -1,0 +1,66 @@
+"""The agent at a panel: it works on a thread, and its questions go to whoever has the seat."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from vla.agent._skills import Skills
+from vla.agent.agent import Agent
+from vla.agent.assembly import Parts, sleep_until
+from vla.agent.executor import Executor
+from vla.runtime._session import Session
+from vla_safety.errors import InputError
+
+PATIENCE = 120.0  # seconds; a question with no answer by then is answered no
+_SHOWN = 6  # of the latest steps
+
+
+class Jobs:
+    def __init__(self, session: Session, skills: Skills, parts: Parts) -> None:
+        self._session, executor = session, Executor(session, skills, parts.eyes, sleep_until)
+        self.agent: Agent = parts.agent(executor, self._confirm)
+        self._question: str | None = None
+        self._answer: bool | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.agent.status().request is not None
+
+    def start(self, request: str) -> None:
+        """The operator's own request, which needs no approval."""
+        if self.running:
+            raise InputError("a job is running; answer its question, or press Hold")
+        self.in_background(lambda: self._run(request))
+
+    def in_background(self, work: Callable[[], object]) -> threading.Thread:
+        (thread := threading.Thread(target=work, name="agent", daemon=True)).start()
+        return thread
+
+    def answer(self, yes: bool) -> None:
+        if self._question:
+            self._answer = yes
+
+    def describe(self) -> dict[str, Any]:
+        status = self.agent.status()
+        return {
+            "request": status.request,
+            "steps": [vars(step) for step in status.attempts[-_SHOWN:]],
+            "question": self._question,
+            "ending": None
+            if status.request or not status.last
+            else f"{status.last.outcome.value}: {status.last.reason}",
+        }
+
+    def _run(self, request: str) -> None:
+        try:
+            self.agent._run(request, approved=True)
+        except InputError as error:
+            self._session.notice = str(error)
+        self._session.order(lambda: self._session.instruct(request))  # in place of its last skill's
+
+    def _confirm(self, question: str) -> bool:
+        arm = self._session.arm
+        self._answer, self._question, end = None, question, arm.clock.now() + PATIENCE
+        sleep_until(lambda: self._answer is not None or arm.interrupted or arm.clock.now() > end)
+        self._question = None
+        return bool(self._answer)

@@ -1,0 +1,203 @@
+"""Turns a user's dataset into the columns that a policy trains on, once, in the run's folder."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from vla.data._hindsight import hindsight_places
+from vla.data.layout import EpisodeEntry
+from vla.data.reader import Dataset
+from vla.data.schema import EpisodeData, Feature, Provenance, encode_episode, image_key
+from vla.data.source import Motion, Source
+from vla.data.writer import DatasetWriter
+from vla.pool import all_cores, ordered_map
+from vla.runtime.preprocess import action_names, fit_image, instruction_words, state_names, state_vector
+from vla.runtime.spec import CameraSpec
+from vla.runtime.types import ActionSpace
+from vla_drivers.lens import crop, project
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.poses import step_between
+from vla_safety.types import Array, Command, JointState
+
+_DONE_FRAMES = 3
+_WATCH_EVERY = 4  # frames
+_STILL_JOINT, _STILL_GRIPPER = 0.004, 0.02  # in one frame; a leader arm at rest flickers by less
+_GRIPPED = 0.15  # a gripper whose commands span less than this never opened or closed
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Each stretch that a person drove becomes an episode, at the policy's rate and in its terms.
+
+    So do some of the frames that the policy drove in a success: they teach where things are, but no action.
+    """
+
+    source: Source
+    space: ActionSpace
+    rate: float
+    cameras: Mapping[str, CameraSpec]
+    rough: bool  # beside exact labels, only what a fixed camera sees is guessed well enough
+    skip_bad: bool
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        source, rig = self.source, self.source.rig
+        state = state_names(self.space, rig.chain) if rig else source.names("observation.state")
+        # A model ends each action with a gripper. With no robot model that one is unused.
+        action = action_names(self.space, rig.chain) if rig else [*source.names("action"), "gripper"]
+        return {
+            **{image_key(name): Feature.image(c.height, c.width) for name, c in self.cameras.items()},
+            "observation.state": Feature.vector(state),
+            "action": Feature.vector(action),
+            "labels.done": Feature("bool", (1,)),
+            "labels.taught": Feature("bool", (1,)),
+            "labels.located": Feature("bool", (2,)),
+            "labels.places": Feature("float32", (6,)),
+            **{f"labels.marks.{name}": Feature("float32", (6,)) for name in self.cameras},
+        }
+
+    @property
+    def provenance(self) -> Provenance:
+        source, rig, known = self.source, self.source.rig, self.source.dataset.provenance
+        cameras = {name: source.views[name].camera for name in self.cameras}
+        return Provenance(
+            robot=source.robot,
+            joints=list(rig.chain.names) if rig else [],
+            action_space=self.space,
+            cameras={name: camera for name, camera in cameras.items() if camera},
+            table_height=known.table_height if known else rig.config.table_height if rig else 0.0,
+        )
+
+    def run(self, folder: Path, progress: Callable[[int, int], None]) -> Dataset:
+        """The converted dataset, which is made in `folder` unless it is there already."""
+        dataset = self.source.dataset
+        settings = self.source.settings, self.rate, self.rough, self.features, self.provenance
+        root = folder / hashlib.sha256(repr((dataset.fingerprint, settings)).encode()).hexdigest()[:16]
+        if not root.exists():
+            shutil.rmtree(partial := root.with_suffix(".partial"), ignore_errors=True)
+            workers = all_cores() if dataset.episodes[0].clips else 1  # only video is slow
+            with DatasetWriter(partial, self.rate, self.features, self.provenance) as writer:
+                for done, stretches in enumerate(ordered_map(_convert, self, dataset.episodes, workers), 1):
+                    for stretch in stretches:
+                        writer.add(stretch)
+                    progress(done, len(dataset.episodes))
+            if not writer.episodes:
+                shutil.rmtree(partial)
+                raise InputError(
+                    f"{dataset.root} has nothing to learn from: no usable success that a person drove, "
+                    "and no correction; record some, or see `vla data inspect`"
+                )
+            partial.rename(root)
+        return Dataset(root)
+
+
+def _convert(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]:
+    try:
+        return _stretches(conversion, entry)
+    except InputError as error:
+        if conversion.skip_bad:
+            return []
+        raise InputError(f"{error}, or leave such episodes out with --skip-bad") from None
+
+
+def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]:
+    source = conversion.source
+    rig = conversion.source.rig
+    stride = conversion.source.dataset.fps / conversion.rate
+    frames = np.arange(0, entry.length - 1 + 1e-6, stride)
+    motion = _resampled(source.motion(entry), frames, stride)
+    instruction_words(motion.task)
+    taught = motion.taught > 0.99
+    if not (taught.any() or motion.success):
+        return []
+    places, kept = np.full((len(frames), 2, 3), np.nan), np.ones(len(frames), bool)
+    columns: dict[str, np.ndarray] = {
+        "observation.state": motion.state,
+        "action": np.pad(motion.action, ((0, 0), (0, 1))),
+    }
+    if rig:
+        motion = _with_two_state_gripper(motion)
+        columns, kept = _in_policy_terms(motion, rig, conversion.space), _moving(motion)
+        tool = rig.chain.tool_poses(rig.chain.frames(motion.state[:, :-1]))[:, :3, 3]
+        places = hindsight_places(tool, motion.action[:, -1] < 0.5, conversion.provenance.table_height)
+    columns |= {
+        "labels.done": (np.arange(len(frames)) >= len(frames) - _DONE_FRAMES) & motion.success,
+        "labels.taught": taught,
+        "labels.located": np.isfinite(places).all(axis=2) & (not conversion.rough),
+        "labels.places": np.nan_to_num(places),
+    }
+    for name, size in conversion.cameras.items():
+        view, marks = source.views[name], np.zeros((len(frames), 2, 3))
+        if rig and view.camera and (view.fixed or not conversion.rough):
+            seen = np.array(
+                [
+                    project(view.camera, rig.chain, *row)
+                    for row in zip(motion.state[:, :-1], places, strict=True)
+                ]
+            )
+            marks = np.dstack([np.nan_to_num(seen).clip(-1, 1), (np.abs(seen) < 1).all(axis=2)])
+        counts = np.bincount(frames.round().astype(int), minlength=entry.length)
+        images = []
+        for image, count in zip(source.dataset.images(entry, view.column), counts, strict=True):
+            images += [fit_image(crop(image, view.aspect), size.height, size.width)] * count if count else []
+        columns |= {image_key(name): np.array(images), f"labels.marks.{name}": marks}
+
+    stretches = [list(run) for driven, run in groupby(np.flatnonzero(kept), taught.__getitem__) if driven]
+    if motion.success and conversion.provenance.cameras and np.isfinite(places).any():
+        let_go = np.flatnonzero(motion.action[:, -1] < 0.5)[-1]
+        stretches.append(list(np.flatnonzero((kept & ~taught)[:let_go])[::_WATCH_EVERY]))
+    return [
+        encode_episode(
+            motion.task, {name: column[rows] for name, column in columns.items()}, conversion.features
+        )
+        for rows in filter(None, stretches)
+    ]
+
+
+def _resampled(motion: Motion, frames: Array, stride: float) -> Motion:
+    def at(values: Array, where: Array) -> Array:
+        return np.column_stack([np.interp(where, np.arange(len(values)), each) for each in values.T])
+
+    return replace(
+        motion,
+        state=at(motion.state, frames),
+        commanded=at(motion.commanded, frames),
+        action=at(motion.action, frames + stride - 1),
+        taught=at(motion.taught[:, None], frames)[:, 0],
+    )
+
+
+def _with_two_state_gripper(motion: Motion) -> Motion:
+    """A policy opens fully or closes. A person's trigger goes only as far as it needs to."""
+    state, commanded, action = motion.state.copy(), motion.commanded.copy(), motion.action.copy()
+    both = np.append(commanded[:, -1], action[:, -1])
+    low, high = (both.min(), both.max()) if np.ptp(both) > _GRIPPED else (0.0, 1.0)
+    for commands in (commanded, action):
+        commands[:, -1] = commands[:, -1] > (low + high) / 2
+    state[:, -1] = np.where(commanded[:, -1], state[:, -1] / high, state[:, -1]).clip(0, 1)
+    return replace(motion, state=state, commanded=commanded, action=action)
+
+
+def _moving(motion: Motion) -> np.ndarray:
+    """A policy has no memory, so from a person's pauses it would learn to stay still for ever."""
+    change = np.abs(motion.action - motion.commanded).max(axis=1)
+    moving = (change > _STILL_JOINT) | (np.abs(np.diff(motion.state[:, -1], append=0)) > _STILL_GRIPPER)
+    moving[-_DONE_FRAMES:] = True
+    return moving
+
+
+def _in_policy_terms(motion: Motion, rig: Rig, space: ActionSpace) -> dict[str, np.ndarray]:
+    states, actions, chain = [], motion.action, rig.chain
+    for state, commanded in zip(motion.state, motion.commanded, strict=True):
+        measured = JointState(0.0, state[:-1], state[-1], 0 * state[:-1])
+        states.append(state_vector(space, chain, measured, Command(commanded[:-1], commanded[-1])))
+    if space is ActionSpace.TOOL_STEPS:
+        starts, ends = (chain.tool_poses(chain.frames(each[:, :-1])) for each in (motion.commanded, actions))
+        actions = np.column_stack([list(map(step_between, starts, ends)), actions[:, -1]])
+    return {"observation.state": np.array(states), "action": actions}

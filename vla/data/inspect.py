@@ -1,0 +1,131 @@
+"""Names what is wrong with a dataset, before hours of training find it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from vla.data.layout import EpisodeEntry, is_pointer
+from vla.data.reader import Dataset
+from vla_drivers.protocols import Image
+from vla_safety.errors import InputError
+
+MOMENTS = 6  # frames of each camera that are kept, for a person to look at
+TILE = 160  # their width
+_STATE, _ACTION = "observation.state", "action"
+_FROZEN, _ALIKE, _MOVED = 1.0, 5, 0.25  # seconds; grey levels, which a codec may add; of the episode's range
+_TURN = 2 * np.pi
+_ABSENCES: dict[str, Callable[[Path], bool]] = {
+    "files are missing; download or copy them": lambda path: not path.is_file(),
+    "files are Git LFS pointers; run `git lfs pull` in the dataset": is_pointer,
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of one episode."""
+
+    index: int
+    problems: dict[str, str]  # each with its fix, and a detail
+    task: str = ""
+    pictures: dict[str, list[Image]] = field(default_factory=dict)  # for each camera
+
+
+def examine(dataset: Dataset, episode: EpisodeEntry) -> Findings:
+    """Reads every number and decodes every frame."""
+    for problem, wrong in _ABSENCES.items():
+        if paths := [str(path.relative_to(dataset.root)) for path in episode.files if wrong(path)]:
+            return Findings(episode.index, {problem: ", ".join(paths)})
+    problems, pictures = dict[str, str](), {}
+    try:
+        floats = [name for name, feature in dataset.features.items() if feature.dtype.startswith("float")]
+        columns = dataset.read(episode, [*floats, "timestamp", "frame_index", "task_index"])
+        problems |= _number_problems(dataset, columns)
+        task = dict(enumerate(dataset.tasks)).get(columns["task_index"][0, 0], "")
+        if not task.strip():
+            problems["there is no instruction; add one to the dataset's tasks"] = ""
+        for camera in dataset.cameras:
+            pictures[camera], glances = _watch(dataset, episode, camera)
+            if _STATE in columns and (still := _frozen(glances, columns[_STATE], dataset.fps)):
+                problem = f"{camera} is frozen, or cannot see the arm move; check it, and record again"
+                problems[problem] = f"frames {still[0]} to {still[-1]}"
+    except InputError as error:
+        return Findings(episode.index, problems | {"a file cannot be read": str(error)})
+    return Findings(episode.index, problems, task, pictures)
+
+
+def summarise(dataset: Dataset, found: Mapping[int, Mapping[str, str]]) -> list[str]:
+    """One line for each kind of problem, from each episode's problems."""
+    lines = [
+        f"there is no {name} column; record one" for name in (_STATE, _ACTION) if name not in dataset.features
+    ]
+    lines += [] if dataset.cameras else ["there is no camera; record one"]
+    lines += [] if dataset.episodes else ["there are no episodes; record some"]
+    cases: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    for index, problems in found.items():
+        for problem, detail in problems.items():
+            cases[problem][index] = detail
+    for problem, details in cases.items():
+        first, several = min(details), len(details) > 1
+        example = f"episode {first}: " if several else ""
+        detail = f" ({example}{details[first]})" if details[first] else ""
+        lines.append(f"episode{'s' * several} {_ranges(sorted(details))}: {problem}{detail}")
+    return lines
+
+
+def _number_problems(dataset: Dataset, columns: dict[str, np.ndarray]) -> Iterator[tuple[str, str]]:
+    for name, values in columns.items():
+        if values.dtype.kind not in "fiu":
+            raise InputError(f"{name} is declared as numbers and holds something else; export it again")
+        finite = np.isfinite(values)
+        if not finite.all():
+            yield (
+                f"{name} has NaN or infinity; delete or record again",
+                f"frame {finite.all(axis=1).argmin()}",
+            )
+        largest = np.abs(values[finite]).max(initial=0)
+        if name in (_STATE, _ACTION) and not dataset.provenance and largest > _TURN:
+            yield (
+                f"{name} has unknown units: too large for radians or metres; see whether the robot was set "
+                "to degrees or to percent of its range",
+                f"up to {largest:.4g}",
+            )
+    steps = np.diff(columns["timestamp"][:, 0]) * dataset.fps
+    gaps = (np.abs(steps - 1) > 0.5) | (np.diff(columns["frame_index"][:, 0]) != 1)
+    if gaps.any():
+        yield "time has a gap or runs back; delete or record again", f"after frame {gaps.argmax()}"
+
+
+def _watch(dataset: Dataset, episode: EpisodeEntry, camera: str) -> tuple[list[Image], np.ndarray]:
+    """`MOMENTS` small pictures, and a coarse glance at every frame."""
+    moments, kept, glances = np.linspace(0, episode.length - 1, MOMENTS).round(), [], []
+    for index, image in enumerate(dataset.images(episode, camera)):
+        glances.append(
+            cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (32, 24), interpolation=cv2.INTER_AREA)
+        )
+        if count := int((moments == index).sum()):
+            size = TILE, min(max(TILE * image.shape[0] // image.shape[1], 1), 2 * TILE)
+            kept += [np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)] * count
+    return kept, np.array(glances, np.int16)
+
+
+def _frozen(glances: np.ndarray, states: np.ndarray, fps: float) -> range | None:
+    """The first frames that stay alike for a while, though the arm moves."""
+    states, start = np.nan_to_num(states, posinf=0, neginf=0), 0
+    for end in range(1, len(glances) + 1):
+        if end == len(glances) or np.abs(glances[end] - glances[start]).max() > _ALIKE:
+            moved = np.ptp(states[start:end], axis=0) > _MOVED * np.ptp(states, axis=0)
+            if end - start > _FROZEN * fps and moved.mean() >= 0.5:
+                return range(start, end)
+            start = end
+    return None
+
+
+def _ranges(numbers: list[int]) -> str:
+    """Such as "0-1, 3-99"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -1,0 +1,94 @@
+"""A dataset's columns, and what we keep beside LeRobot's own metadata."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+from vla.data._stats import Stats, column_stats, image_stats
+from vla.drawing import encode_png
+from vla.runtime.types import ActionSpace
+from vla_configs import Config
+from vla_drivers.protocols import Image
+from vla_drivers.rig import CameraConfig
+from vla_safety.errors import InputError
+
+INFO, TASKS, STATS, PROVENANCE = ("meta/info.json", "meta/tasks.parquet", "meta/stats.json", "meta/vla.json")
+DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+IMAGE_PREFIX = "observation.images."
+SUCCESS_FLAGS = ("labels.success", "next.success", "success")
+MOST_THINGS = 8  # label columns have a row for each, padded with kind -1
+PLAN_STEPS = 8  # in `labels.plan`
+OPERATOR, POLICY = 0, 1  # in a recording's column `control`
+
+
+class Provenance(Config):
+    """What LeRobot's `info.json` has no place for. Units are metres, radians and seconds."""
+
+    version: Literal[1] = 1
+    robot: str
+    joints: list[str]
+    action_space: ActionSpace
+    cameras: dict[str, CameraConfig]
+    things: tuple[tuple[str, str], ...] = ()  # the colour and shape that each number in `labels.kinds` means
+    first_seed: int | None = None  # of a scripted run
+    table_height: float = 0.0
+
+
+@dataclass(frozen=True)
+class Feature:
+    dtype: str
+    shape: tuple[int, ...]
+    names: tuple[str, ...] | None = None
+
+    @staticmethod
+    def vector(names: list[str]) -> "Feature":
+        return Feature("float32", (len(names),), tuple(names))
+
+    @staticmethod
+    def image(height: int, width: int) -> "Feature":
+        return Feature("image", (height, width, 3), ("height", "width", "channels"))
+
+
+@dataclass(frozen=True)
+class EpisodeData:
+    """An episode that is ready to write."""
+
+    task: str
+    table: pa.Table
+    stats: dict[str, Stats]
+
+
+def image_key(camera: str) -> str:
+    return IMAGE_PREFIX + camera
+
+
+def encode_episode(
+    task: str, columns: Mapping[str, np.ndarray], features: Mapping[str, Feature]
+) -> EpisodeData:
+    """Columns have a row for each frame. Images become PNG, which is lossless."""
+    arrays, stats = {}, {}
+    for name, feature in features.items():
+        values = columns[name]
+        if feature.dtype == "image":
+            stats[name] = image_stats(values)
+            kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+            arrays[name] = pa.array([{"bytes": encode_png(v), "path": None} for v in values], kind)
+        else:
+            values = values.astype(feature.dtype).reshape(len(values), *feature.shape)
+            stats[name], flat = column_stats(values), pa.array(values.ravel())
+            arrays[name] = (
+                flat if feature.shape == (1,) else pa.FixedSizeListArray.from_arrays(flat, *feature.shape)
+            )
+    return EpisodeData(task, pa.table(arrays), stats)
+
+
+def decode_image(data: bytes | None) -> Image:
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+    if image is None:
+        raise InputError("a frame in the dataset is no image; collect or download it again")
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)

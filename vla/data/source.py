@@ -1,0 +1,189 @@
+"""What a dataset without scene labels means: its robot, its units, its cameras, and who drove."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from vla.data.layout import EpisodeEntry
+from vla.data.reader import Dataset
+from vla.data.schema import IMAGE_PREFIX, OPERATOR, SUCCESS_FLAGS
+from vla_configs import presets, suggest
+from vla_drivers.rig import CameraConfig, Rig, load_rig
+from vla_safety.errors import InputError
+from vla_safety.types import Array
+
+Units = Literal["radians", "degrees", "percent"]
+
+_STATE, _ACTION, _COMMANDED = "observation.state", "action", "arm.commanded"
+_ON_THE_ARM = re.compile("wrist|hand|gripper", re.IGNORECASE)
+_ASTRAY = 0.5  # radians past a joint's range
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What LeRobot's format leaves unsaid, and only the user knows."""
+
+    rig: Rig | None = None
+    units: Units | None = None
+    cameras: Mapping[str, str] = field(default_factory=dict)  # a dataset's name -> the rig's
+    skip_bad: bool = False  # leave out episodes that are missing or cannot be used
+
+
+@dataclass(frozen=True)
+class View:
+    column: str
+    aspect: float
+    fixed: bool
+    camera: CameraConfig | None = None  # if it is calibrated
+
+
+@dataclass(frozen=True)
+class Motion:
+    """An episode's numbers, a row a frame. With a robot model: joints in radians, then the gripper."""
+
+    task: str
+    state: Array
+    commanded: Array  # where the arm was being sent as the frame was taken
+    action: Array  # and as its period ended
+    taught: Array  # 1 where it shows what to do: a person drove, in a success or to correct the policy
+    success: bool
+
+
+class Source:
+    """With no `rig` it has no robot model, and its numbers are taken as they are."""
+
+    def __init__(self, dataset: Dataset, hints: Hints) -> None:
+        self.dataset, self._known, root = dataset, dataset.provenance, dataset.root
+        for column in (_STATE, _ACTION):
+            if column not in dataset.features:
+                raise InputError(f"{root} has no {column} column; record one")
+        self.rig = hints.rig or self._preset()
+        self.robot = self.rig.robot_name if self.rig else dataset.robot
+        if self._known and self._known.robot != self.robot:
+            raise InputError(f"{root} was recorded on a {self._known.robot}; name that arm's --rig")
+        self.views = self._views(hints)
+        self.settings = repr((self.views, hints.units, hints.skip_bad))  # all that changes what is read
+        if self.rig:
+            self._order = {column: self._joint_order(column, self.rig) for column in (_STATE, _ACTION)}
+            self._scale = self._unit_sizes("radians" if self._known else hints.units, self.rig)
+
+    def names(self, column: str) -> list[str]:
+        """As they are, made unique."""
+        feature = self.dataset.features[column]
+        count = int(np.prod(feature.shape))
+        own = feature.names if feature.names and len(feature.names) == count else range(count)
+        return [f"{column}.{name}" for name in own]
+
+    def motion(self, entry: EpisodeEntry) -> Motion:
+        dataset = self.dataset
+        optional = [
+            c for c in (_COMMANDED, "control", "intervention", *SUCCESS_FLAGS) if c in dataset.features
+        ]
+        columns = dataset.read(entry, [_STATE, _ACTION, "task_index", *optional])
+        state, action = (self._numbers(columns[column], column, entry) for column in (_STATE, _ACTION))
+        commanded = np.concatenate([state[:1] if self.rig else action[:1], action[:-1]])
+        success = next((bool(columns[flag].any()) for flag in SUCCESS_FLAGS if flag in columns), True)
+        taught = columns.get("intervention", np.zeros(entry.length)).ravel().astype(bool)
+        if "control" in columns:
+            taught |= success & (columns["control"].ravel() == OPERATOR)
+        elif "intervention" not in columns:
+            taught |= success
+        task = dict(enumerate(dataset.tasks)).get(columns["task_index"][0, 0], "")
+        if not task.strip():
+            raise InputError(f"episode {entry.index} of {dataset.root} has no instruction; add one")
+        return Motion(task, state, columns.get(_COMMANDED, commanded), action, taught.astype(float), success)
+
+    def _numbers(self, values: np.ndarray, column: str, entry: EpisodeEntry) -> Array:
+        where = f"episode {entry.index} of {self.dataset.root}"
+        if values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+            raise InputError(f"{where} has NaN or other junk in {column}; record it again")
+        if self.rig is None:
+            return values.astype(float)
+        values, limits = values[:, self._order[column]] * self._scale, self.rig.limits
+        middle = np.median(values[:, :-1], axis=0)
+        if (astray := np.maximum(limits.lower - middle, middle - limits.upper) > _ASTRAY).any():
+            joint = int(astray.argmax())
+            raise InputError(
+                f"{where} has {self.rig.chain.names[joint]} at {middle[joint]:.2f} rad, far outside its "
+                "range; check --units and --rig"
+            )
+        return values
+
+    def _preset(self) -> Rig | None:
+        if self._known is None:
+            return None
+        if f"sim-{self._known.robot}" not in presets("rigs"):
+            raise InputError(f"{self.dataset.root} needs its robot's model; name its --rig")
+        return load_rig(f"sim-{self._known.robot}")
+
+    def _views(self, hints: Hints) -> dict[str, View]:
+        recorded = self._known.cameras if self._known else {}
+        installed, views = hints.rig.config.cameras if hints.rig else {}, {}
+        for column in self.dataset.cameras:
+            own = camera_name(column)
+            name = hints.cameras.get(own, own)
+            configs = [each for each in (recorded.get(own), installed.get(name)) if each]
+            if name in installed or (configs and not hints.rig):
+                calibrated = next((each for each in configs if each.calibrated), None)
+                views[name] = View(
+                    column, configs[-1].width / configs[-1].height, not configs[-1].link, calibrated
+                )
+            elif not hints.rig:
+                shape = self.dataset.features[column].shape
+                height, width = shape[1:] if shape[0] == 3 else shape[:2]
+                views[name] = View(column, width / height, not _ON_THE_ARM.search(name))
+        if not self.dataset.cameras:
+            raise InputError(f"{self.dataset.root} has no camera; record one")
+        if not views:
+            own = camera_name(self.dataset.cameras[0])
+            raise InputError(
+                f"the rig has none of the cameras of {self.dataset.root}; match them, as in "
+                f"--camera {own}=NAME, and {suggest(own, installed)}"
+            )
+        return views
+
+    def _joint_order(self, column: str, rig: Rig) -> list[int]:
+        """By name, such as "shoulder_pan.pos" or "main_shoulder_pan", or else as they come."""
+        names, wanted = self.names(column), [*rig.chain.names, "gripper"]
+        found = [
+            [i for i, name in enumerate(names) if re.search(rf"[._]{re.escape(joint)}(\.pos)?$", name)]
+            for joint in wanted
+        ]
+        if all(len(places) == 1 for places in found):
+            return [places[0] for places in found]
+        if len(names) != len(wanted):
+            raise InputError(
+                f"{column} of {self.dataset.root} has {len(names)} numbers, and the rig's arm has "
+                f"{len(wanted) - 1} joints and a gripper; name its own --rig, or leave --rig out"
+            )
+        return list(range(len(names)))
+
+    def _unit_sizes(self, units: Units | None, rig: Rig) -> Array:
+        """LeRobot's gripper runs from 0 to 100 over its calibrated range, in both of its units."""
+        count = len(rig.chain.names)
+        if units is None:
+            raise InputError(
+                f"{self.dataset.root} does not record its units; give --units degrees, percent or radians"
+            )
+        if units == "radians":
+            return np.ones(count + 1)
+        sizes = np.append(np.full(count, np.pi / 180), 0.01)
+        if rig.config.driver == "so101":
+            from vla_drivers.so101.calibration import calibration_path, jaw_travel, read_calibration
+
+            halves = [
+                m.half_range
+                for m in read_calibration(calibration_path(rig.config.connection.calibration)).values()
+            ]
+            sizes[-1] *= 2 * halves[-1] / jaw_travel(rig)
+            sizes[:-1] = sizes[:-1] if units == "degrees" else np.divide(halves[:-1], 100)
+        elif units == "percent":
+            raise InputError("percent is of an SO-101's calibrated ranges; name the --rig of the real arm")
+        return sizes
+
+
+def camera_name(column: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", column.removeprefix(IMAGE_PREFIX).removeprefix("observation."))[-40:]

@@ -1,0 +1,1 @@
+"""Scores, times and films the controller in simulation."""

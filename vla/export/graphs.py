@@ -1,0 +1,84 @@
+"""Graphs as torch modules from named tensors to named tensors, and a policy's two."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from vla.models.vla import VLA
+from vla.runtime.devices import Arrays
+
+_OPSET = 18
+
+Model = TypeVar("Model", bound=nn.Module, covariant=True)
+
+
+class TorchGraph(nn.Module, Generic[Model]):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+        self.eval()
+
+    @torch.inference_mode()
+    def run(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        """Run in eager torch, as if this were its ONNX session."""
+        outputs = self({name: torch.from_numpy(value) for name, value in inputs.items()})
+        return {name: value.numpy() for name, value in outputs.items()}
+
+
+class LanguageGraph(TorchGraph[VLA]):
+    """All the work that depends on the instruction alone."""
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        reading, attention = self.model.read(inputs["tokens"], inputs["ids"])
+        return {**reading, "attention": attention}
+
+
+class DecisionGraph(TorchGraph[VLA]):
+    """One decision, with the gripper and "done" as probabilities."""
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        reading = dict(inputs)
+        state = reading.pop("state")
+        images = [reading.pop(f"image_{name}") for name in self.model.spec.cameras]
+        prediction = self.model(reading, state, images)
+        return {
+            "chunks": torch.cat([prediction.chunks[..., :-1], prediction.chunks[..., -1:].sigmoid()], dim=-1),
+            "scores": prediction.scores,
+            "done": prediction.done.sigmoid(),
+            "points": prediction.points,
+        }
+
+
+def to_onnx(module: TorchGraph[nn.Module], inputs: Arrays) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            module,
+            (),
+            kwargs={"inputs": {name: torch.from_numpy(value) for name, value in inputs.items()}},
+            input_names=list(inputs),
+            output_names=list(module.run(inputs)),
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    proto: Any = program.model_proto
+    # The exporter notes each node's stack trace, with this machine's paths in it.
+    graph = proto.graph
+    for item in (
+        proto,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        item.ClearField("metadata_props")
+    return bytes(proto.SerializeToString())

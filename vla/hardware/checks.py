@@ -1,0 +1,108 @@
+"""`vla doctor`'s checks of an arm and its cameras. They only read."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+from vla.hardware._views import compare_views, save_views
+from vla.runtime.doctor import Check
+from vla_drivers.clock import RealClock
+from vla_drivers.hardware import open_robot
+from vla_drivers.opencv import OpenCvCamera, describe, is_stable
+from vla_drivers.protocols import Image
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+
+
+def examine_hardware(rig: Rig, views: Path, save: bool) -> Iterator[Check]:
+    """`views` is the folder of reference views, which `save` replaces."""
+    if rig.config.connection.emulated:
+        from vla_sim.emulator.emulator import Emulator
+        from vla_sim.scene import Scene
+        from vla_sim.world import World
+
+        with World(rig, Scene(())) as world, Emulator(world) as emulator:
+            yield from examine_hardware(emulator.rig, views, save)
+        return
+    try:
+        yield from _servos(rig) if rig.config.driver == "so101" else _controller(rig)
+    except (InputError, OSError) as error:
+        yield _failed("arm", error)
+    images: dict[str, Image] = {}
+    for name in rig.config.cameras:
+        try:
+            yield from _camera(rig, name, images)
+        except InputError as error:
+            yield _failed(f"camera {name}", error)
+    if save:
+        save_views(views, images)
+    yield from compare_views(views, images)
+
+
+def _failed(name: str, error: Exception) -> Check:
+    cause, _, fix = str(error).partition("; ")
+    return Check(name, False, cause, fix or "check the connection")
+
+
+def _servos(rig: Rig) -> Iterator[Check]:
+    from vla_drivers.so101 import protocol as sts
+    from vla_drivers.so101.bus import Bus, find_port
+    from vla_drivers.so101.calibration import Calibration, calibration_path, read_calibration
+    from vla_drivers.so101.robot import mismatch, too_narrow
+    from vla_drivers.so101.setup import IDS
+
+    calibration: Calibration = {}
+    try:
+        calibration = read_calibration(path := calibration_path(rig.config.connection.calibration))
+        yield Check("calibration", True, str(path), "")
+    except InputError as error:
+        yield _failed("calibration", error)
+    with closing(Bus(rig.config.connection.port or find_port())) as bus:
+        yield Check("port", True, bus.port, "")
+        for name in sts.MOTORS:
+            motor = calibration.get(name)
+            number = motor.id if motor else IDS[name]
+            if not bus.ping(number):
+                yield Check(
+                    name, False, f"servo {number} does not answer", "check its cable, or `vla calibrate ids`"
+                )
+                continue
+            registers = sts.VOLTAGE, sts.TEMPERATURE, sts.STATUS, sts.TORQUE_ON
+            volts, degrees, status, torque = (bus.get(number, register) for register in registers)
+            alarms = sts.Alarm(status & sum(sts.Alarm)).describe()
+            problem = (
+                (mismatch(bus, motor) or too_narrow(name, motor, rig)) if motor else "has no calibration"
+            )
+            facts = (
+                f"{volts / 10:.1f} V, {degrees} C, torque {'on' if torque else 'off'}, {alarms or 'no'} alarm"
+            )
+            cause, _, fix = (problem or "matches its calibration").partition("; ")
+            fix = "check the power supply, and let it cool" if alarms else fix or "run `vla calibrate`"
+            yield Check(name, not (alarms or problem), f"{facts}; {cause}", fix)
+
+
+def _controller(rig: Rig) -> Iterator[Check]:
+    with open_robot(rig, RealClock()) as robot:
+        joints = ", ".join(f"{joint:.2f}" for joint in robot.read().joints)
+        yield Check("arm", True, f"running at {rig.config.connection.host}, with its joints at {joints}", "")
+
+
+def _camera(rig: Rig, name: str, images: dict[str, Image]) -> Iterator[Check]:
+    source, clock, times = rig.camera_source(name), RealClock(), set()
+    with closing(OpenCvCamera(source, rig.config.cameras[name], clock)) as camera:
+        end = clock.now() + 1
+        while clock.now() < end:
+            times.add(camera.newest_time())
+            time.sleep(0.002)
+        images[name] = camera.read().image
+    moments = [*sorted(times), end]
+    gap, limit = max(b - a for a, b in pairwise(moments)), rig.limits.camera_timeout
+    detail = f"{describe(source)} gave {len(times) - 1} frames in a second, up to {gap * 1e3:.0f} ms apart"
+    yield Check(f"camera {name}", gap < limit, detail, "use another USB port, more light, or a faster stream")
+    if not is_stable(source):
+        fix = "use its path in /dev/v4l/by-id or by-path"
+        yield Check(
+            f"camera {name}", False, f"{source} may be another camera after a restart", fix, warning=True
+        )

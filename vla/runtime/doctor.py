@@ -1,0 +1,124 @@
+"""Checks that this machine can run a bundle at the control rate. It needs no arm and no simulator."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from vla.runtime.bundle import REFERENCES, Bundle
+from vla.runtime.planner import with_world
+from vla.runtime.policy import LearnedPolicy
+from vla.runtime.references import BOUNDS, measure_parity, read_references
+from vla.runtime.types import Observation
+from vla.runtime.world.bundle import has_world
+from vla_drivers.clock import RealClock, Ticker
+from vla_drivers.rig import Rig
+from vla_safety.types import Command, JointState
+
+_SAMPLES, _LONGEST = 300, 10.0  # of one timing, and the seconds that they may take
+_FULL_POWER = "close other programs, and set the machine's power mode to its highest"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str  # what to do if it is not ok
+    warning: bool = False  # worth a look, but no reason not to run
+
+
+def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
+    language, graph = bundle.graphs(device)
+    spec, precision, references = bundle.manifest.spec, bundle.manifest.precision, bundle.read(REFERENCES)
+    parity, bounds = measure_parity(spec, language, graph, references), BOUNDS[precision]
+
+    policy, inputs = (
+        LearnedPolicy(spec, bundle.vocabulary(), language, graph, rig),
+        read_references(references)[0][0],
+    )
+    state = JointState(0.0, rig.home, 1.0, 0 * rig.home)
+    images = {name: inputs[f"image_{name}"][0] for name in spec.cameras}
+    seen = Observation(0.0, "put the red block in the blue bowl", images, state, Command(rig.home, 1.0))
+    policy.prepare(seen.instruction)
+    decision, gate, tick = _p99(lambda: policy.decide(seen)), _p99(_gate_ticks(rig)), rig.limits.tick
+    late = _late_ticks(tick)
+    checks = [
+        Check(
+            "references",
+            parity.within(bounds),
+            f"{precision} on {device} is within {parity} of torch; the bounds are {bounds}",
+            "use another --device, or export at a higher --precision",
+        ),
+        Check(
+            "policy",
+            decision < 1 / spec.rate,
+            f"a decision takes {decision * 1e3:.1f} ms at p99, of a period of {1e3 / spec.rate:.0f} ms",
+            f"use a faster --device or --precision; {_FULL_POWER}",
+        ),
+        Check(
+            "gate",
+            gate < tick / 2,
+            f"{gate * 1e3:.2f} ms at p99, of a tick of {tick * 1e3:.0f} ms",
+            _FULL_POWER,
+        ),
+        Check(
+            "clock",
+            late <= _SAMPLES / 100,
+            f"{late} of {_SAMPLES} empty ticks were late by half a period",
+            _FULL_POWER,
+        ),
+    ]
+    if has_world(bundle):
+        planner = with_world(policy, bundle, "on")
+        seconds = _p99(lambda: planner.decide(seen))
+        detail = f"a decision with it takes {seconds * 1e3:.1f} ms at p99, with no detour to refine"
+        fix = f"late plans are dropped, so it will miss hazards; {_FULL_POWER}"
+        checks.append(Check("planner", seconds < 0.25 / spec.rate, detail, fix, warning=True))
+    return checks
+
+
+def peak_memory_mb() -> float | None:
+    """Linux only. Unlike `getrusage`, this leaves out the process that started this one."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else None
+
+
+def _gate_ticks(rig: Rig) -> Callable[[], None]:
+    """One tick of moving between home and park, with an imagined arm that follows exactly."""
+    gate, state = rig.gate(), JointState(0.0, rig.home, 1.0, 0 * rig.home)
+    targets = cycle([np.array(rig.robot.park)] * 50 + [rig.home] * 50)
+    gate.arm(state, state.time)
+
+    def tick() -> None:
+        nonlocal state
+        sent = gate.step(Command(next(targets), 1.0), state, state.time).command
+        state = JointState(state.time + rig.limits.tick, sent.joints, 1.0, state.load)
+
+    return tick
+
+
+def _late_ticks(period: float) -> int:
+    ticker, late = Ticker(RealClock(), period), 0
+    for _ in range(_SAMPLES):
+        ticker.wait()
+        late += ticker.lateness > period / 2
+    return late
+
+
+def _p99(work: Callable[[], object]) -> float:
+    seconds: list[float] = []
+    while len(seconds) < _SAMPLES and sum(seconds) < _LONGEST:
+        seconds.append(seconds_for(work))
+    return float(np.percentile(seconds, 99))
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

@@ -1,0 +1,92 @@
+"""What a policy expects and what it gives: all that a rig must match."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from vla.runtime.preprocess import action_names, state_names
+from vla.runtime.types import ActionSpace
+from vla_configs import Config
+from vla_drivers.rig import CameraName, Rig
+from vla_safety.errors import InputError
+
+UNITS = "metres, radians, seconds; gripper 0 closed to 1 open"
+
+
+class Normalisation(Config):
+    """Maps q01..q99 to -1..1, as OpenVLA does. Grippers stay as they are."""
+
+    names: list[str]
+    q01: list[float]
+    q99: list[float]
+
+    @model_validator(mode="after")
+    def _one_range_each(self) -> "Normalisation":
+        if not len(self.names) == len(self.q01) == len(self.q99) or np.any(np.less_equal(self.q99, self.q01)):
+            raise ValueError("each name needs a q01, and a q99 above it")
+        return self
+
+    @staticmethod
+    def fit(names: list[str], values: np.ndarray) -> "Normalisation":
+        low, high = np.quantile(values, [0.01, 0.99], axis=0)
+        high = np.maximum(high, low + 1e-6)
+        grippers = np.array([name in ("gripper", "commanded_gripper") for name in names])
+        low[grippers], high[grippers] = -1.0, 1.0
+        return Normalisation(names=names, q01=low.tolist(), q99=high.tolist())
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        low, high = np.array([self.q01, self.q99])
+        return np.asarray(2 * (values - low) / (high - low) - 1, np.float32)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        low, high = np.array([self.q01, self.q99])
+        return np.asarray((values + 1) / 2 * (high - low) + low, np.float64)
+
+
+class CameraSpec(Config):
+    height: int = Field(ge=16, le=4096)
+    width: int = Field(ge=16, le=4096)
+    aspect: PositiveFloat  # the camera's own width over its height, before resizing
+    fixed: bool
+
+
+class PolicySpec(Config):
+    robots: list[str]
+    joints: list[str]
+    units: str = UNITS
+    action_space: ActionSpace
+    rate: PositiveFloat  # steps a second
+    cameras: dict[CameraName, CameraSpec] = Field(min_length=1)
+    colour_order: Literal["rgb"] = "rgb"
+    state: Normalisation
+    actions: Normalisation
+    points: bool = True  # whether it was taught where things are; only then can it say that one is missing
+    instructions: list[str] = Field(default_factory=list)  # from users' data: tasks, whatever their form
+    task_seconds: PositiveFloat | None = None  # that most of users' demonstrations took
+
+    def check_fits(self, rig: Rig) -> None:
+        """Refuse a rig that differs in any way that would make the actions mean something else."""
+        space, chain = self.action_space, rig.chain
+        pairs: dict[str, tuple[object, object]] = {
+            "units": (self.units, UNITS),
+            "robot": (rig.robot_name if rig.robot_name in self.robots else self.robots, rig.robot_name),
+            "joints": (self.joints, list(chain.names)),
+            "state": (self.state.names, state_names(space, chain)),
+            "actions": (self.actions.names, action_names(space, chain)),
+        }
+        for name, camera in self.cameras.items():
+            found = rig.config.cameras.get(name)
+            has = found and _describe(found.link is None, found.width / found.height)
+            pairs[f"camera {name!r}"] = (_describe(camera.fixed, camera.aspect), has or "none")
+        for what, (expected, actual) in pairs.items():
+            if expected != actual:
+                raise InputError(
+                    f"the bundle does not fit the rig. For {what} it expects {expected}, and the rig has "
+                    f"{actual}; use the rig that it was trained for, or train for this one"
+                )
+
+
+def _describe(fixed: bool, aspect: float) -> str:
+    """Any resolution will do, but another shape of frame would distort the picture."""
+    return f"{'a fixed view' if fixed else 'a view from the arm'}, {aspect:.2f} times as wide as high"

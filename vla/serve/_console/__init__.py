@@ -1,1 +1,0 @@
-"""The operator console: one page, and the server behind it."""

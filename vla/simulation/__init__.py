@@ -1,1 +1,0 @@
-"""The controller on the simulated rig: single runs, evaluation and demonstrations."""
