@@ -29,6 +29,7 @@ class Tick:
     request: Command | None
     stop: Stop | None  # asked for from outside the gate
     decision: Decision
+    slow: bool = False
 
 
 class GatedArm:

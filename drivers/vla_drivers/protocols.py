@@ -25,6 +25,11 @@ class RobotFault(OSError):
         self.stop, self.state = stop, state
 
 
+def is_gripping(goal: float, measured: float) -> bool:
+    """Whether a gripper that was told to close has stopped short. Both are from 0 closed to 1 open."""
+    return bool(goal < 0.5 and measured - goal > 0.15)
+
+
 class Robot(Protocol):
     def read(self) -> JointState:
         """The newest measurement. Raises `RobotFault`, or any `OSError`, to stop the arm."""

@@ -33,6 +33,7 @@ class Gate:
         self._motion: Motion | None = None
         self._outside = self._strained = False
         self._relief: Array | None = None
+        self._gripper = 0.0
 
     @property
     def stopped(self) -> Stop | None:
@@ -48,11 +49,15 @@ class Gate:
         """Whether the arm is past a limit, so that it may only move slowly back."""
         return self._outside
 
+    def obstacles(self, path: Array) -> tuple[Reason, ...]:
+        """The limits that any of these configurations (K, n) would break. It only looks."""
+        return tuple(_broken(self._clearance.depths(path, self.chain.frames(path))))
+
     def arm(self, state: JointState, now: float) -> Command:
         """Clear any stop, and return the command that holds the arm where it is.
 
         That is the measured pose, unless the arm is still at its last command: then that command
-        stands, so that a loaded joint does not sag again and the gripper keeps its grip.
+        stands, so that a loaded joint does not sag again. A gripper that holds something keeps its grip.
         """
         if not self.resting:
             raise InputError("cannot arm while the arm is braking; wait until it rests")
@@ -60,11 +65,11 @@ class Gate:
             raise InputError(f"cannot arm: {fault.detail}; check the arm's connection")
         if self._motion is None or np.abs(state.joints - self._motion.command).max() > _IN_PLACE:
             self._motion = Motion.at_rest(state.joints.astype(float), self.limits)
-            self._gripper = min(max(float(state.gripper), 0.0), 1.0)
+            if not state.gripping:  # a goal at the measured width would let go
+                self._gripper = min(max(float(state.gripper), 0.0), 1.0)
         joints = self._motion.command
-        frames = self.chain.frames(joints[None])
-        self._jacobian = self.chain.jacobians(frames)[0, :3]
-        self._outside = bool(_broken(self._clearance.depths(joints[None], frames)))
+        self._jacobian = self.chain.jacobians(self.chain.frames(joints[None]))[0, :3]
+        self._outside = bool(self.obstacles(joints[None]))
         self._follow = FollowMonitor(self.chain.names, self.limits)
         self._last_tick = now
         self._stop = self._relief = None
@@ -76,11 +81,17 @@ class Gate:
         self._stop = self._stop or stop
 
     def step(
-        self, request: Command | None, state: JointState, now: float, frame_time: float | None = None
+        self,
+        request: Command | None,
+        state: JointState,
+        now: float,
+        frame_time: float | None = None,
+        slow: bool = False,
     ) -> Decision:
         """Decide one tick. A request of None means: brake and hold, without latching.
 
         `frame_time` is when the stalest camera last gave a frame, if the request needs cameras.
+        With `slow`, the request gets slow mode's speeds.
         """
         motion = self._motion
         if motion is None:
@@ -96,7 +107,7 @@ class Gate:
             motion = self._relieve(motion, state) if self._strained else motion.braked(self.limits)
             reasons = [stop.reason] if stop else []
         else:
-            motion, reasons = self._advance(motion, request.joints.astype(float))
+            motion, reasons = self._advance(motion, request.joints.astype(float), slow)
             self._gripper = min(max(float(request.gripper), 0.0), 1.0)
             if self._gripper != request.gripper:
                 reasons.append(Reason.GRIPPER_RANGE)
@@ -107,7 +118,8 @@ class Gate:
         self, request: Command | None, state: JointState, sent: Array, now: float, frame_time: float | None
     ) -> Stop | None:
         limits = self.limits
-        silence, frame_age = now - self._last_tick, 0.0 if frame_time is None else now - frame_time
+        silence = 0.0 if self.resting else now - self._last_tick  # an arm at rest has nothing to miss
+        frame_age = 0.0 if frame_time is None else now - frame_time
         return (
             check_age(Reason.COMMAND_TIMEOUT, "the last command", silence, limits.command_timeout)
             or check_state(state, now, limits)
@@ -129,8 +141,8 @@ class Gate:
         self._strained = not motion.resting
         return motion
 
-    def _advance(self, motion: Motion, wanted: Array) -> tuple[Motion, list[Reason]]:
-        limits = self._slow if self._outside else self.limits
+    def _advance(self, motion: Motion, wanted: Array, slow: bool = False) -> tuple[Motion, list[Reason]]:
+        limits = self._slow if slow or self._outside else self.limits
         # A joint that starts outside its range may stay there, but not go further.
         lower, upper = np.minimum(limits.lower, motion.lead), np.maximum(limits.upper, motion.lead)
         target = np.minimum(np.maximum(wanted, lower), upper)

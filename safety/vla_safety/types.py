@@ -17,6 +17,7 @@ class JointState:
     joints: Array
     gripper: float  # 0 closed, 1 open
     load: Array  # each joint's effort, as a fraction of its maximum
+    gripping: bool = False  # the gripper is pressing on something, as far as its driver can tell
 
 
 @dataclass(frozen=True)

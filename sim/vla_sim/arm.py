@@ -1,5 +1,6 @@
 """The simulated arm, as a `Robot`."""
 
+from vla_drivers.protocols import is_gripping
 from vla_safety.types import Array, Command, JointState
 from vla_sim.world import STEP, World
 
@@ -18,7 +19,8 @@ class SimArm:
 
     def read(self) -> JointState:
         joints, gripper, load = self._world.measure()
-        return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load)
+        gripping = self.goal is not None and is_gripping(self.goal.gripper, gripper)
+        return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load, gripping)
 
     def write(self, command: Command) -> None:
         if self.goal is None or command.gripper != self.goal.gripper:

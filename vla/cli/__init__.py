@@ -4,7 +4,19 @@ import os
 
 import typer
 
-from vla.cli import _agent, _data, _hardware, _improve, _measure, _memory, _pipeline, _run, _serve, _teleop
+from vla.cli import (
+    _agent,
+    _data,
+    _hardware,
+    _improve,
+    _measure,
+    _memory,
+    _pipeline,
+    _replay,
+    _run,
+    _serve,
+    _teleop,
+)
 from vla.cli._common import fail
 from vla_safety.errors import InputError
 
@@ -43,7 +55,7 @@ for _command in (
     _run.run,
     _teleop.teleop,
     _run.imagine,
-    _run.replay,
+    _replay.replay,
     _measure.evaluate,
     _measure.bench,
     _measure.doctor,

@@ -1,4 +1,4 @@
-"""`vla demo`, `vla run`, `vla imagine` and `vla replay`."""
+"""`vla demo`, `vla run` and `vla imagine`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -234,30 +234,3 @@ def imagine(
             "futures": [asdict(f) for f in futures],
         }
         show(report, "\n".join([*lines, f"saved {out}"]))
-
-
-def replay(
-    log: Annotated[Path, typer.Argument(help="An .mcap file that `vla run` wrote.")],
-    rig: Annotated[str | None, typer.Option(help="Try another rig's limits. Default: the log's own.")] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Run a log through the gate again. Exits 1 if any decision differs."""
-    with output(as_json) as show:
-        from vla.runtime.replay import replay as replay_log
-        from vla_drivers.rig import load_rig
-
-        found = replay_log(log, load_rig(rig) if rig else None)
-        verdict = (
-            f"{found.differences} differ, from {found.first_difference:.2f} s"
-            if found.differences
-            else "all the same"
-        )
-        lines = [
-            f'"{found.instruction}": {found.outcome or "the log was cut short"}',
-            f"{found.ticks} ticks: {verdict}",
-        ]
-        show(
-            asdict(found),
-            "\n".join(lines + [f"  {name}: {count} ticks" for name, count in found.reasons.items()]),
-        )
-    raise typer.Exit(int(found.differences > 0))

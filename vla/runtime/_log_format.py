@@ -53,6 +53,7 @@ def encode_tick(tick: Tick) -> Message:
         "frame_time": tick.frame_time if tick.frame_time is None else _numbers(tick.frame_time),
         "request": tick.request and _encode(tick.request),
         "stop": tick.stop and {"reason": tick.stop.reason.value, "detail": tick.stop.detail},
+        "slow": tick.slow,
         "sent": _encode(tick.decision.command),
         "reasons": [reason.value for reason in tick.decision.reasons],
     }
@@ -69,6 +70,7 @@ def decode_tick(message: Message) -> Tick:
         request=request and Command(**_decode(request)),
         stop=stop and Stop(Reason(stop["reason"]), stop["detail"]),
         decision=Decision(Command(**_decode(message["sent"])), tuple(map(Reason, message["reasons"]))),
+        slow=message.get("slow", False),
     )
 
 

@@ -4,8 +4,8 @@ import json
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime, timezone
 from pathlib import Path
@@ -45,6 +45,14 @@ def new_log_file(folder: Path, keep_bytes: int = MAX_FOLDER_BYTES - MAX_LOG_BYTE
     except OSError as error:
         raise InputError(f"cannot keep logs in {folder}: {error.strerror}; name another --log-dir") from None
     return folder / f"run-{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%f}Z.mcap"
+
+
+@contextmanager
+def open_log(folder: Path | None, arm: GatedArm, instruction: str) -> Iterator[tuple[Path, "RunLog"]]:
+    """A new log in `folder`, or else in the default one, with its path. Leave once the arm rests."""
+    path = new_log_file(folder or default_log_folder())
+    with closing(RunLog(path.open("xb"), arm, instruction)) as log:
+        yield path, log
 
 
 class RunLog:

@@ -74,7 +74,7 @@ def decide_again(gate: Gate, ticks: Iterable[Tick]) -> Iterator[Decision]:
             gate.arm(tick.state, armed_at)
         if tick.stop:
             gate.stop(tick.stop)
-        yield gate.step(tick.request, tick.state, tick.time, tick.frame_time)
+        yield gate.step(tick.request, tick.state, tick.time, tick.frame_time, tick.slow)
 
 
 def read_messages(path: Path) -> Iterator[tuple[str, log_format.Message]]:
