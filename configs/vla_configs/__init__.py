@@ -1,5 +1,15 @@
 """YAML presets, and the strict reader that every configuration file goes through."""
 
-from vla_configs._reader import Config, load, locate, presets, read_text, suggest, validate
+from vla_configs._reader import (
+    Config,
+    is_preset,
+    lineage,
+    load,
+    locate,
+    presets,
+    read_text,
+    suggest,
+    validate,
+)
 
-__all__ = ["Config", "load", "locate", "presets", "read_text", "suggest", "validate"]
+__all__ = ["Config", "is_preset", "lineage", "load", "locate", "presets", "read_text", "suggest", "validate"]

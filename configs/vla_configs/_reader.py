@@ -3,6 +3,7 @@
 import codecs
 import difflib
 from collections.abc import Hashable, Iterable
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,6 +50,10 @@ def presets(kind: str) -> list[str]:
     return sorted(path.stem for path in (_PRESETS / kind).glob("*.yaml"))
 
 
+def is_preset(path: Path) -> bool:
+    return path.parent.parent == _PRESETS
+
+
 def locate(kind: str, name: str, beside: Path = Path()) -> Path:
     """The file of a preset, or else the file at `name`, relative to the folder `beside`."""
     preset = name.strip().lower()
@@ -79,7 +84,12 @@ def read_text(path: Path) -> str:
 
 def load(model: type[ConfigT], kind: str, path: Path) -> ConfigT:
     """Read a YAML file. With `extends: NAME` it overlays a preset or another file."""
-    return validate(model, _read_layers(kind, path, ()), str(path))
+    return validate(model, reduce(_overlay, reversed(_read_layers(kind, path).values())), str(path))
+
+
+def lineage(kind: str, path: Path) -> list[Path]:
+    """The file, then the one that it extends, and so on."""
+    return list(_read_layers(kind, path))
 
 
 def validate(model: type[ConfigT], data: object, source: str) -> ConfigT:
@@ -109,9 +119,22 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read_layers(kind: str, path: Path, above: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in above:
-        raise InputError(f"{path} extends itself; remove one 'extends'")
+def _read_layers(kind: str, path: Path) -> dict[Path, dict[str, Any]]:
+    """What the file says, then the one that it extends, and so on."""
+    layers: dict[Path, dict[str, Any]] = {}
+    while not any(path.samefile(above) for above in layers):
+        layers[path] = data = _read_yaml(path)
+        extends = next((key for key in data if _folded(key) == "extends"), None)
+        if extends is None:
+            return layers
+        try:
+            path = locate(kind, str(data.pop(extends)), path.parent)
+        except InputError as error:
+            raise InputError(f"{path}: extends: {error}") from None
+    raise InputError(f"{path} extends itself; remove one 'extends'")
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
         data = yaml.load(text, _Loader)
@@ -122,14 +145,7 @@ def _read_layers(kind: str, path: Path, above: tuple[Path, ...]) -> dict[str, An
         raise InputError(f"{path}{line}: {problem}; correct the YAML") from None
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold 'key: value' lines")
-    extends = next((key for key in data if _folded(key) == "extends"), None)
-    if extends is None:
-        return data
-    try:
-        base = locate(kind, str(data.pop(extends)), path.parent)
-    except InputError as error:
-        raise InputError(f"{path}: extends: {error}") from None
-    return _overlay(_read_layers(kind, base, (*above, path.resolve())), data)
+    return data
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

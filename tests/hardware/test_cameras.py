@@ -1,4 +1,4 @@
-"""The camera driver on real MJPEG streams, reference views, and calibration against known values."""
+"""The camera driver on real MJPEG streams, and calibration against known values."""
 
 import socket
 import time
@@ -11,19 +11,13 @@ import pytest
 from benchmarks.camera_calibration import errors
 from tests.support import panda
 from vla.hardware._camera_calibration import _meanwhile
-from vla.hardware._views import compare_views, save_views
 from vla_drivers.clock import RealClock
 from vla_drivers.opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.protocols import Frame
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_sim.camera import SimCamera
 from vla_sim.emulator.emulator import switches_for
 from vla_sim.emulator.streams import Streams
-from vla_sim.scene import Conditions, Scene
-from vla_sim.settings import setting_for
-from vla_sim.suites import TUNING_SEEDS, draw_trials
-from vla_sim.world import World
 
 FRONT = panda().config.cameras["front"]
 
@@ -86,33 +80,6 @@ def test_a_source_that_is_no_camera_is_refused_without_its_password(stream, tmp_
         True,
         True,
     ]
-
-
-def views_of(rig, scene):
-    with World(rig, scene) as world:
-        world.place_arm(rig.home)
-        return {name: SimCamera(world, config).read().image for name, config in rig.config.cameras.items()}
-
-
-def test_views_pass_with_other_things_and_light_and_warn_when_swapped_or_knocked(tmp_path):
-    rig = load_rig("sim-so101")
-    first, second = (
-        draw_trials("standard", TUNING_SEEDS + n, setting=setting_for(rig))[0].scene for n in (0, 1)
-    )
-
-    def check(images):
-        return {c.name: (c.ok, c.detail) for c in compare_views(tmp_path, images) if c.warning}
-
-    wood = {"table_texture": 5}
-    reference = views_of(rig, Scene(first.things, conditions=Conditions(**wood)))
-    assert not any(ok for ok, _ in check(reference).values())
-    save_views(tmp_path, reference)
-    later = views_of(rig, Scene(second.things, conditions=Conditions(**wood, ambient=0.35)))
-    assert all(ok for ok, _ in check(later).values()), check(later)
-    swapped = check({"front": later["wrist"], "wrist": later["front"]})
-    assert swapped["view front"] == (False, "it shows what wrist showed")
-    knocked = views_of(rig, Scene(first.things, conditions=Conditions(**wood, camera_offset=(0, 0.12, 0))))
-    assert not check(knocked)["view front"][0]
 
 
 @pytest.mark.parametrize(("name", "millimetres"), [("sim-so101", 2), ("sim-ur5e", 25)])

@@ -157,10 +157,9 @@ def doctor(
         chosen, loaded = choose_device(device.value), load_rig(rig)
         opened, checks = open_bundle(bundle or shipped_for(loaded.robot_name)), list[Check]()
         if loaded.config.driver != "sim":
-            from vla.hardware._views import views_folder
             from vla.hardware.checks import examine_hardware
 
-            checks += examine_hardware(loaded, views_folder(rig), save_views)
+            checks += examine_hardware(loaded, save_views)
         if checks and not bundle and loaded.robot_name not in opened.manifest.spec.robots:
             checks.append(
                 Check("policy", False, "none is shipped for this robot", "train one, and give --bundle", True)

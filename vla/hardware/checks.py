@@ -4,27 +4,26 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
-from vla.hardware._views import compare_views, save_views
 from vla.runtime.doctor import Check
 from vla_drivers.clock import RealClock
 from vla_drivers.hardware import open_robot
 from vla_drivers.opencv import OpenCvCamera, describe, is_stable
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig
+from vla_drivers.views import ALIKE, SAVE_AGAIN, check_views, likeness, save_views, saved_views
 from vla_safety.errors import InputError
 
 
-def examine_hardware(rig: Rig, views: Path, save: bool) -> Iterator[Check]:
-    """`views` is the folder of reference views, which `save` replaces."""
+def examine_hardware(rig: Rig, save: bool) -> Iterator[Check]:
+    """With `save`, what the cameras see now replaces the rig's saved views."""
     if rig.config.connection.emulated:
         from vla_sim.emulator.emulator import Emulator
         from vla_sim.scene import Scene
         from vla_sim.world import World
 
         with World(rig, Scene(())) as world, Emulator(world) as emulator:
-            yield from examine_hardware(emulator.rig, views, save)
+            yield from examine_hardware(emulator.rig, save)
         return
     try:
         yield from _servos(rig) if rig.config.driver == "so101" else _controller(rig)
@@ -37,8 +36,25 @@ def examine_hardware(rig: Rig, views: Path, save: bool) -> Iterator[Check]:
         except InputError as error:
             yield _failed(f"camera {name}", error)
     if save:
-        save_views(views, images)
-    yield from compare_views(views, images)
+        save_views(rig, images)
+    yield from examine_views(rig, images)
+
+
+def examine_views(rig: Rig, images: dict[str, Image]) -> Iterator[Check]:
+    """A swap fails, as it does before a run. Any other change may be the arm's pose, so it only warns."""
+    try:
+        check_views(rig, images)
+    except InputError as error:
+        yield from (_failed(f"view {name}", error) for name in images)
+        return
+    saved = saved_views(rig)
+    for name, image in images.items():
+        if name in saved:
+            score = likeness(image, saved[name])
+            detail, fix = f"its likeness to the saved view is {score:.2f}", "put the camera or the arm back"
+            yield Check(f"view {name}", score > ALIKE, detail, f"{fix}; {SAVE_AGAIN}", warning=True)
+        else:
+            yield Check(f"view {name}", False, "none is saved to compare with", SAVE_AGAIN, warning=True)
 
 
 def _failed(name: str, error: Exception) -> Check:

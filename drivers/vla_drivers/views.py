@@ -1,0 +1,98 @@
+"""Saved views: what each camera saw when the rig was set up, by which a later swap is noticed."""
+
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from vla_configs import is_preset, lineage
+from vla_configs.storage import state_folder, write_atomically
+from vla_drivers.lens import crop
+from vla_drivers.opencv import is_stable
+from vla_drivers.protocols import Image
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.types import Array
+
+ALIKE = 0.6  # the least likeness of two views of one place, with things moved about on it
+SAVE_AGAIN = "if the cameras are right as they are, run `vla doctor --save-views`"
+
+_RELATED = 0.4  # the least likeness that is more than chance
+_MARGIN = 0.12  # by which a swap must fit better, as a share of the difference between the two saved views
+_COARSE = 24, 24
+
+Views = Mapping[str, Image]
+
+
+def check_views(rig: Rig, images: Views) -> None:
+    """Raises `InputError` if two cameras have changed places since the rig's views were saved.
+
+    Cameras that are known only by number may swap at any restart, so their first views are saved here.
+    """
+    saved = saved_views(rig)
+    for one, other in permutations(saved, 2):
+        if _are_swapped(images, saved, one, other):
+            raise InputError(
+                f"the cameras {one} and {other} are swapped: each shows what the other showed; "
+                f"exchange them in connection.cameras, or {SAVE_AGAIN}"
+            )
+    numbered = not all(map(is_stable, rig.config.connection.cameras.values()))
+    if rig.path and numbered and len(images) > 1 and not saved:
+        save_views(rig, images)
+
+
+def save_views(rig: Rig, images: Views) -> None:
+    """As PNG files beside the rig's file, which only their owner can read."""
+    folder = next(_folders(rig))
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, image in images.items():
+            write_atomically(folder / f"{name}.png", cv2.imencode(".png", image[..., ::-1])[1].tobytes())
+    except OSError as error:
+        raise InputError(f"cannot save views in {folder}: {error.strerror}; make it writable") from None
+
+
+def saved_views(rig: Rig) -> dict[str, Image]:
+    """Each camera's, from the rig's own file or else the nearest that it extends."""
+    files: dict[str, Path] = {}
+    for folder in _folders(rig):
+        files = {file.stem: file for file in folder.glob("*.png")} | files
+    return {name: _read(files[name]) for name in rig.config.cameras if name in files}
+
+
+def likeness(one: Image, other: Image) -> float:
+    """A correlation, up to 1. Each camera's frame is cut to its own shape, so both shapes are tried."""
+    aspects = {image.shape[1] / image.shape[0] for image in (one, other)}
+    return max(float(_pattern(crop(one, aspect)) @ _pattern(crop(other, aspect))) for aspect in aspects)
+
+
+def _are_swapped(images: Views, saved: Views, one: str, other: str) -> bool:
+    """Whether the saved views fit clearly better crossed over.
+
+    No view has to match its own: the arm may stand elsewhere, and things may have moved.
+    """
+    pairs = [(name, rival) for name, rival in ((one, other), (other, one)) if name in images]
+    straight = [likeness(images[name], saved[name]) for name, _ in pairs]
+    crossed = [likeness(images[name], saved[rival]) for name, rival in pairs]
+    margin = _MARGIN * (1 - likeness(saved[one], saved[other]))
+    return max(crossed, default=0) > _RELATED and bool(np.mean(crossed) - np.mean(straight) > margin + 1e-3)
+
+
+def _pattern(image: Image) -> Array:
+    """A unit vector of coarse brightness, in which colour, lighting and small things count little."""
+    coarse = cv2.resize(np.log(image.max(axis=2) + 16.0), _COARSE, interpolation=cv2.INTER_AREA).ravel()
+    coarse -= coarse.mean()
+    return np.asarray(coarse / (np.linalg.norm(coarse) + 1e-6), float)
+
+
+def _folders(rig: Rig) -> Iterator[Path]:
+    for file in lineage("rigs", rig.path) if rig.path else ():
+        yield state_folder() / "views" / file.stem if is_preset(file) else file.with_suffix(".views")
+
+
+def _read(file: Path) -> Image:
+    if (image := cv2.imread(str(file))) is None:
+        raise InputError(f"{file} is not a picture; {SAVE_AGAIN}")
+    return np.asarray(image[..., ::-1], np.uint8)
