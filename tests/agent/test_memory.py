@@ -1,15 +1,17 @@
 """The agent's memory, on a real file."""
 
+import resource
 import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.support import SAMPLES, vla, vla_json
 from vla.agent.english import read
+from vla.agent.goal import Refusal
 from vla.agent.memory import Memory
 from vla_safety.errors import InputError
 from vla_sim.things import Thing
@@ -109,3 +111,82 @@ def test_a_version_1_memory_still_opens(tmp_path):
     assert memory.routines == {
         "tidy up": read("put every ball on the plate in the bowl except the red one, sort by colour")
     }
+
+
+@contextmanager
+def locked(path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def read_only(path):
+    """By SQLite's own mark in the header, since a file's mode does not stop root."""
+    with path.open("r+b") as file:
+        file.seek(18)
+        file.write(b"\3")
+    yield
+
+
+@contextmanager
+def disk_full(_):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("trouble", [locked, read_only, disk_full])
+def test_a_memory_that_cannot_be_written_says_so_beforehand_and_can_still_be_listed(tmp_path, trouble):
+    with closing(Memory(path := tmp_path / "m")) as memory:
+        memory.teach("toy", Thing("red", "ball"))
+        memory.check_writable()
+    with trouble(path), closing(Memory(path)) as memory:
+        for write in (memory.check_writable, lambda: memory.note("put the red ball on the table", None, "")):
+            with pytest.raises(InputError, match="cannot use the memory"):
+                write()
+        assert memory.names == {"toy": Thing("red", "ball")} and not memory.recall("")
+
+
+def test_a_new_memory_is_private_wherever_it_is(tmp_path):
+    Memory(path := tmp_path / "new" / "m").close()
+    assert [each.stat().st_mode & 0o777 for each in (path, path.parent)] == [0o600, 0o700]
+    with pytest.raises(InputError, match="cannot use the memory"):
+        Memory(path / "below a file")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        ("mug", "name", "white mug"),
+        ("mug", "name", b"\xff"),
+        ("mug", "song", "red ball"),
+        ("mug", "routine", "put every ball in the blue bowl"),
+        ("mug", "routine", '{"steps": [{"move": [{"shape": "ball", "size": "big"}], "to": "table"}]}'),
+        ("red mug", "routine", '{"steps": []}'),
+    ],
+)
+def test_what_cannot_be_read_is_listed_and_refused_by_name_and_can_be_forgotten(tmp_path, row):
+    memory, name = Memory(tmp_path / "m"), row[0]
+    memory.teach("chore", read("sort by colour"))
+    with closing(sqlite3.connect(tmp_path / "m")) as db, db:
+        db.execute("INSERT INTO taught VALUES (?, ?, ?)", row)
+    assert (list(memory.names), list(memory.routines), list(memory.unreadable)) == ([], ["chore"], [name])
+    assert "teach it again" in vla_json("memory", "list", "--memory", tmp_path / "m")["unreadable"][name]
+    memory.check_readable("do the chore")
+    with pytest.raises(Refusal, match=f"'{name}' is stored as"):
+        memory.check_readable(f"Put the {name.upper()} on the table")
+    memory.forget(name)
+    assert not memory.unreadable
+
+
+def test_a_routine_comes_back_as_it_was_taught():
+    memory, goal = (
+        Memory(None),
+        read("put any ball that is on the red plate in the bowl, clear the blue bowl"),
+    )
+    memory.teach("chore", goal)
+    assert memory.routines == {"chore": goal}

@@ -8,8 +8,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from vla.agent.english import KNOWN_WORDS, read_thing, words_of
-from vla.agent.goal import Goal
+from vla.agent._memory_format import VERSION, Meaning, decode, encode
+from vla.agent.english import KNOWN_WORDS, words_of
+from vla.agent.goal import Goal, Refusal
 from vla.runtime.preprocess import split_words
 from vla_configs.solids import Solid
 from vla_configs.storage import state_folder
@@ -17,13 +18,14 @@ from vla_safety.errors import InputError
 
 MOST_ATTEMPTS, MOST_TAUGHT, LONGEST_NAME = 10_000, 500, 60
 _HALF_LIFE = 7 * 86_400  # seconds
-_VERSION, _APPLICATION = 1, 0x564C414D
+_PATIENCE = 2.0  # seconds that another program may hold the file's lock
+_APPLICATION = 0x564C414D
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS attempts (id INTEGER PRIMARY KEY, time REAL, skill TEXT, fault TEXT, note TEXT);
 CREATE TABLE IF NOT EXISTS taught (name TEXT PRIMARY KEY, kind TEXT NOT NULL, meaning TEXT NOT NULL);
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {_VERSION};
+PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _FILLERS = {"put", "the", "in", "on", "a"}
@@ -42,60 +44,72 @@ def default_memory() -> Path:
 
 
 class Memory:
-    """With no path it lasts only as long as the object. Names and routines are stored as things and goals,
-    and notes are only shown, so no stored text is ever read as a request.
+    """The agent's attempts, and the names and routines that it was taught.
+
+    With no path it lasts only as long as the object. Names and routines are stored as things and goals,
+    and notes are only shown, so no stored text is ever read as a request. A file that cannot be read or
+    written raises `InputError`.
     """
 
     def __init__(self, path: Path | None, now: Callable[[], float] = time.time) -> None:
         self._path, self._now, self._lock = path, now, threading.Lock()
         try:
-            if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
-            if not self._run("SELECT name FROM sqlite_master"):
-                self._db.executescript(_SCHEMA)
-        except sqlite3.Error as error:
+            self._db = _connect(path)
+        except (OSError, sqlite3.Error) as error:
             raise self._unusable(error) from None
         if self._run("PRAGMA application_id") != [(_APPLICATION,)]:
             raise InputError(f"{path} is another program's database; name another file with --memory")
-        if (version := self._run("PRAGMA user_version")[0][0]) != _VERSION:
-            raise InputError(f"{path} has format version {version}; upgrade vla-controller")
+        self._version: int = self._run("PRAGMA user_version")[0][0]
+        if not 1 <= self._version <= VERSION:
+            raise InputError(f"{path} has format version {self._version}; upgrade vla-controller")
 
     def close(self) -> None:
         self._db.close()
 
+    def check_writable(self) -> None:
+        """Commits a write that changes nothing, which a lock, a read-only file or a full disk refuses."""
+        self._run(f"PRAGMA user_version = {self._version}")
+
+    def check_readable(self, request: str) -> None:
+        """Raises `Refusal` if the request uses a name whose meaning cannot be read."""
+        words = f" {' '.join(words_of(request))} "
+        for name, problem in self.unreadable.items():
+            if f" {name} " in words:
+                raise Refusal(f"{name!r} {problem}")
+
     @property
     def names(self) -> dict[str, Solid]:
-        rows = self._run("SELECT name, meaning FROM taught WHERE kind = 'name' ORDER BY name")
-        return {name: thing for name, meaning in rows if (thing := read_thing(meaning))}
+        return {name: meaning for name, _, meaning in self._taught() if isinstance(meaning, Solid)}
 
     @property
     def routines(self) -> dict[str, Goal]:
-        try:
-            rows = self._run("SELECT name, meaning FROM taught WHERE kind = 'routine' ORDER BY name")
-            return {name: Goal.model_validate_json(meaning) for name, meaning in rows}
-        except ValueError:
-            raise self._unusable("a routine is damaged") from None
+        return {name: meaning for name, _, meaning in self._taught() if isinstance(meaning, Goal)}
 
-    def teach(self, name: str, meaning: Solid | Goal) -> str:
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """What is wrong with each name or routine that is stored, but is in neither of the above."""
+        return {
+            name: f"is stored as {text!r:.80}, which cannot be read; teach it again, or forget it"
+            for name, text, meaning in self._taught()
+            if meaning is None
+        }
+
+    def teach(self, name: str, meaning: Meaning) -> str:
         """Replaces what the name meant before, and gives the name as it is kept."""
         name = own_name(name)
         if self._run("SELECT count(*) FROM taught WHERE name != ?", name)[0][0] >= MOST_TAUGHT:
             raise InputError(
                 f"the memory holds {MOST_TAUGHT} names and routines, which is the limit; forget some"
             )
-        row = (
-            ("routine", meaning.model_dump_json(exclude_defaults=True))
-            if isinstance(meaning, Goal)
-            else ("name", str(meaning))
-        )
-        self._run("INSERT OR REPLACE INTO taught VALUES (?, ?, ?)", name, *row)
+        self._run("INSERT OR REPLACE INTO taught VALUES (?, ?, ?)", name, *encode(meaning))
         return name
 
     def forget(self, name: str) -> None:
-        if not self._run("SELECT 1 FROM taught WHERE name = ?", name := own_name(name)):
+        """Takes a name as it is listed, even one that could not be taught today, or as it would be said."""
+        rows = {str(stored): row for stored, row in self._run("SELECT name, rowid FROM taught")}
+        if name not in rows and (name := own_name(name)) not in rows:
             raise InputError(f"nothing is called {name!r}; see `vla memory list`")
-        self._run("DELETE FROM taught WHERE name = ?", name)
+        self._run("DELETE FROM taught WHERE rowid = ?", rows[name])
 
     def note(self, skill: str, fault: str | None, note: str) -> None:
         self._run(
@@ -122,6 +136,10 @@ class Memory:
         )
         return sorted(filter(score, attempts), key=score, reverse=True)[:count]
 
+    def _taught(self) -> list[tuple[str, str, Meaning | None]]:
+        rows = self._run("SELECT name, kind, meaning FROM taught ORDER BY name")
+        return [(str(name), text, decode(self._version, kind, text)) for name, kind, text in rows]
+
     def _run(self, statement: str, *values: object) -> Sequence[Any]:
         try:
             with self._lock:
@@ -129,10 +147,22 @@ class Memory:
         except sqlite3.Error as error:
             raise self._unusable(error) from None
 
-    def _unusable(self, why: object) -> InputError:
-        return InputError(
-            f"cannot use the memory {self._path} ({why}); check the disk, or name another with --memory"
-        )
+    def _unusable(self, error: Exception) -> InputError:
+        why = getattr(error, "strerror", None) or error
+        fix = "close the program that holds it" if "locked" in str(why) else "check the file and the disk"
+        return InputError(f"cannot use the memory {self._path} ({why}); {fix}, or name another with --memory")
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    """A file that is made here is its owner's alone, and SQLite gives its journal the same rights."""
+    if path and not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+    db = sqlite3.connect(path or ":memory:", _PATIENCE, isolation_level=None, check_same_thread=False)
+    db.text_factory = lambda stored: stored.decode(errors="replace")
+    if not db.execute("SELECT name FROM sqlite_master").fetchall():
+        db.executescript(_SCHEMA)
+    return db
 
 
 def own_name(text: str) -> str:

@@ -24,7 +24,11 @@ def list_taught(memory: MemoryOption = None, as_json: JsonOption = False) -> Non
         )
         lines = [f"{name} is the {thing}" for name, thing in names.items()]
         lines += [f"{name} means {request}" for name, request in routines.items()]
-        show({"names": names, "routines": routines}, "\n".join(lines) or "nothing has been taught")
+        listed = {"names": names, "routines": routines}
+        if unreadable := opened.unreadable:
+            lines += [f"{name} {problem}" for name, problem in unreadable.items()]
+            listed["unreadable"] = unreadable
+        show(listed, "\n".join(lines) or "nothing has been taught")
 
 
 @app.command()
