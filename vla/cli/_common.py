@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
+from vla.text import one_line, printable, without_passwords
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,8 +59,13 @@ def mode_of(planner: Planner | None) -> "Mode | None":
     return planner.value if planner else None
 
 
+def say(text: str) -> None:
+    """Prints to standard error. Like all output here, it shows control characters and never sends them."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def fail(message: str) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    say(f"error: {message}")
     sys.exit(2)
 
 
@@ -75,7 +81,7 @@ def confirm(question: str) -> bool:
 
 
 def _answer_to(prompt: str, meanwhile: Callable[[], object] | None) -> str:
-    print(prompt, file=sys.stderr, flush=True)
+    say(prompt)
     typed: list[bytes] = []
     with open(0, "rb", buffering=0, closefd=False) as lines:
         reader = threading.Thread(target=lambda: typed.append(lines.readline()), daemon=True)
@@ -96,11 +102,15 @@ def output(as_json: bool) -> Iterator[Callable[[object, str], None]]:
     """
     sys.stdout.flush()
     with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as real:
+
+        def show(document: object, text: str) -> None:
+            print(
+                without_passwords(json.dumps(document)) if as_json else printable(text), file=real, flush=True
+            )
+
         os.dup2(2, 1)
         try:
-            yield lambda document, text: print(
-                json.dumps(document) if as_json else text, file=real, flush=True
-            )
+            yield show
         finally:
             sys.stdout.flush()
             # Left as it is in JSON mode: C libraries flush their own buffers as late as the exit.
@@ -112,15 +122,16 @@ def output(as_json: bool) -> Iterator[Callable[[object, str], None]]:
 def progress() -> Iterator[Callable[[str, int, int], None]]:
     """Yields `update(label, done, total)`: a bar on a terminal, and a line now and then in a log."""
     console, printed_at = Console(stderr=True), time.monotonic()
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    _, *usual = Progress.get_default_columns()  # the first would read a label as markup
+    columns = TextColumn("{task.description}", markup=False), *usual, MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("starting", total=None)
 
         def update(label: str, done: int, total: int) -> None:
             nonlocal printed_at
-            bar.update(task, description=label, completed=done, total=total)
+            bar.update(task, description=one_line(label), completed=done, total=total)
             if bar.disable and time.monotonic() - printed_at > 30:
                 printed_at = time.monotonic()
-                print(f"{label} {done}/{total}", file=sys.stderr, flush=True)
+                say(f"{label} {done}/{total}")
 
         yield update
