@@ -6,10 +6,22 @@ from vla_configs._reader import (
     lineage,
     load,
     locate,
+    path_to,
     presets,
     read_text,
     suggest,
     validate,
 )
 
-__all__ = ["Config", "is_preset", "lineage", "load", "locate", "presets", "read_text", "suggest", "validate"]
+__all__ = [
+    "Config",
+    "is_preset",
+    "lineage",
+    "load",
+    "locate",
+    "path_to",
+    "presets",
+    "read_text",
+    "suggest",
+    "validate",
+]

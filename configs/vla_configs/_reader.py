@@ -1,32 +1,42 @@
 """From a preset's name or a user's file to a validated, frozen model."""
 
-import codecs
 import difflib
-from collections.abc import Hashable, Iterable
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from vla_configs._yaml import folded, parse_yaml
+from vla_configs.versions import Step, upgraded
 from vla_safety.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+_SWITCHES = ("true", "false", "yes", "no", "on", "off")
 _PRESETS = Path(__file__).parent
 
 
 class Config(BaseModel):
-    """Base of every configuration: frozen, finite, and with no unknown keys."""
+    """Base of every configuration: frozen, finite, and with no unknown keys.
+
+    One that sets `upgrades` is a stored format. Its data goes through them first, wherever it was kept,
+    and counts as version 1 if it states none.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    upgrades: ClassVar[Sequence[Step] | None] = None
 
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        tidy = {_folded(key): value for key, value in data.items()}
+        tidy = {folded(key): value for key, value in data.items()}
+        if cls.upgrades is not None:
+            tidy = upgraded({"version": 1} | tidy, cls.upgrades, "it")
         for key, value in tidy.items():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
@@ -59,10 +69,20 @@ def locate(kind: str, name: str, beside: Path = Path()) -> Path:
     preset = name.strip().lower()
     if preset in presets(kind):
         return _PRESETS / kind / f"{preset}.yaml"
-    path = beside / Path(name).expanduser()
-    if not path.is_file():
+    if not (path := path_to(name, beside)).is_file():
         hint = suggest(preset, presets(kind))
         raise InputError(f"{name!r} is neither a file nor one of the {kind} presets; {hint}")
+    return path
+
+
+def path_to(name: str, beside: Path) -> Path:
+    """Where a file's name in a configuration leads, from the folder `beside`. It need not exist."""
+    try:
+        path = beside / Path(name).expanduser()
+        with suppress(FileNotFoundError):
+            path.stat()
+    except (OSError, RuntimeError, ValueError):
+        raise InputError(f"no file can be reached as {name!r:.200}; check the path") from None
     return path
 
 
@@ -73,8 +93,7 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes; is it the right file?")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))  # which serves any text that starts in ASCII
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
@@ -102,21 +121,11 @@ def validate(model: type[ConfigT], data: object, source: str) -> ConfigT:
         message = first["msg"].removeprefix("Value error, ")
         if first["type"] in ("model_type", "dict_type"):
             message = "it must hold 'key: value' lines"
+        elif first["type"] in ("int_parsing", "float_parsing") and folded(first["input"]) in _SWITCHES:
+            message = "it is not a switch; give it a number"
         if isinstance(first["input"], str | int | float):
             message += f", not {first['input']!r:.60}"
         raise InputError(": ".join(filter(None, [source, place, message]))) from None
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where plain YAML would silently keep the second value."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if _folded(key.value) in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value!r} appears twice", key.start_mark)
-            seen.add(_folded(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def _read_layers(kind: str, path: Path) -> dict[Path, dict[str, Any]]:
@@ -124,39 +133,29 @@ def _read_layers(kind: str, path: Path) -> dict[Path, dict[str, Any]]:
     layers: dict[Path, dict[str, Any]] = {}
     while not any(path.samefile(above) for above in layers):
         layers[path] = data = _read_yaml(path)
-        extends = next((key for key in data if _folded(key) == "extends"), None)
+        extends = next((key for key in data if folded(key) == "extends"), None)
         if extends is None:
             return layers
+        if not isinstance(base := data.pop(extends), str):
+            raise InputError(f"{path}: extends must name one preset or file")
         try:
-            path = locate(kind, str(data.pop(extends)), path.parent)
+            path = locate(kind, base, path.parent)
         except InputError as error:
             raise InputError(f"{path}: extends: {error}") from None
     raise InputError(f"{path} extends itself; remove one 'extends'")
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    text = read_text(path)
-    try:
-        data = yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", "unreadable text")
-        raise InputError(f"{path}{line}: {problem}; correct the YAML") from None
+    data = parse_yaml(read_text(path), str(path))
     if not isinstance(data, dict):
         raise InputError(f"{path} must hold 'key: value' lines")
     return data
 
 
 def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    merged, spelling = dict(base), {_folded(key): key for key in base}
+    merged, spelling = dict(base), {folded(key): key for key in base}
     for written, value in top.items():
-        key = spelling.get(_folded(written), written)
+        key = spelling.get(folded(written), written)
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = _overlay(base[key], value) if both else value
     return merged
-
-
-def _folded(key: object) -> str:
-    """Keys match whatever their letter case."""
-    return str(key).strip().lower()

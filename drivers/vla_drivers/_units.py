@@ -89,6 +89,8 @@ def _lengths(rig: "Rig") -> Iterator[_Bound]:
     for name, camera in config.cameras.items():
         most = reach if camera.link else reach + _ROOM
         yield _Bound(f"cameras.{name}.position", camera.position, _METRES, most, most / 2)
+    for name, radius in config.housings.items():
+        yield _Bound(f"housings.{name}", radius, _METRES, 0.5, 0.09)
     for link, rows in rig.robot.spheres.items():
         yield _Bound(f"spheres.{link}", rows, _METRES, reach + 0.5, reach / 4)
 

@@ -4,19 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
 
-from vla_configs import Config, load, locate, read_text, suggest
+from vla_configs import Config, is_preset, load, locate, path_to, read_text
+from vla_drivers._consistency import check_consistent
 from vla_drivers._units import check_units
+from vla_drivers._upgrades import LIMITS_STEPS, RIG_STEPS
 from vla_safety.errors import InputError
 from vla_safety.gate import Gate
 from vla_safety.ik import solve_ik, solve_position_first
 from vla_safety.kinematics import Chain
-from vla_safety.limits import Body, Box, Limits, Space
+from vla_safety.limits import Attachment, Body, Box, Limits, Space
 from vla_safety.types import Array
 from vla_safety.urdf import parse_chain
 
@@ -61,7 +63,9 @@ class Tabletop(Config):
 class RobotConfig(Config):
     """The limits file that goes with a URDF."""
 
-    version: Literal[1] = 1
+    upgrades = LIMITS_STEPS
+
+    version: int
     urdf: str
     tool: str
     home: list[float]
@@ -128,11 +132,15 @@ class ConnectionConfig(Config):
 
 
 class RigConfig(Config):
-    version: Literal[1] = 1
+    upgrades = RIG_STEPS
+
+    version: int
     robot: str
     driver: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=60)]
     connection: ConnectionConfig = ConnectionConfig()
     cameras: Annotated[dict[CameraName, CameraConfig], _DROP_NULLS]
+    # For each camera that rides on a link, the radius about its position that holds all of it.
+    housings: dict[CameraName, PositiveFloat] = Field(default_factory=dict)
     workspace: BoxConfig
     table_height: float
     keep_out: dict[str, BoxConfig] = Field(default_factory=dict)
@@ -161,7 +169,7 @@ class Rig:
     @property
     def is_preset(self) -> bool:
         """Whether it is one of ours as shipped, which knows nothing of any owner's table or zones."""
-        return self.path is not None and self.path == locate("rigs", "sim-panda").with_name(self.path.name)
+        return self.path is not None and is_preset(self.path)
 
     @property
     def pace(self) -> float:
@@ -227,10 +235,15 @@ class Rig:
 
     @cached_property
     def body(self) -> Body:
-        apart = self.robot.never_touch
+        apart, cameras, housings = self.robot.never_touch, self.config.cameras, self.config.housings
         return Body(
             {link: np.array(rows) for link, rows in self.robot.spheres.items()},
             frozenset(frozenset((link, other)) for link in apart for other in apart[link]),
+            tuple(
+                Attachment(f"camera {name}", camera.link, np.array([[*camera.position, housings[name]]]))
+                for name, camera in cameras.items()
+                if camera.link and name in housings
+            ),
         )
 
     def joints_for(self, poses: Array, start: Array, rounds: int = 6, posture: Array | None = None) -> Array:
@@ -265,36 +278,22 @@ def load_rig(name: str, slow: bool = False) -> Rig:
     robot_path = locate("robots", config.robot, path.parent)
     robot = load(RobotConfig, "robots", robot_path)
     # A limits file that extends a preset finds the preset's URDF.
-    beside, shipped = robot_path.parent / robot.urdf, locate("robots", "panda").parent / robot.urdf
+    beside, shipped = path_to(robot.urdf, robot_path.parent), locate("robots", "panda").parent / robot.urdf
     urdf = read_text(shipped if shipped.is_file() and not beside.is_file() else beside)
-    rig, connection = Rig(config, robot, urdf, slow, path.absolute()), config.connection
-    files = {
-        key: str(path.parent / Path(file).expanduser())
-        for key in ("calibration", "leader_calibration")
-        if (file := getattr(connection, key)).lower().endswith(".json")
-    }
-    rig = rig.connected(connection.model_copy(update=files))
+    rig = Rig(_completed(config, path.parent), robot, urdf, slow, path.absolute())
     try:
-        _check(rig)
+        check_consistent(rig)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return rig
 
 
-def _check(rig: Rig) -> None:
-    rig.gate()
-    lower, upper = rig.limits.lower, rig.limits.upper
-    for name, joints in (("home", rig.robot.home), ("park", rig.robot.park)):
-        if len(joints) != len(lower) or (joints < lower).any() or (joints > upper).any():
-            raise InputError(f"{name} must be {len(lower)} joint positions, each within its range")
-    if unknown := rig.robot.unfold.keys() - rig.chain.names:
-        raise InputError(f"unfold has {min(unknown)!r}; {suggest(min(unknown), rig.chain.names)}")
-    if unknown := rig.config.connection.cameras.keys() - rig.config.cameras.keys():
-        raise InputError(
-            f"connection.cameras has {min(unknown)!r}; {suggest(min(unknown), rig.config.cameras)}"
-        )
-    if rig.config.connection.emulated and rig.config.driver == "sim":
-        raise InputError("an emulated rig needs driver: so101 or ur5e")
-    for name, camera in rig.config.cameras.items():
-        if camera.link is not None and camera.link not in rig.chain.links:
-            raise InputError(f"camera {name} needs a link from: {', '.join(rig.chain.links)}")
+def _completed(config: RigConfig, folder: Path) -> RigConfig:
+    """With what a file may leave unsaid. A log stores the result, so that it replays as it ran."""
+    files = {
+        key: str(path_to(file, folder))
+        for key in ("calibration", "leader_calibration")
+        if (file := getattr(config.connection, key)).lower().endswith(".json")
+    }
+    connection = config.connection.model_copy(update=files)
+    return config.model_copy(update={"connection": connection})

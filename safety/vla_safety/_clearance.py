@@ -14,19 +14,22 @@ class Clearance:
     """The arm as spheres, against joint limits, workspace, table, keep-out zones and itself."""
 
     def __init__(self, chain: Chain, body: Body, limits: Limits, space: Space) -> None:
-        unknown = set(body.spheres).union(*body.never_touch) - set(chain.links)
+        carriers = (each.link for each in body.attachments)
+        unknown = set(body.spheres).union(carriers, *body.never_touch) - set(chain.links)
         if unknown:
             raise InputError(f"the URDF has no link {min(unknown)!r}; it has {', '.join(chain.links)}")
         self._chain, self._limits, self._space = chain, limits, space
-        links = [name for name, rows in body.spheres.items() for _ in rows]
-        frames = np.array([chain.links[name].frame for name in links])
-        spheres = np.concatenate(list(body.spheres.values()))
+        parts = body.spheres | {each.name: each.spheres for each in body.attachments}
+        mounts = chain.links | {each.name: chain.links[each.link] for each in body.attachments}
+        links = [name for name, rows in parts.items() for _ in rows]
+        frames = np.array([mounts[name].frame for name in links])
+        spheres = np.concatenate(list(parts.values()))
         self._radii = spheres[:, 3]
 
         # One matrix takes all frames, laid side by side, to all sphere centres.
         placement = np.zeros((len(chain.names) + 1, 4, len(links)))
         for index, name in enumerate(links):
-            placement[frames[index], :, index] = chain.links[name].offset @ [*spheres[index, :3], 1]
+            placement[frames[index], :, index] = mounts[name].offset @ [*spheres[index, :3], 1]
         self._placement = placement.reshape(-1, len(links))
         # The base cannot move away from anything, and stands on the table.
         self._moving = np.flatnonzero(frames > 0)

@@ -21,11 +21,21 @@ class Box:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """Something that rides on a link, such as a camera. It may touch what that link never does."""
+
+    name: str
+    link: str
+    spheres: Array  # as a link's
+
+
+@dataclass(frozen=True)
 class Body:
     """Spheres that enclose each link, as rows of x, y, z, radius in the link's frame."""
 
     spheres: dict[str, Array]
     never_touch: frozenset[frozenset[str]]  # pairs of links that the joint limits keep apart
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)

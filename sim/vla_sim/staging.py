@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -49,7 +48,9 @@ class _Item(Config):
 
 
 class _SceneFile(Config):
-    version: Literal[1] = 1
+    upgrades = ()
+
+    version: int
     things: list[_Item] = Field(min_length=1, max_length=_MOST_THINGS)
 
 

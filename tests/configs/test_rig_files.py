@@ -2,6 +2,7 @@ import codecs
 
 import numpy as np
 import pytest
+import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -9,9 +10,10 @@ from tests.support import SAMPLES, panda
 from vla.train.config import load_training
 from vla.train.world.run import WorldConfig
 from vla_configs import load as load_config
-from vla_configs import locate, presets
-from vla_drivers.rig import load_rig
+from vla_configs import locate, presets, validate
+from vla_drivers.rig import RobotConfig, Tabletop, load_rig
 from vla_safety.errors import InputError
+from vla_sim.staging import stage
 
 RIG = """extends: sim-panda
 limits:
@@ -95,6 +97,17 @@ def test_a_bad_rig_is_refused_with_its_cause(tmp_path, old, new, message):
         load(tmp_path, RIG.replace(old, new))
 
 
+def test_a_limits_file_that_leaves_a_moving_link_bare_is_refused(tmp_path):
+    limits = yaml.safe_load(locate("robots", "panda").read_text())
+    del limits["spheres"]["link0"]  # it cannot move
+    (tmp_path / "arm.yaml").write_text(yaml.safe_dump(limits))
+    load(tmp_path, RIG + "robot: arm.yaml\n")
+    del limits["spheres"]["left_finger"]
+    (tmp_path / "arm.yaml").write_text(yaml.safe_dump(limits))
+    with pytest.raises(InputError, match="leaves out the link 'left_finger'"):
+        load(tmp_path, RIG + "robot: arm.yaml\n")
+
+
 def test_a_limits_file_can_tighten_a_preset(tmp_path):
     (tmp_path / "arm.yaml").write_text("extends: panda\njoints:\n  joint1: {range: [-1, 1]}\n")
     assert load(tmp_path, RIG + "robot: arm.yaml\n").limits.upper[:2].tolist() == [1, 1.7628]
@@ -119,3 +132,21 @@ def test_version_1_files_still_open():
     rig = load_rig(str(SAMPLES / "v1" / "rig.yaml"))
     assert rig.chain.names == ("slide", "swing") and rig.limits.tool_speed == 0.3
     assert rig.space.keep_out[0].high.tolist() == [0.7, 1, 1] and list(rig.config.cameras) == ["top"]
+    assert rig.robot.tabletop == Tabletop()
+
+
+@pytest.mark.parametrize("change", [{}, {"version": 1}, {"urdf": "mine.urdf"}])
+def test_a_version_1_copy_of_the_so101s_limits_gets_its_tabletop(change):
+    limits, preset = yaml.safe_load(locate("robots", "so101").read_text()), load_rig("so101").robot
+    del limits["version"], limits["tabletop"]
+    upgraded = validate(RobotConfig, limits | change, "the copy")
+    assert upgraded.tabletop == preset.tabletop != Tabletop() and upgraded.version == preset.version
+
+
+def test_a_newer_file_asks_for_a_newer_release_before_its_keys_are_judged(tmp_path):
+    (tmp_path / "arm.yaml").write_text("extends: panda\nVersion: 3\ntendons: 4\n")
+    (tmp_path / "scene.yaml").write_text("version: 2\nlamps: 4\n")
+    with pytest.raises(InputError, match=r"arm\.yaml: it has format version 3.*upgrade vla-controller"):
+        load(tmp_path, RIG + "robot: arm.yaml\n")
+    with pytest.raises(InputError, match=r"scene\.yaml: it has format version 2"):
+        stage("", 0, str(tmp_path / "scene.yaml"))

@@ -1,5 +1,6 @@
 # Franka Panda. Ranges, velocities and accelerations are the maker's, except where noted.
 # Jerk is well under the maker's: it spreads each change of acceleration over 40 ms.
+version: 2
 urdf: panda.urdf
 tool: tool
 home: [0.0, -0.1, 0.0, -2.25, 0.0, 2.15, 0.785]

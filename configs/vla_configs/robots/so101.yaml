@@ -1,6 +1,7 @@
 # SO-101 follower. Each zero is the middle of the joint's calibrated range, as in LeRobot.
 # The servos could go three times as fast. These speeds keep each goal within 0.1 rad of its joint,
 # which is as far as the arm goes on if this process is killed.
+version: 2
 urdf: so101.urdf
 tool: tool
 home: [0.0, -0.25, 0.0, 1.55, 0.0]

@@ -1,4 +1,5 @@
 # Universal Robots UR5e. Ranges are inside the maker's, which also allows 3.14 rad/s.
+version: 2
 urdf: ur5e.urdf
 tool: tool
 home: [2.87, -1.6, 1.85, -1.82, -1.57, -1.84]

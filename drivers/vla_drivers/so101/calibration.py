@@ -62,14 +62,7 @@ def read_calibration(path: Path, leader: bool = False) -> Calibration:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON ({error}); restore it, or run `vla calibrate`") from None
-    if isinstance(data, dict):
-        data = {key.strip().lower(): value for key, value in data.items()}
-        if "calib_mode" in data or "motor_names" in data:
-            raise InputError(
-                f"{path} is in LeRobot's old format, with calib_mode and start_pos, which holds no joint "
-                "ranges; run `vla calibrate` to make a new one"
-            )
-    motors = validate(RootModel[Calibration], data, str(path)).root
+    motors = validate(RootModel[Calibration], _upgraded(data, path), str(path)).root
     if set(motors) != set(MOTORS) or len({motor.id for motor in motors.values()}) < len(MOTORS):
         raise InputError(f"{path} must list {', '.join(MOTORS)}, each with an id of its own")
     for name in MOTORS[:-1]:
@@ -80,6 +73,19 @@ def read_calibration(path: Path, leader: bool = False) -> Calibration:
         if name != "wrist_roll" and motors[name].range_max - motors[name].range_min > 0.9 * TURN:
             raise InputError(f"{path}: {name}'s range wrapped from 4095 to 0; run `vla calibrate`")
     return {name: motors[name] for name in MOTORS}
+
+
+def _upgraded(data: object, path: Path) -> object:
+    """In LeRobot's present format. LeRobot reads these files too, so they can state no version of ours."""
+    if not isinstance(data, dict):
+        return data
+    motors = {key.strip().lower(): value for key, value in data.items()}
+    if "calib_mode" in motors or "motor_names" in motors:
+        raise InputError(
+            f"{path} is in LeRobot's old format, with calib_mode and start_pos, which holds no joint "
+            "ranges; run `vla calibrate` to make a new one"
+        )
+    return motors
 
 
 def calibration_text(calibration: Calibration) -> str:
