@@ -1,6 +1,7 @@
-"""Cover a URDF's collision shapes with spheres, for the gate."""
+"""Cover a URDF's shapes with spheres, for the gate."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -8,12 +9,14 @@ import numpy as np
 import trimesh
 
 from vla_configs import read_text
+from vla_drivers._travel import Travel
 from vla_safety.errors import InputError
 from vla_safety.types import Array
-from vla_safety.urdf import origin, parse_chain, parse_xml, vector
+from vla_safety.urdf import number, origin, parse_chain, parse_xml, vector
 
 _SURFACE_POINTS, _CANDIDATES = 6000, 3000
 _BETWEEN_SAMPLES = 0.1  # the share of the tolerance kept for surface that no sample hit
+_LARGEST = 5.0  # metres across one link
 
 
 def fit_spheres(
@@ -21,56 +24,71 @@ def fit_spheres(
 ) -> dict[str, Array]:
     """Rows of x, y, z, radius for each link, that stand out from its hull by at most `tolerance`.
 
-    A finger, which is any link on a joint outside the chain, is covered over its whole travel. It gets
-    `finger_tolerance`, and so does a link with "jaw" in its name.
+    A link with no collision shape gets its visual one. A finger, which is any link that a joint outside the
+    chain moves, is covered over its whole travel. It gets `finger_tolerance`, and so does a link with "jaw"
+    in its name.
     """
     text = read_text(urdf)
-    robot, chain = parse_xml(text), parse_chain(text, tool)
-    fingers = {
-        joint.findall("child")[0].get("link"): joint
-        for joint in robot.findall("joint")
-        if joint.get("type") != "fixed" and joint.get("name") not in chain.names
-    }
-    spheres = {}
-    for link in robot.findall("link"):
-        name, shapes = link.attrib["name"], link.findall("collision")
-        if shapes:
-            points = np.concatenate([_vertices(s, [urdf.parent, *mesh_folders]) for s in shapes])
-            if name in fingers:
-                spheres[name] = _cover(_swept(points, fingers[name]), finger_tolerance)
-            else:
-                spheres[name] = _cover(points, finger_tolerance if "jaw" in name else tolerance)
+    travel, spheres = Travel(text, parse_chain(text, tool).names), {}
+    folders = [urdf.parent, *mesh_folders, urdf.absolute().parent.parent]  # the last is its ROS package
+    for link in parse_xml(text).findall("link"):
+        name, shapes = link.get("name", ""), link.findall("collision") or link.findall("visual")
+        if not shapes:
+            continue
+        slack = finger_tolerance if travel.moves(name) or "jaw" in name else tolerance
+        try:
+            points = _plausible(np.concatenate([_vertices(shape, folders) for shape in shapes]))
+            if travel.moves(name):
+                points = _plausible(travel.swept(name, points, grain=slack / 20))
+        except InputError as error:
+            raise InputError(f"link {name!r}: {error}") from None
+        spheres[name] = _cover(points, slack)
     if not spheres:
-        raise InputError(f"{urdf} has no <collision> shapes; add them, or list spheres by hand")
+        raise InputError(f"{urdf} has no <collision> or <visual> shapes; add them, or list spheres by hand")
     return spheres
 
 
-def _vertices(collision: Element, folders: Sequence[Path]) -> Array:
-    shape = collision.findall("geometry/*")[0]
+def _vertices(element: Element, folders: Sequence[Path]) -> Array:
+    """Of a <collision> or a <visual>, in its link's frame."""
+    shape = element.find("geometry/*")
+    if shape is None or shape.tag not in ("box", "cylinder", "sphere", "mesh"):
+        raise InputError("it has a <geometry> that is no box, cylinder, sphere or mesh; make it one")
     if shape.tag == "box":
         points = trimesh.creation.box(vector(shape, "size", "")).vertices
     elif shape.tag == "cylinder":
-        radius, length = float(shape.attrib["radius"]), float(shape.attrib["length"])
-        points = trimesh.creation.cylinder(radius, length).vertices
+        points = trimesh.creation.cylinder(number(shape, "radius", ""), number(shape, "length", "")).vertices
     elif shape.tag == "sphere":
-        points = trimesh.creation.icosphere(radius=float(shape.attrib["radius"])).vertices
+        points = trimesh.creation.icosphere(radius=number(shape, "radius", "")).vertices
     else:
-        name = shape.get("filename", "").removeprefix("package://")
-        found = [folder / name for folder in folders if (folder / name).is_file()]
-        if not found:
-            raise InputError(f"cannot find the mesh {name!r}; give its folder with --meshes")
-        points = trimesh.load_mesh(found[0]).vertices * vector(shape, "scale", "1 1 1")
-    return np.asarray(trimesh.transform_points(points, origin(collision)))
+        points = _mesh(_find(shape.get("filename", ""), folders)) * vector(shape, "scale", "1 1 1")
+    return np.asarray(trimesh.transform_points(points, origin(element)))
 
 
-def _swept(points: Array, joint: Element) -> Array:
-    axis, limit = vector(joint.find("axis"), "xyz", "1 0 0"), joint.find("limit")
-    ends = {} if limit is None else limit.attrib
-    travel = np.linspace(float(ends.get("lower", -np.pi)), float(ends.get("upper", np.pi)), 24)
-    if joint.get("type") == "prismatic":
-        return np.concatenate([points + distance * axis for distance in travel])
-    turns = [trimesh.transformations.rotation_matrix(angle, axis) for angle in travel]
-    return np.concatenate([trimesh.transform_points(points, turn) for turn in turns])
+def _find(address: str, folders: Sequence[Path]) -> Path:
+    """A package may be anywhere, so the longest end of the mesh's path that some folder has will do."""
+    parts = Path(address.removeprefix("package://").removeprefix("file://")).parts
+    for start, folder in product(range(len(parts)), folders):
+        if (path := folder.joinpath(*parts[start:])).is_file():
+            return path
+    raise InputError(f"cannot find the mesh {address!r}; give its folder with --meshes")
+
+
+def _mesh(path: Path) -> Array:
+    fix = "export it as STL or OBJ, in metres"
+    if path.suffix.lower() == ".dae":  # it has a unit and an up axis of its own
+        raise InputError(f"{path} is COLLADA, which is not read; {fix}")
+    try:
+        return np.asarray(trimesh.load_mesh(path).vertices)
+    except Exception as error:  # each format's loader fails in its own way
+        raise InputError(f"cannot read {path} ({error}); {fix}") from None
+
+
+def _plausible(points: Array) -> Array:
+    if len(points) < 4 or not np.isfinite(points).all() or np.linalg.matrix_rank(points - points[0]) < 2:
+        raise InputError("its shape is empty or damaged; export it again")
+    if (size := np.ptp(points, axis=0).max()) > _LARGEST:
+        raise InputError(f"it spans {size:.0f} m, which looks like millimetres; scale it to metres")
+    return points
 
 
 def _cover(points: Array, tolerance: float) -> Array:

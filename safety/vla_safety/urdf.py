@@ -11,7 +11,7 @@ from vla_safety.kinematics import Chain, Joint, Mount
 from vla_safety.poses import pose
 from vla_safety.types import Array
 
-_MOVING = ("revolute", "continuous", "prismatic")
+MOVING = ("revolute", "continuous", "prismatic")
 
 
 def parse_chain(text: str, tool: str) -> Chain:
@@ -20,15 +20,18 @@ def parse_chain(text: str, tool: str) -> Chain:
     Links off that path, such as fingers, are mounted with their own joints at zero.
     """
     robot = parse_xml(text)
-    above = {_link(joint, "child"): joint for joint in robot.findall("joint")}
     names = [link.get("name", "") for link in robot.findall("link")]
     if tool not in names:
         raise InputError(f"the URDF has no link {tool!r}; choose the tool from: {', '.join(names)}")
 
-    path = _path_to(tool, above)
+    path = joints_to(tool, robot)
     moving = [joint for joint in path if joint.get("type") != "fixed"]
     if not moving:
         raise InputError(f"no joint moves {tool!r}; name a link at the far end of the arm")
+    for joint in moving:
+        if joint.get("type") not in MOVING or joint.find("mimic") is not None:
+            kinds = ", ".join(MOVING)
+            raise InputError(f"URDF joint {joint.get('name')!r} must be independent and {kinds} or fixed")
 
     def mount(steps: list[Element]) -> Mount:
         frame, offset = 0, np.eye(4)
@@ -37,8 +40,8 @@ def parse_chain(text: str, tool: str) -> Chain:
             frame, offset = frame + moves, np.eye(4) if moves else offset @ origin(step)
         return Mount(frame, offset)
 
-    joints = [_joint(joint, mount(path[: path.index(joint)]).offset) for joint in moving]
-    return Chain(joints, {name: mount(_path_to(name, above)) for name in names}, tool)
+    joints = [parse_joint(joint, mount(path[: path.index(joint)]).offset) for joint in moving]
+    return Chain(joints, {name: mount(joints_to(name, robot)) for name in names}, tool)
 
 
 def joint_ranges(text: str) -> dict[str, tuple[float, float]]:
@@ -48,7 +51,7 @@ def joint_ranges(text: str) -> dict[str, tuple[float, float]]:
         ends = (joint.findall("limit")[0].get(end, "0") for end in ("lower", "upper"))
         with suppress(ValueError):  # such as a xacro expression; the gate has its own ranges
             lower, upper = map(float, ends)
-            if lower < upper:
+            if -np.inf < lower < upper < np.inf:
                 ranges[joint.get("name", "")] = lower, upper
     return ranges
 
@@ -68,24 +71,17 @@ def origin(element: Element) -> Array:
 
 def vector(element: Element | None, key: str, default: str) -> Array:
     """An attribute that holds three finite numbers."""
-    text = default if element is None else element.get(key, default)
-    try:
-        values = np.array([float(word) for word in text.split()])
-    except ValueError:
-        values = np.empty(0)
-    if values.shape != (3,) or not np.isfinite(values).all():
-        raise InputError(f"the URDF has {key}={text!r}; write three numbers, and expand any xacro")
-    return values
+    return _numbers(element, key, default, 3, "three numbers")
 
 
-def _link(joint: Element, end: str) -> str:
-    element = joint.find(end)
-    if element is None or "link" not in element.attrib:
-        raise InputError(f"URDF joint {joint.get('name')!r} needs a <{end} link=...>")
-    return element.attrib["link"]
+def number(element: Element, key: str, default: str) -> float:
+    """An attribute that holds one finite number."""
+    return float(_numbers(element, key, default, 1, "a number")[0])
 
 
-def _path_to(link: str, above: dict[str, Element]) -> list[Element]:
+def joints_to(link: str, robot: Element) -> list[Element]:
+    """The joints from the root to a link."""
+    above = {_link(joint, "child"): joint for joint in robot.findall("joint")}
     path: list[Element] = []
     while link in above:
         if above[link] in path:
@@ -95,11 +91,28 @@ def _path_to(link: str, above: dict[str, Element]) -> list[Element]:
     return path
 
 
-def _joint(element: Element, before: Array) -> Joint:
+def parse_joint(element: Element, before: Array) -> Joint:
+    """A moving joint. `before` (4, 4) is what the fixed joints since the last moving one add up to."""
     name, kind = element.get("name", ""), element.get("type")
-    if kind not in _MOVING or element.find("mimic") is not None:
-        raise InputError(f"URDF joint {name!r} must be independent and {', '.join(_MOVING)} or fixed")
     axis = vector(element.find("axis"), "xyz", "1 0 0")
     if not axis.any():
         raise InputError(f"URDF joint {name!r} has a zero axis; give it a direction")
     return Joint(name, before @ origin(element), axis / np.linalg.norm(axis), kind == "prismatic")
+
+
+def _numbers(element: Element | None, key: str, default: str, count: int, wanted: str) -> Array:
+    text = default if element is None else element.get(key, default)
+    try:
+        values = np.array([float(word) for word in text.split()])
+    except ValueError:
+        values = np.empty(0)
+    if values.shape != (count,) or not np.isfinite(values).all():
+        raise InputError(f"the URDF has {key}={text!r}; write {wanted}, and expand any xacro")
+    return values
+
+
+def _link(joint: Element, end: str) -> str:
+    element = joint.find(end)
+    if element is None or "link" not in element.attrib:
+        raise InputError(f"URDF joint {joint.get('name')!r} needs a <{end} link=...>")
+    return element.attrib["link"]
