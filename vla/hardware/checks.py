@@ -26,6 +26,10 @@ def examine_hardware(rig: Rig, save: bool) -> Iterator[Check]:
             yield from examine_hardware(emulator.rig, save)
         return
     try:
+        rig.check_plausible()
+    except InputError as error:
+        yield _failed("rig", error)
+    try:
         yield from _servos(rig) if rig.config.driver == "so101" else _controller(rig)
     except (InputError, OSError) as error:
         yield _failed("arm", error)
@@ -102,7 +106,8 @@ def _servos(rig: Rig) -> Iterator[Check]:
 def _controller(rig: Rig) -> Iterator[Check]:
     with open_robot(rig, RealClock()) as robot:
         joints = ", ".join(f"{joint:.2f}" for joint in robot.read().joints)
-        yield Check("arm", True, f"running at {rig.config.connection.host}, with its joints at {joints}", "")
+        detail = f"the rig's model is running at {rig.config.connection.host}, with its joints at {joints}"
+        yield Check("arm", True, detail, "")
 
 
 def _camera(rig: Rig, name: str, images: dict[str, Image]) -> Iterator[Check]:

@@ -29,6 +29,8 @@ class Reading(NamedTuple):
     time: float
     joints: list[float]
     reported: list[float]  # with any fault in it
+    tcp: list[float]  # as the controller works it out from those: a position and a rotation vector
+    tcp_offset: list[float]
 
 
 @dataclass
@@ -124,14 +126,18 @@ class _Controller:
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         port, client = each.getsockname()[1], self._clients[each]
         if port == _RTDE:
-            for fields in client.hear(data):
+            for fields in client.hear(data, self._inputs_besides(client)):
                 self._obey(fields)
         elif port == _DASHBOARD:
-            client.outgoing += _DASHBOARD_ANSWERS.get(data.strip(), "could not understand").encode() + b"\n"
+            answers = _DASHBOARD_ANSWERS | {b"get robot model": "UR10" if "ur10" in self.switches else "UR5"}
+            client.outgoing += answers.get(data.strip(), "could not understand").encode() + b"\n"
             if data.strip() == b"stop":
                 self._halt()
         elif data.endswith(b"end\n"):
             self.orders.playing, self._answer, self._patience = True, _READY, float("inf")
+
+    def _inputs_besides(self, client: RtdeClient) -> set[str]:
+        return {name for other in self._clients.values() if other is not client for name in other.inputs}
 
     def _obey(self, fields: dict[str, Any]) -> None:
         orders, command = self.orders, fields.get("input_int_register_0")
@@ -159,10 +165,11 @@ class _Controller:
         return _PROTECTIVE_STOP if "protective-stop" in self.switches else _NORMAL
 
     def _outputs(self) -> dict[str, Any]:
-        playing = self.orders.playing
+        playing = self.orders.playing or "pendant-program" in self.switches
         return {
             "timestamp": self._reading.time,
             "actual_q": self._reading.reported,
+            "actual_TCP_pose": self._reading.tcp,
             "robot_mode": 7,
             "safety_mode": self._safety_mode(),
             "safety_status_bits": _SAFETY_BITS[self._safety_mode()],
@@ -170,6 +177,8 @@ class _Controller:
             "robot_status_bits": 3 if playing else 1,
             "output_int_register_0": self._answer,
             "actual_digital_output_bits": self.orders.tool_bits << 16,
+            # Of the script's commands that answer here, only the one that asks for this is imitated.
+            **{f"output_double_register_{n}": value for n, value in enumerate(self._reading.tcp_offset)},
         }
 
 

@@ -1,7 +1,7 @@
 """One client of Universal Robots' Real-Time Data Exchange: big-endian packets of size, type and body."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 VERSION = (5, 11, 1, 0)  # of PolyScope
@@ -11,7 +11,7 @@ _FORMATS = {"UINT8": "B", "INT32": "i", "UINT32": "I", "UINT64": "Q", "DOUBLE": 
 _TYPES = {
     ("timestamp", "input_double", "output_double", "speed_slider_fraction"): "DOUBLE",
     ("standard_analog_output_0", "standard_analog_output_1"): "DOUBLE",
-    ("actual_q", "target_q", "external_force_torque"): "VECTOR6D",
+    ("actual_q", "actual_TCP_pose", "target_q", "external_force_torque"): "VECTOR6D",
     ("robot_mode", "safety_mode", "input_int", "output_int"): "INT32",
     ("runtime_state", "robot_status_bits", "safety_status_bits", "speed_slider_mask"): "UINT32",
     ("actual_digital_output_bits",): "UINT64",
@@ -28,8 +28,13 @@ class RtdeClient:
         self._inputs: list[list[str]] = []
         self._period, self._due = 0.0, float("inf")
 
-    def hear(self, data: bytes) -> Iterator[dict[str, Any]]:
-        """Answers set-up requests, and yields the fields of each data packet."""
+    @property
+    def inputs(self) -> set[str]:
+        """The fields that it writes, which no other client may while it is connected."""
+        return {name for recipe in self._inputs for name in recipe}
+
+    def hear(self, data: bytes, taken: Collection[str] = ()) -> Iterator[dict[str, Any]]:
+        """Answers set-up requests, and yields the fields of each data packet. `taken` are others' inputs."""
         self._heard += data
         while len(self._heard) >= (size := max(int.from_bytes(self._heard[:2], "big"), 3)):
             kind, body = chr(self._heard[2]), bytes(self._heard[3:size])
@@ -38,7 +43,7 @@ class RtdeClient:
                 names = self._inputs[body[0] - 1]
                 yield dict(zip(names, struct.unpack_from(_layout(names), body, 1), strict=False))
             else:
-                self._send(kind, self._set_up(kind, body))
+                self._send(kind, self._set_up(kind, body, taken))
 
     def stream(self, fields: Mapping[str, Any], now: float) -> None:
         if now >= self._due:
@@ -47,15 +52,18 @@ class RtdeClient:
             values = [value for row in rows for value in (row if isinstance(row, list) else [row])]
             self._send("U", b"\1" + struct.pack(_layout(self._outputs), *values))
 
-    def _set_up(self, kind: str, body: bytes) -> bytes:
+    def _set_up(self, kind: str, body: bytes, taken: Collection[str]) -> bytes:
         if kind == "v":
             return struct.pack(">4I", *VERSION)
         if kind == "O":
             self._period, self._outputs = 1 / struct.unpack_from(">d", body)[0], _names(body[8:])
             return b"\1" + ",".join(map(_type, self._outputs)).encode()
         if kind == "I":
+            types = ",".join("IN_USE" if name in taken else _type(name) for name in _names(body)).encode()
+            if b"IN_USE" in types:
+                return b"\0" + types
             self._inputs.append(_names(body))
-            return bytes([len(self._inputs)]) + ",".join(map(_type, self._inputs[-1])).encode()
+            return bytes([len(self._inputs)]) + types
         if kind in "SP":
             self._due = 0.0 if kind == "S" and self._outputs else float("inf")
         return b"\1"

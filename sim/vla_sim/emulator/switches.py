@@ -38,6 +38,10 @@ UR5E = {
     "protective-stop": "it enters one",
     "emergency-stop": "it enters one",
     "reset": "its connections are closed",
+    "ur10": "it gives that as its model",
+    "cb3": "it has the lengths of the older UR5",
+    "long-tool": "the pendant's TCP is 25 cm from the flange",
+    "pendant-program": "someone else's program is running",
 }
 
 

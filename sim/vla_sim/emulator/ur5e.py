@@ -1,14 +1,23 @@
 """A UR5e's joints and gripper, which follow its emulated controller."""
 
 import multiprocessing
+from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from vla_safety.errors import InputError
+from vla_safety.poses import pose
+from vla_safety.types import Array
 from vla_sim.emulator.controller import Orders, Reading, serve
 from vla_sim.emulator.device import Device
 from vla_sim.emulator.switches import Switches
 from vla_sim.world import STEP, World
+
+# The controller's own Denavit-Hartenberg table, whatever the rig's URDF says: a, d and alpha.
+_A, _ALPHA = (0, -0.425, -0.3922, 0, 0, 0), np.radians([90, 0, 0, 90, -90, 0])
+_D, _D_OF_CB3 = (0.1625, 0, 0, 0.1333, 0.0997, 0.0996), (0.089159, 0, 0, 0.10915, 0.09465, 0.0823)
+_LONG_TOOL = pose((0.01, 0, 0.25), (0, 0.3, 0))
 
 
 class Ur5eArm(Device):
@@ -53,4 +62,19 @@ class Ur5eArm(Device):
         self._joints = joints = self._world.measure()[0]
         errors = [0.5 * (f"jump={name}" in self._switches) for name in self._world.rig.chain.names]
         reported = joints + (np.nan if "nan" in self._switches else errors)
-        self._pipe.send(Reading(self._world.now(), joints.tolist(), reported.tolist()))
+        offset = _LONG_TOOL if "long-tool" in self._switches else np.eye(4)
+        tcp = _flange(np.nan_to_num(reported), _D_OF_CB3 if "cb3" in self._switches else _D) @ offset
+        self._pipe.send(
+            Reading(self._world.now(), joints.tolist(), reported.tolist(), _six(tcp), _six(offset))
+        )
+
+
+def _flange(joints: Array, ds: Sequence[float]) -> Array:
+    flange = np.eye(4)
+    for q, a, d, alpha in zip(joints, _A, ds, _ALPHA, strict=True):
+        flange = flange @ pose((a * np.cos(q), a * np.sin(q), d), (alpha, 0, q))
+    return flange
+
+
+def _six(transform: Array) -> list[float]:
+    return [*transform[:3, 3].tolist(), *cv2.Rodrigues(transform[:3, :3])[0].ravel().tolist()]
