@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from vla.hardware._camera_fit import fit_camera
+from vla.hardware._camera_fit import CameraFit, fit_camera
 from vla.hardware._run import Ask, why_not
 from vla_drivers import marker
 from vla_drivers.arm import GatedArm
@@ -24,6 +24,8 @@ _TILTS = np.array([0.2, 0.25, 0.4])  # radians
 _HEADROOM = 0.11  # metres from the table to the tool, for the card that hangs from it
 _SETTLING, _NO_FRAME = 0.5, 5.0  # seconds
 _WORST_ERROR = 0.005  # of the image's height
+_WORST_SCALE_ERROR = 0.005  # 3 mm of the table's height, from 60 cm above it
+_MISPRINT = 0.12  # no printer's margins shrink a page by more
 
 Result = TypeVar("Result")
 
@@ -43,7 +45,7 @@ class CameraCalibration:
 def calibrate_camera(
     arm: GatedArm, camera: Camera, like: CameraConfig, side: float, ask: Ask
 ) -> CameraCalibration:
-    """`side` is the printed black square's, in metres. `camera` must give its full resolution."""
+    """`side` is roughly the black square's, in metres. `camera` must give its full resolution."""
     rig, corners = arm.rig, marker.corners(side)
     _go_home(arm)
     ask("The gripper will close. Hold the marker's tab in it, facing the camera", lambda: _wait(arm, 1.0))
@@ -67,11 +69,7 @@ def calibrate_camera(
     height = len(_look(arm, camera))
     tools, pixels = map(np.array, zip(*views, strict=True))
     fit = _meanwhile(arm, fit_camera, tools, corners, pixels, height)
-    if not fit.error < _WORST_ERROR * height:
-        raise InputError(
-            f"no camera fits those views within {fit.error:.1f} pixels; "
-            "check --marker-size, that the marker did not slip, and the arm's own calibration"
-        )
+    _check(fit, side, height)
 
     _go_home(arm)
     ask("Take the marker, and lay it flat on the table where the camera sees it", lambda: _wait(arm, 1.0))
@@ -85,6 +83,24 @@ def calibrate_camera(
             f"the marker is at a height of {table:.3f} m; lay it on the table, or correct table_height"
         )
     return CameraCalibration(fit.config(like, height), round(table, 4), round(fit.error, 2), len(views))
+
+
+def _check(fit: CameraFit, side: float, height: int) -> None:
+    if not fit.error < _WORST_ERROR * height:
+        raise InputError(
+            f"no camera fits those views within {fit.error:.1f} pixels; "
+            "check that the marker is square and did not slip, and the arm's own calibration"
+        )
+    if not fit.scale_error < _WORST_SCALE_ERROR:
+        raise InputError(
+            f"those views leave the marker's size open by {fit.scale_error:.1%}, and the table's height too; "
+            "give the arm more room about its home pose, or use a camera with more pixels"
+        )
+    if abs(fit.scale - 1) > _MISPRINT:
+        raise InputError(
+            f"by the arm's motion the marker's square is {1e3 * side * fit.scale:.1f} mm wide, "
+            f"not {1e3 * side:.1f}; check --marker-size, and the arm's own calibration"
+        )
 
 
 def _go_home(arm: GatedArm) -> None:
