@@ -50,28 +50,28 @@ bundle: $(VENV)/.dev
 	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --data $(WORK)/corrections \
 		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
 	rm -rf vla/bundles/nano/world  # it is fitted to the old policy; `make world-model` fits another
-	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano
+	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano --overwrite --keep-frames
 
 # Rebuilds its world model. The monitor is calibrated again on runs with the planner.
 world-model: $(VENV)/.dev
 	$(BIN)/vla collect --experience play --out $(WORLD)/play --episodes 800 --seed 2200000
 	$(BIN)/vla train world-model --data $(WORLD)/play --out $(WORLD)/run
-	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano
+	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano --overwrite
 	$(BIN)/vla collect --experience rollouts --out $(WORLD)/rollouts --episodes 150 --seed 2300000
 	$(BIN)/vla train world-model --data $(WORLD)/play --held-out $(WORLD)/rollouts --out $(WORLD)/run
-	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano
+	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/nano --overwrite
 
 # Rebuilds the SO-101's, starting from the Panda's.
 bundle-so101: $(VENV)/.dev
 	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/data --episodes 650 --seed 2000000
 	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
-	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101
+	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101 --overwrite --keep-frames
 
 # Rebuilds the agent's eyes.
 eyes: $(VENV)/.dev
 	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1200 --seed 2600000
 	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
-	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda
+	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda --overwrite
 
 # Rebuilds the agent's policy from the Panda's: crowded tables, dots and corrections, then the last two again.
 skills: $(VENV)/.dev

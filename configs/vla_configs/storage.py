@@ -1,9 +1,16 @@
-"""Where the product keeps its own state, and writes that a crash cannot leave half done."""
+"""Where the product keeps its own state, and writes that no crash or second writer leaves half done."""
 
+import fcntl
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from vla_safety.errors import InputError
+
+_CLAIM = ".claim.partial"
 
 
 def state_folder() -> Path:
@@ -21,27 +28,110 @@ def is_vacant(folder: Path) -> bool:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Afterwards `path` holds all of `data`, or else what it held before."""
+    """Afterwards `path` holds all of `data`, or else what it held before. Two writers take turns."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+    with _locked(partial), partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def write_folder_atomically(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Afterwards `folder` holds just `files`. What it held is deleted only once they are in place."""
+@contextmanager
+def writing_atomically(path: Path, is_whole: Callable[[Path], bool] = Path.is_file) -> Iterator[Path]:
+    """For a library that writes to a path. Yields one with the same name, which then becomes `path`.
+
+    Some libraries hide a failed write. So `OSError` is raised if the file has no room for another byte, or
+    `is_whole` says no.
+    """
+    with _scratch_beside(path) as scratch:
+        yield (draft := scratch / path.name)
+        with draft.open("r+b", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.write(b"\0")
+            file.truncate(size)
+            os.fsync(file.fileno())
+        if not is_whole(draft):
+            raise OSError("it came out incomplete")
+        draft.replace(path)
+
+
+def write_folder_atomically(
+    folder: Path, files: Mapping[str, bytes], check: Callable[[], None] = lambda: None
+) -> None:
+    """Afterwards `folder` holds just `files`, or else what it held before.
+
+    `check` raises if what is there must stay. No other writer can come between it and the replacement.
+    """
     folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+    with _scratch_beside(folder) as scratch:
+        new, old = scratch / "new", scratch / "old"
         for name, data in files.items():
             write_atomically(new / name, data)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
+        with _locked(folder.with_name(f".{folder.name}.partial")):
+            check()
+            try:
+                if folder.exists():
+                    folder.rename(old)
+                new.rename(folder)
+            finally:
+                if old.exists() and not folder.exists():
+                    old.rename(folder)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps every other process that claims `folder` out of it. A claim dies with its process.
+
+    The folder is made if need be, and removed again if nothing was put in it.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; name a folder")
+    with ExitStack() as stack:
+        for missing in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+            stack.callback(_remove_if_empty, missing)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(_locked(folder / _CLAIM, wait=False))
+        except BlockingIOError:
+            raise InputError(
+                f"another process is working in {folder}; wait for it, or name another folder"
+            ) from None
+        yield
+
+
+@contextmanager
+def _locked(path: Path, wait: bool = True) -> Iterator[None]:
+    """Makes the file `path` and holds its lock. Afterwards it is removed, unless it was moved away."""
+    while True:
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            if not _is_at(file, path):  # the last holder took it away while this one waited
+                continue
+            try:
+                yield
+                return
+            finally:
+                if _is_at(file, path):
+                    path.unlink()
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def _scratch_beside(path: Path) -> Iterator[Path]:
+    """A folder of this writer's own, on the same file system."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", f".{path.name[:40]}.", path.parent) as scratch:
+        yield Path(scratch)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

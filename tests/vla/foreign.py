@@ -12,7 +12,7 @@ DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
 
-def write_v21(root, episodes, state_names=None, fps=FPS):
+def write_v21(root, episodes, state_names=None, fps=FPS, action_names=None):
     """Each episode is a task and its columns: (frames, width), or (frames, height, width, 3) for a camera."""
     features, lines = {}, {"tasks": [], "episodes": []}
     for index, (task, columns) in enumerate(episodes):
@@ -33,6 +33,8 @@ def write_v21(root, episodes, state_names=None, fps=FPS):
         lines["tasks"].append({"task_index": index, "task": task})
         lines["episodes"].append({"episode_index": index, "tasks": [task], "length": count})
     features["observation.state"]["names"] = [state_names]
+    if action_names:
+        features["action"]["names"] = action_names
     info = {"codebase_version": "v2.1", "fps": fps, "chunks_size": 2, "data_path": DATA, "video_path": VIDEO}
     made(root / "meta/info.json").write_text(json.dumps(info | {"features": features}))
     for name, rows in lines.items():

@@ -23,7 +23,7 @@ from vla.rates import paired_gain
 from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.policy import load_policy
 from vla.train._batches import Batches
-from vla.train._material import prepare
+from vla.train._training_set import prepare
 from vla.train._variations import nudge
 from vla.train._windows import Windows
 from vla.train.config import load_training
@@ -79,8 +79,8 @@ def as_lerobot_would(root, scales=(180 / np.pi,) * 5, fps=30, camera="top", spoi
 
 def test_hindsight_finds_the_object_and_the_target_without_the_simulator(recording, tmp_path):
     (root, trial), front = recording, panda().config.cameras["front"]
-    material = prepared(tmp_path, root)
-    rows = rows_of(material.datasets[0])
+    training_set = prepared(tmp_path, root)
+    rows = rows_of(training_set.datasets[0])
     with Episode(panda(), trial) as episode:
         episode.cameras["front"].read()
         which = [list(episode.world.bodies).index(thing) for thing in (trial.task.object, trial.task.target)]
@@ -94,7 +94,9 @@ def test_hindsight_finds_the_object_and_the_target_without_the_simulator(recordi
     marks = rows["labels.marks.front"][0].reshape(2, 3)
     assert marks[:, :2] == pytest.approx(project(front, panda().chain, panda().home, truth), abs=0.07)
     assert (
-        material.spec.points and marks[:, 2].all() and rows["labels.done"][:, 0].tolist()[-4:] == [0, 1, 1, 1]
+        training_set.spec.points
+        and marks[:, 2].all()
+        and rows["labels.done"][:, 0].tolist()[-4:] == [0, 1, 1, 1]
     )
     commanded = rows["observation.state"][:, :3] + rows["observation.state"][:, 7:10]
     assert np.diff(commanded, axis=0) == pytest.approx(rows["action"][:-1, :3], abs=2e-3)
@@ -114,10 +116,12 @@ def test_hindsight_ignores_misses_and_does_not_know_where_a_dropped_object_was()
 
 
 def test_a_slid_scene_keeps_its_pixels_its_labels_and_its_hand_together(recording, tmp_path):
-    material, front = prepared(tmp_path, recording[0]), panda().config.cameras["front"]
-    windows = Windows(material.datasets, material.spec, 8, BRIEF.model_copy(update={"batch_size": 32}))
+    training_set, front = prepared(tmp_path, recording[0]), panda().config.cameras["front"]
+    windows = Windows(
+        training_set.datasets, training_set.spec, 8, BRIEF.model_copy(update={"batch_size": 32})
+    )
     rows, batch = windows.draw(0), Batches(windows, 1, torch.device("cpu")).draw(0)
-    targets = material.spec.state.undo(batch.state.numpy())[:, :3] + batch.offsets[:, 1].numpy()
+    targets = training_set.spec.state.undo(batch.state.numpy())[:, :3] + batch.offsets[:, 1].numpy()
     assert np.abs(targets - rows.columns["labels.poses"][:, 7:10]).max() > 0.04
     marks = batch.sightings[0][:, 1, :2].numpy()
     assert marks == pytest.approx(project(front, panda().chain, panda().home, targets).clip(-1, 1), abs=0.01)
@@ -140,8 +144,8 @@ def test_a_nudged_hand_is_brought_back_and_its_gripper_waits():
 @pytest.mark.parametrize("fps", [5, 25, 30])
 def test_any_rate_and_camera_become_the_policys_and_pauses_are_dropped(tmp_path, fps):
     root = as_lerobot_would(tmp_path / "data", fps=fps)
-    material = prepared(tmp_path, root, rig=SO101, units="degrees", cameras={"top": "front"})
-    (dataset,), spec = material.datasets, material.spec
+    training_set = prepared(tmp_path, root, rig=SO101, units="degrees", cameras={"top": "front"})
+    (dataset,), spec = training_set.datasets, training_set.spec
     rows = rows_of(dataset)
     assert (spec.rate, list(spec.cameras), spec.points, spec.instructions) == (
         10,
@@ -149,7 +153,7 @@ def test_any_rate_and_camera_become_the_policys_and_pauses_are_dropped(tmp_path,
         False,
         ["fold the towel"],
     )
-    assert 17 <= dataset.frames <= 21 and "no pointing loss" in material.notes[0]
+    assert 17 <= dataset.frames <= 21 and "no pointing loss" in training_set.notes[0]
     reach = np.hypot(*rows["observation.state"][0, :2])
     assert np.median(np.hypot(*rows["action"][:, :2].T)) == pytest.approx(0.03 * reach, rel=0.2)
     assert set(rows["action"][:, 6]) == {0, 1} and 7 <= rows["action"][:, 6].sum() <= 9
@@ -269,14 +273,14 @@ def test_what_the_policy_drove_teaches_where_things_are_and_no_action(demonstrat
     )
     (shift,) = run_scripted(Job(evaluation, False, True), seeds, tmp_path / "alone", 1)
     assert shift.score.success and not shift.requests
-    material = prepared(tmp_path, demonstrations, corrections=[tmp_path / "alone"])
-    rows, (trial,) = rows_of(watched := material.datasets[1]), evaluation.trials(TRAINING_SEEDS)
+    training_set = prepared(tmp_path, demonstrations, corrections=[tmp_path / "alone"])
+    rows, (trial,) = rows_of(watched := training_set.datasets[1]), evaluation.trials(TRAINING_SEEDS)
     with Episode(panda(), trial) as episode:
         truth = np.array([episode.world.pose_of(trial.task.object)[:3]])
     (seen,) = project(panda().config.cameras["front"], panda().chain, panda().home, truth)
     assert rows["labels.marks.front"][0, :3] == pytest.approx([*seen, 1], abs=0.05)
     assert not (rows["labels.marks.wrist"].any() or rows["labels.done"].any())
-    assert not Windows([watched], material.spec, 8, BRIEF).draw(0).valid.any()
+    assert not Windows([watched], training_set.spec, 8, BRIEF).draw(0).valid.any()
 
 
 @pytest.mark.slow

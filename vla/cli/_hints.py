@@ -27,11 +27,14 @@ UnitsOption = Annotated[
 CameraOption = Annotated[
     list[str] | None, typer.Option("--camera", help="Rename a dataset's camera: top=front. May be repeated.")
 ]
+DropCameraOption = Annotated[
+    list[str] | None, typer.Option("--drop-camera", help="Leave out a dataset's camera. May be repeated.")
+]
 SkipBadOption = Annotated[bool, typer.Option("--skip-bad", help="Leave out missing and unusable episodes.")]
 
 
 class Notes:
-    """Said at once, and kept for the JSON."""
+    """Remarks on a training run, printed at once and kept for the JSON."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []
@@ -41,15 +44,23 @@ class Notes:
         print(f"note: {text}", file=sys.stderr, flush=True)
 
 
-def hints_of(rig: str | None, units: _Units | None, cameras: list[str] | None, skip_bad: bool) -> "Hints":
+def hints_of(
+    rig: str | None,
+    units: _Units | None,
+    cameras: list[str] | None,
+    dropped: list[str] | None,
+    skip_bad: bool,
+) -> "Hints":
     from vla.data.source import Hints, camera_name
     from vla_drivers.rig import load_rig
 
-    names = {}
+    names: dict[str, str] = {}
     for pair in cameras or ():
         if not (match := re.fullmatch(r"\s*([^=]*[^=\s])\s*=\s*([A-Za-z0-9_]{1,40})\s*", pair)):
             raise InputError(
                 f"--camera takes the dataset's name and a new one, as in top=front, not {pair!r}"
             )
-        names[camera_name(match[1])] = match[2]
-    return Hints(load_rig(rig) if rig else None, units.value if units else None, names, skip_bad)
+        if names.setdefault(camera_name(match[1]), match[2]) != match[2]:
+            raise InputError(f"--camera gives {match[1]!r} two names; leave one out")
+    left_out = frozenset(camera_name(name.strip()) for name in dropped or ())
+    return Hints(load_rig(rig) if rig else None, units.value if units else None, names, skip_bad, left_out)

@@ -18,7 +18,16 @@ from vla.cli._common import (
     output,
     progress,
 )
-from vla.cli._hints import CameraOption, Notes, SkipBadOption, StepsOption, UnitsOption, hints_of
+from vla.cli._hints import (
+    CameraOption,
+    DropCameraOption,
+    Notes,
+    SkipBadOption,
+    StepsOption,
+    UnitsOption,
+    hints_of,
+)
+from vla_configs.storage import claimed, is_vacant
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,17 +53,18 @@ def improve(
     seed: SeedOption = 1_000_000,
     units: UnitsOption = None,
     camera: CameraOption = None,
+    drop_camera: DropCameraOption = None,
     skip_bad: SkipBadOption = False,
     workers: WorkersOption = None,
     log_dir: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fine-tune a bundle on its old data and on corrections, and compare the two. The old one is kept."""
-    with output(as_json) as show:
+    with output(as_json) as show, claimed(out):
         from vla.runtime.bundle import WORLD, open_bundle, shipped_for
         from vla.train.config import load_training
 
-        hints = hints_of(rig, units, camera, skip_bad)
+        hints = hints_of(rig, units, camera, drop_camera, skip_bad)
         notes = Notes()
         (settings, shape) = load_training(config)
         assert hints.rig is not None
@@ -71,13 +81,18 @@ def improve(
             notes.add("the new bundle needs its own `vla train world-model`; the planner is off for both")
 
         from vla.export.policy import export
-        from vla.train.runs import Data, train
+        from vla.train.runs import RECORD, Data, train
+
+        if not (is_vacant(bundles["new"]) or (out / "run" / RECORD).exists()):
+            raise InputError(
+                f"{out} holds a bundle from another run, which is to be kept; name another --out"
+            )
 
         with progress() as update:
             settings = settings.model_copy(update={"steps": steps} if steps else {})
-            material = Data(data, corrections, hints)
+            datasets = Data(data, corrections, hints)
             train(
-                material, out / "run", settings, shape, old.folder, lambda *step: update(*step[:3]), notes.add
+                datasets, out / "run", settings, shape, old.folder, lambda *step: update(*step[:3]), notes.add
             )
             export(out / "run", bundles["new"])
             count = episodes if episodes is not None else 10 if hints.rig.is_real else 200

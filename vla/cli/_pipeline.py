@@ -19,7 +19,15 @@ from vla.cli._common import (
     output,
     progress,
 )
-from vla.cli._hints import CameraOption, Notes, SkipBadOption, StepsOption, UnitsOption, hints_of
+from vla.cli._hints import (
+    CameraOption,
+    DropCameraOption,
+    Notes,
+    SkipBadOption,
+    StepsOption,
+    UnitsOption,
+    hints_of,
+)
 from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 
@@ -100,6 +108,7 @@ def train(
     ] = None,
     units: UnitsOption = None,
     camera: CameraOption = None,
+    drop_camera: DropCameraOption = None,
     skip_bad: SkipBadOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -109,29 +118,28 @@ def train(
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
             update(stage if loss is None else f"{stage}, loss {loss:.3f}", step, total)
 
-        for_policy, for_world = any([init, rig, units, camera, skip_bad]), any([bundle, held_out])
+        for_policy, for_world = any([init, rig, units, camera, drop_camera]), any([bundle, held_out])
         if (for_policy and what is not _Trained.POLICY) or (for_world and what is not _Trained.WORLD_MODEL):
             raise InputError(
                 "--bundle and --held-out are for a world model; --init, --rig, --units, --camera and "
-                "--skip-bad are for a policy; leave one out"
+                "--drop-camera are for a policy; leave one out"
             )
-        changes = {"steps": steps} if steps else {}
+        changes, notes = {"steps": steps} if steps else {}, Notes()
         if what is _Trained.POLICY:
             from vla.train.config import load_training
 
             settings, shape = load_training(config or "nano")
             settings = settings.model_copy(update=changes)
 
-            hints, notes = hints_of(rig, units, camera, skip_bad), Notes()
+            hints = hints_of(rig, units, camera, drop_camera, skip_bad)
             start = init and _bundle_named(init)
 
             from vla.train.runs import Data
             from vla.train.runs import train as fit
 
             fit(Data(data or [_DATA], hints=hints), out, settings, shape, start, report, notes.add)
-            done: dict[str, object] = {"steps": settings.steps, "notes": notes.texts}
+            done: dict[str, object] = {"steps": settings.steps}
         elif what is _Trained.EYES:
-            from vla.runtime.bundle import open_bundle
             from vla.train.config import Optimisation
             from vla.train.eyes import train_eyes
             from vla_configs import load, locate
@@ -139,7 +147,7 @@ def train(
             eyes = load(Optimisation, "training", locate("training", config or "eyes")).model_copy(
                 update=changes
             )
-            train_eyes(data or [_DATA], out, eyes, report)
+            train_eyes(data or [_DATA], out, eyes, report, skip_bad=skip_bad, note=notes.add)
             done = {"steps": eyes.steps}
         else:
             from vla.runtime.bundle import open_bundle
@@ -149,9 +157,11 @@ def train(
             world = load(WorldConfig, "training", locate("training", config or "world-model")).model_copy(
                 update=changes
             )
-            thresholds = train_world(data or [_DATA], held_out or [], open_bundle(bundle), out, world, report)
+            thresholds = train_world(
+                data or [_DATA], held_out or [], open_bundle(bundle), out, world, report, skip_bad, notes.add
+            )
             done = {"steps": world.steps, "thresholds": thresholds.model_dump()}
-        show({"path": str(out), **done}, f"trained; next: vla export --run {out}")
+        show({"path": str(out), **done, "notes": notes.texts}, f"trained; next: vla export --run {out}")
 
 
 def _bundle_named(path: Path) -> Path:
@@ -167,9 +177,16 @@ def export(
     out: Annotated[Path, typer.Option(help="The bundle's folder.")] = _BUNDLE,
     precision: Annotated[_Precision, typer.Option(case_sensitive=False)] = _Precision.FP32,
     data: Annotated[Path | None, typer.Option(help="Frames to check on; needed below fp32.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other trained weights.")] = False,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Take the last checkpoint of a run that stopped early.")
+    ] = False,
+    keep_frames: Annotated[
+        bool, typer.Option("--keep-frames", help="Put 16 of the data's frames in the bundle, as references.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a run's last checkpoint as an ONNX bundle, if it gives what torch gives."""
+    """Write a finished run as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
         from vla.export.eyes import export_eyes
         from vla.export.policy import export as write
@@ -180,11 +197,24 @@ def export(
         if (is_eyes := (run / EYES_RECORD).exists()) or (run / RECORD).exists():
             if precision is not _Precision.FP32:
                 raise InputError("only a policy is exported below fp32; leave out --precision")
-            gap = (export_eyes if is_eyes else export_world)(run, out)
+            if is_eyes:
+                gap = export_eyes(run, out, overwrite=overwrite, unfinished=unfinished)
+            else:
+                gap = export_world(
+                    run, out, overwrite=overwrite, unfinished=unfinished, keep_frames=keep_frames
+                )
             return show(
                 {"path": str(out), "largest_difference": gap}, f"wrote {out}; within {gap:.2g} of torch"
             )
-        parity = write(run, out, precision.value, data)
+        parity = write(
+            run,
+            out,
+            precision.value,
+            data,
+            overwrite=overwrite,
+            unfinished=unfinished,
+            keep_frames=keep_frames,
+        )
         text = f"wrote {out}; within {parity} of torch"
         show({"path": str(out), "parity": asdict(parity)}, text)
 

@@ -1,6 +1,5 @@
 """Turns a user's dataset into the columns that a policy trains on, once, in the run's folder."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ import numpy as np
 
 from vla.data._hindsight import hindsight_places
 from vla.data.layout import EpisodeEntry
-from vla.data.reader import Dataset
+from vla.data.reader import Dataset, digest
 from vla.data.schema import EpisodeData, Feature, Provenance, encode_episode, image_key
 from vla.data.source import Motion, Source
 from vla.data.writer import DatasetWriter
@@ -33,9 +32,10 @@ _GRIPPED = 0.15  # a gripper whose commands span less than this never opened or 
 
 @dataclass(frozen=True)
 class Conversion:
-    """Each stretch that a person drove becomes an episode, at the policy's rate and in its terms.
+    """A recipe that turns a user's dataset into one at the policy's rate and in its terms.
 
-    So do some of the frames that the policy drove in a success: they teach where things are, but no action.
+    Each stretch that a person drove becomes an episode. So do some of the frames that the policy drove in a
+    success: they teach where things are, but no action.
     """
 
     source: Source
@@ -78,7 +78,7 @@ class Conversion:
         """The converted dataset, which is made in `folder` unless it is there already."""
         dataset = self.source.dataset
         settings = self.source.settings, self.rate, self.rough, self.features, self.provenance
-        root = folder / hashlib.sha256(repr((dataset.fingerprint, settings)).encode()).hexdigest()[:16]
+        root = folder / digest([dataset.fingerprint, repr(settings)])
         if not root.exists():
             shutil.rmtree(partial := root.with_suffix(".partial"), ignore_errors=True)
             workers = all_cores() if dataset.episodes[0].clips else 1  # only video is slow

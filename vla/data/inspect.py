@@ -1,7 +1,7 @@
 """Names what is wrong with a dataset, before hours of training find it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +18,9 @@ MOMENTS = 6  # frames of each camera that are kept, for a person to look at
 TILE = 160  # their width
 _STATE, _ACTION = "observation.state", "action"
 _FROZEN, _ALIKE, _MOVED = 1.0, 5, 0.25  # seconds; grey levels, which a codec may add; of the episode's range
+_STIRRED = 0.05  # radians or metres; a state that changes by less only trembles
 _TURN = 2 * np.pi
+UNKNOWN_UNITS = "has unknown units"
 _ABSENCES: dict[str, Callable[[Path], bool]] = {
     "files are missing; download or copy them": lambda path: not path.is_file(),
     "files are Git LFS pointers; run `git lfs pull` in the dataset": is_pointer,
@@ -27,7 +29,7 @@ _ABSENCES: dict[str, Callable[[Path], bool]] = {
 
 @dataclass(frozen=True)
 class Findings:
-    """Of one episode."""
+    """What was found in one episode."""
 
     index: int
     problems: dict[str, str]  # each with its fix, and a detail
@@ -35,22 +37,23 @@ class Findings:
     pictures: dict[str, list[Image]] = field(default_factory=dict)  # for each camera
 
 
-def examine(dataset: Dataset, episode: EpisodeEntry) -> Findings:
-    """Reads every number and decodes every frame."""
+def examine(dataset: Dataset, episode: EpisodeEntry, ignored: Collection[str] = ()) -> Findings:
+    """Reads every number and decodes every frame, but for the `ignored` columns."""
     for problem, wrong in _ABSENCES.items():
         if paths := [str(path.relative_to(dataset.root)) for path in episode.files if wrong(path)]:
             return Findings(episode.index, {problem: ", ".join(paths)})
     problems, pictures = dict[str, str](), {}
     try:
         floats = [name for name, feature in dataset.features.items() if feature.dtype.startswith("float")]
+        floats = [name for name in floats if name not in ignored]
         columns = dataset.read(episode, [*floats, "timestamp", "frame_index", "task_index"])
         problems |= _number_problems(dataset, columns)
         task = dict(enumerate(dataset.tasks)).get(columns["task_index"][0, 0], "")
         if not task.strip():
             problems["there is no instruction; add one to the dataset's tasks"] = ""
-        for camera in dataset.cameras:
+        for camera in (camera for camera in dataset.cameras if camera not in ignored):
             pictures[camera], glances = _watch(dataset, episode, camera)
-            if _STATE in columns and (still := _frozen(glances, columns[_STATE], dataset.fps)):
+            if _STATE in columns and (still := _frozen(glances, columns[_STATE], dataset)):
                 problem = f"{camera} is frozen, or cannot see the arm move; check it, and record again"
                 problems[problem] = f"frames {still[0]} to {still[-1]}"
     except InputError as error:
@@ -90,7 +93,7 @@ def _number_problems(dataset: Dataset, columns: dict[str, np.ndarray]) -> Iterat
         largest = np.abs(values[finite]).max(initial=0)
         if name in (_STATE, _ACTION) and not dataset.provenance and largest > _TURN:
             yield (
-                f"{name} has unknown units: too large for radians or metres; see whether the robot was set "
+                f"{name} {UNKNOWN_UNITS}: too large for radians or metres; see whether the robot was set "
                 "to degrees or to percent of its range",
                 f"up to {largest:.4g}",
             )
@@ -113,13 +116,15 @@ def _watch(dataset: Dataset, episode: EpisodeEntry, camera: str) -> tuple[list[I
     return kept, np.array(glances, np.int16)
 
 
-def _frozen(glances: np.ndarray, states: np.ndarray, fps: float) -> range | None:
+def _frozen(glances: np.ndarray, states: np.ndarray, dataset: Dataset) -> range | None:
     """The first frames that stay alike for a while, though the arm moves."""
     states, start = np.nan_to_num(states, posinf=0, neginf=0), 0
+    alike = 0 if dataset.has_scene_labels else _ALIKE  # the simulator's frames have met no codec
     for end in range(1, len(glances) + 1):
-        if end == len(glances) or np.abs(glances[end] - glances[start]).max() > _ALIKE:
-            moved = np.ptp(states[start:end], axis=0) > _MOVED * np.ptp(states, axis=0)
-            if end - start > _FROZEN * fps and moved.mean() >= 0.5:
+        if end == len(glances) or np.abs(glances[end] - glances[start]).max() > alike:
+            spans = np.ptp(states[start:end], axis=0)
+            moved = spans.max() > _STIRRED and np.mean(spans > _MOVED * np.ptp(states, axis=0)) >= 0.5
+            if end - start > _FROZEN * dataset.fps and moved:
                 return range(start, end)
             start = end
     return None

@@ -29,6 +29,7 @@ class Dataset:
                 f"{root} is no LeRobot dataset: it has no {schema.INFO}; make one with `vla collect`"
             )
         self.root = root
+        self._digests: dict[Path, str] = {}  # shared with every part of it
         with reading(root / schema.INFO):
             info = json.loads(read_text(root / schema.INFO))
             self.tasks, self.episodes = list_contents(root, info)
@@ -61,13 +62,13 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the episodes do; for naming a cache."""
-        files = [
-            (e.index, e.length, f.stat().st_size, f.stat().st_mtime_ns)
+        """A digest of what it holds, the same for a copy anywhere. The first call reads every file."""
+        episodes = [
+            (e.index, e.length, [clip.start for clip in e.clips.values()], list(map(self._digest, e.files)))
             for e in self.episodes
-            for f in e.files
         ]
-        return hashlib.sha256(repr((self.tasks, files)).encode()).hexdigest()[:16]
+        metadata = [self._digest(self.root / name) for name in (schema.INFO, schema.PROVENANCE)]
+        return digest([metadata, self.tasks, episodes])
 
     def only(self, wanted: Callable[[int], bool]) -> "Dataset":
         """The episodes whose index is `wanted`."""
@@ -95,9 +96,25 @@ class Dataset:
         else:
             yield from map(schema.decode_image, self.read(episode, [camera])[camera])
 
+    def _digest(self, path: Path) -> str:
+        if path not in self._digests and path.is_file():
+            with path.open("rb") as file:
+                content = hashlib.sha256()
+                while block := file.read(1 << 20):
+                    content.update(block)
+            self._digests[path] = content.hexdigest()
+        return self._digests.get(path, "missing")
+
+
+def digest(value: object) -> str:
+    """A short name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
 
 def _flat(names: object) -> list[str]:
-    """Real files give a feature's names as a list, as lists in a list, or as lists by group."""
+    """Real files give a feature's names as a list, as lists in a list or by group, or with their places."""
+    if isinstance(names, dict) and all(isinstance(place, int) for place in names.values()):
+        return sorted(names, key=names.__getitem__)
     if isinstance(names, dict | list):
         return [
             name for part in (names.values() if isinstance(names, dict) else names) for name in _flat(part)

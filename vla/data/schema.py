@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
 import pyarrow as pa
+from pydantic import AfterValidator, PlainSerializer
 
 from vla.data._stats import Stats, column_stats, image_stats
 from vla.drawing import encode_png
@@ -24,16 +25,30 @@ SUCCESS_FLAGS = ("labels.success", "next.success", "success")
 MOST_THINGS = 8  # label columns have a row for each, padded with kind -1
 PLAN_STEPS = 8  # in `labels.plan`
 OPERATOR, POLICY = 0, 1  # in a recording's column `control`
+# All that is stored of a camera. What else a rig says of one may change without changing this format.
+_CAMERA_KEYS = ("width", "height", "fov", "link", "position", "look_at", "up", "calibrated")
+
+
+def stored_camera(camera: CameraConfig) -> dict[str, Any]:
+    return {key: getattr(camera, key) for key in _CAMERA_KEYS}
+
+
+_StoredCamera = Annotated[
+    CameraConfig,
+    AfterValidator(lambda camera: CameraConfig(**stored_camera(camera))),
+    PlainSerializer(stored_camera),
+]
 
 
 class Provenance(Config):
     """What LeRobot's `info.json` has no place for. Units are metres, radians and seconds."""
 
-    version: Literal[1] = 1
+    upgrades = ()
+    version: int = 1
     robot: str
     joints: list[str]
     action_space: ActionSpace
-    cameras: dict[str, CameraConfig]
+    cameras: dict[str, _StoredCamera]
     things: tuple[tuple[str, str], ...] = ()  # the colour and shape that each number in `labels.kinds` means
     first_seed: int | None = None  # of a scripted run
     table_height: float = 0.0

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from vla.data._joints import joint_places
 from vla.data.layout import EpisodeEntry
-from vla.data.reader import Dataset
-from vla.data.schema import IMAGE_PREFIX, OPERATOR, SUCCESS_FLAGS
+from vla.data.reader import Dataset, digest
+from vla.data.schema import IMAGE_PREFIX, OPERATOR, SUCCESS_FLAGS, stored_camera
 from vla_configs import presets, suggest
 from vla_drivers.rig import CameraConfig, Rig, load_rig
 from vla_safety.errors import InputError
@@ -30,6 +31,18 @@ class Hints:
     units: Units | None = None
     cameras: Mapping[str, str] = field(default_factory=dict)  # a dataset's name -> the rig's
     skip_bad: bool = False  # leave out episodes that are missing or cannot be used
+    dropped: frozenset[str] = frozenset()  # cameras to leave out, by the dataset's names
+
+    def digests(self) -> dict[str, str]:
+        """For each option, all of it that changes what is read: of a rig, not its port or its limits."""
+        options = {
+            "--rig": self.rig and _rig_facts(self.rig, self.units),
+            "--units": self.units,
+            "--camera": {old: new for old, new in self.cameras.items() if old != new},
+            "--drop-camera": sorted(self.dropped),
+            "--skip-bad": self.skip_bad,
+        }
+        return {option: digest(value) for option, value in options.items()}
 
 
 @dataclass(frozen=True)
@@ -53,7 +66,7 @@ class Motion:
 
 
 class Source:
-    """With no `rig` it has no robot model, and its numbers are taken as they are."""
+    """A dataset read in a rig's terms. With no `rig` its numbers are taken as they are."""
 
     def __init__(self, dataset: Dataset, hints: Hints) -> None:
         self.dataset, self._known, root = dataset, dataset.provenance, dataset.root
@@ -65,17 +78,18 @@ class Source:
         if self._known and self._known.robot != self.robot:
             raise InputError(f"{root} was recorded on a {self._known.robot}; name that arm's --rig")
         self.views = self._views(hints)
-        self.settings = repr((self.views, hints.units, hints.skip_bad))  # all that changes what is read
+        self.settings = repr((self.views, hints.digests()))  # all that changes what is read
         if self.rig:
-            self._order = {column: self._joint_order(column, self.rig) for column in (_STATE, _ACTION)}
-            self._scale = self._unit_sizes("radians" if self._known else hints.units, self.rig)
+            self._order = self._joint_orders(self.rig)
+            if not (units := "radians" if self._known else hints.units):
+                raise InputError(
+                    f"{root} does not record its units; give --units degrees, percent or radians"
+                )
+            self._scale = _unit_sizes(units, self.rig)
 
     def names(self, column: str) -> list[str]:
         """As they are, made unique."""
-        feature = self.dataset.features[column]
-        count = int(np.prod(feature.shape))
-        own = feature.names if feature.names and len(feature.names) == count else range(count)
-        return [f"{column}.{name}" for name in own]
+        return [f"{column}.{name}" for name in self._own_names(column) or range(self._width(column))]
 
     def motion(self, entry: EpisodeEntry) -> Motion:
         dataset = self.dataset
@@ -85,6 +99,8 @@ class Source:
         columns = dataset.read(entry, [_STATE, _ACTION, "task_index", *optional])
         state, action = (self._numbers(columns[column], column, entry) for column in (_STATE, _ACTION))
         commanded = np.concatenate([state[:1] if self.rig else action[:1], action[:-1]])
+        if _COMMANDED in columns:
+            commanded = self._numbers(columns[_COMMANDED], _COMMANDED, entry)
         success = next((bool(columns[flag].any()) for flag in SUCCESS_FLAGS if flag in columns), True)
         taught = columns.get("intervention", np.zeros(entry.length)).ravel().astype(bool)
         if "control" in columns:
@@ -94,7 +110,7 @@ class Source:
         task = dict(enumerate(dataset.tasks)).get(columns["task_index"][0, 0], "")
         if not task.strip():
             raise InputError(f"episode {entry.index} of {dataset.root} has no instruction; add one")
-        return Motion(task, state, columns.get(_COMMANDED, commanded), action, taught.astype(float), success)
+        return Motion(task, state, commanded, action, taught.astype(float), success)
 
     def _numbers(self, values: np.ndarray, column: str, entry: EpisodeEntry) -> Array:
         where = f"episode {entry.index} of {self.dataset.root}"
@@ -122,9 +138,12 @@ class Source:
     def _views(self, hints: Hints) -> dict[str, View]:
         recorded = self._known.cameras if self._known else {}
         installed, views = hints.rig.config.cameras if hints.rig else {}, {}
-        for column in self.dataset.cameras:
+        if not self.dataset.cameras:
+            raise InputError(f"{self.dataset.root} has no camera; record one")
+        if not (offered := offered_cameras(self.dataset, hints)):
+            raise InputError(f"--drop-camera leaves {self.dataset.root} no camera; keep one")
+        for name, column in offered.items():
             own = camera_name(column)
-            name = hints.cameras.get(own, own)
             configs = [each for each in (recorded.get(own), installed.get(name)) if each]
             if name in installed or (configs and not hints.rig):
                 calibrated = next((each for each in configs if each.calibrated), None)
@@ -135,54 +154,91 @@ class Source:
                 shape = self.dataset.features[column].shape
                 height, width = shape[1:] if shape[0] == 3 else shape[:2]
                 views[name] = View(column, width / height, not _ON_THE_ARM.search(name))
-        if not self.dataset.cameras:
-            raise InputError(f"{self.dataset.root} has no camera; record one")
         if not views:
-            own = camera_name(self.dataset.cameras[0])
+            own = camera_name(next(iter(offered.values())))
             raise InputError(
                 f"the rig has none of the cameras of {self.dataset.root}; match them, as in "
                 f"--camera {own}=NAME, and {suggest(own, installed)}"
             )
         return views
 
+    def _width(self, column: str) -> int:
+        return int(np.prod(self.dataset.features[column].shape))
+
+    def _own_names(self, column: str) -> tuple[str, ...]:
+        names = self.dataset.features[column].names or ()
+        return names if len(names) == self._width(column) else ()
+
+    def _joint_orders(self, rig: Rig) -> dict[str, list[int]]:
+        """A column without names is taken as it comes, unless another shows that the order differs."""
+        columns = [column for column in (_STATE, _ACTION, _COMMANDED) if column in self.dataset.features]
+        orders = {column: self._joint_order(column, rig) for column in columns}
+        unnamed = [column for column in columns if not self._own_names(column)]
+        if unnamed and any(order != sorted(order) for order in orders.values()):
+            raise InputError(
+                f"{self.dataset.root} has its joints in another order than the rig, and does not say the "
+                f"order of {unnamed[0]}; give that column its names in meta/info.json"
+            )
+        return orders
+
     def _joint_order(self, column: str, rig: Rig) -> list[int]:
-        """By name, such as "shoulder_pan.pos" or "main_shoulder_pan", or else as they come."""
-        names, wanted = self.names(column), [*rig.chain.names, "gripper"]
-        found = [
-            [i for i, name in enumerate(names) if re.search(rf"[._]{re.escape(joint)}(\.pos)?$", name)]
-            for joint in wanted
-        ]
-        if all(len(places) == 1 for places in found):
-            return [places[0] for places in found]
-        if len(names) != len(wanted):
+        names, joints, width = self._own_names(column), rig.chain.names, self._width(column)
+        if names and (places := joint_places(names, joints)):
+            return places
+        if width != len(joints) + 1:
             raise InputError(
-                f"{column} of {self.dataset.root} has {len(names)} numbers, and the rig's arm has "
-                f"{len(wanted) - 1} joints and a gripper; name its own --rig, or leave --rig out"
+                f"{column} of {self.dataset.root} has {width} numbers, and the rig's arm has "
+                f"{len(joints)} joints and a gripper; name its own --rig, or leave --rig out"
             )
-        return list(range(len(names)))
-
-    def _unit_sizes(self, units: Units | None, rig: Rig) -> Array:
-        """LeRobot's gripper runs from 0 to 100 over its calibrated range, in both of its units."""
-        count = len(rig.chain.names)
-        if units is None:
+        if names:
             raise InputError(
-                f"{self.dataset.root} does not record its units; give --units degrees, percent or radians"
+                f"{column} of {self.dataset.root} holds {', '.join(names)}, which does not say which is "
+                f"which of the rig's {', '.join(joints)} and gripper; give each the rig's name for it in "
+                "meta/info.json, or leave --rig out"
             )
-        if units == "radians":
-            return np.ones(count + 1)
-        sizes = np.append(np.full(count, np.pi / 180), 0.01)
-        if rig.config.driver == "so101":
-            from vla_drivers.so101.calibration import calibration_path, jaw_travel, read_calibration
+        return list(range(width))
 
-            halves = [
-                m.half_range
-                for m in read_calibration(calibration_path(rig.config.connection.calibration)).values()
-            ]
-            sizes[-1] *= 2 * halves[-1] / jaw_travel(rig)
-            sizes[:-1] = sizes[:-1] if units == "degrees" else np.divide(halves[:-1], 100)
-        elif units == "percent":
-            raise InputError("percent is of an SO-101's calibrated ranges; name the --rig of the real arm")
-        return sizes
+
+def _unit_sizes(units: Units, rig: Rig) -> Array:
+    """LeRobot's gripper runs from 0 to 100 over its calibrated range, in both of its units."""
+    count = len(rig.chain.names)
+    if units == "radians":
+        return np.ones(count + 1)
+    sizes = np.append(np.full(count, np.pi / 180), 0.01)
+    if rig.config.driver == "so101":
+        from vla_drivers.so101.calibration import calibration_path, jaw_travel, read_calibration
+
+        motors = read_calibration(calibration_path(rig.config.connection.calibration))
+        halves = [motor.half_range for motor in motors.values()]
+        sizes[-1] *= 2 * halves[-1] / jaw_travel(rig)
+        sizes[:-1] = sizes[:-1] if units == "degrees" else np.divide(halves[:-1], 100)
+    elif units == "percent":
+        raise InputError("percent is of an SO-101's calibrated ranges; name the --rig of the real arm")
+    return sizes
+
+
+def _rig_facts(rig: Rig, units: Units | None) -> list[object]:
+    """The tool's pose, with every joint bent, stands for the arm's kinematics."""
+    tool = rig.chain.tool_pose(np.full(len(rig.chain.names), 0.5))
+    numbers = np.append(tool, _unit_sizes(units or "radians", rig))
+    cameras = {name: stored_camera(camera) for name, camera in rig.config.cameras.items()}
+    millionths = [round(1e6 * number) for number in numbers]
+    return [rig.robot_name, list(rig.chain.names), millionths, cameras, rig.config.table_height]
+
+
+def offered_cameras(dataset: Dataset, hints: Hints) -> dict[str, str]:
+    """The column of each camera that is not dropped, by the name that training knows it by."""
+    offered: dict[str, str] = {}
+    for column in dataset.cameras:
+        if (own := camera_name(column)) in hints.dropped:
+            continue
+        if (name := hints.cameras.get(own, own)) in offered:
+            raise InputError(
+                f"{offered[name]} and {column} of {dataset.root} would both be the camera {name!r}; "
+                "rename one with --camera, or leave it out with --drop-camera"
+            )
+        offered[name] = column
+    return offered
 
 
 def camera_name(column: str) -> str:

@@ -1,5 +1,6 @@
 """A video of a run: the table, what the policy saw and pointed at, and the instruction."""
 
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from vla.drawing import DARK, GREY, WHITE, write_text
 from vla.runtime.inference import Answer
+from vla_configs.storage import writing_atomically
 from vla_drivers.protocols import Image
 from vla_drivers.rig import CameraConfig
 from vla_safety.errors import InputError
@@ -54,26 +56,43 @@ def check_video_path(path: Path, also: str = "") -> None:
         endings = ", ".join(filter(None, [also, *_CODECS]))
         raise InputError(f"cannot save a video as {path}; name a file that ends in {endings}")
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write {path}; choose a folder that you may write to")
 
 
 def save_video(path: Path, frames: Sequence[Image]) -> None:
-    codec, pictures = (
-        _CODECS[path.suffix.lower()],
-        [cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) for frame in frames],
-    )
-    if codec is None:
-        animation = cv2.Animation()
-        animation.frames, animation.durations = pictures, [1000 // _FPS] * len(pictures)
-        saved = cv2.imwriteanimation(str(path), animation, [cv2.IMWRITE_GIF_DITHER, 3])
-    else:
+    """Afterwards `path` plays every frame, or else holds what it held before."""
+    check_video_path(path)
+    if not frames:
+        raise InputError(f"there is no frame to save in {path}: the run ended before its first decision")
+    try:
+        with writing_atomically(path, lambda video: _playable_frames(video) == len(frames)) as draft:
+            _encode(draft, [cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) for frame in frames])
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path} ({error.strerror or error}), so nothing there was changed; "
+            "free some space, or choose another folder"
+        ) from None
+
+
+def _encode(path: Path, pictures: list[cv2.typing.MatLike]) -> None:
+    if codec := _CODECS[path.suffix.lower()]:
         height, width = pictures[0].shape[:2]
         writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), _FPS, (width, height))
-        saved = writer.isOpened()
         for picture in pictures:
             writer.write(picture)
         writer.release()
-    if not saved:
-        raise InputError(f"cannot write {path}; choose a folder that you may write to")
+    else:
+        animation = cv2.Animation()
+        animation.frames, animation.durations = pictures, [1000 // _FPS] * len(pictures)
+        cv2.imwriteanimation(str(path), animation, [cv2.IMWRITE_GIF_DITHER, 3])
+
+
+def _playable_frames(path: Path) -> int:
+    video = cv2.VideoCapture(str(path))
+    count = sum(iter(video.grab, False))
+    video.release()
+    return count
 
 
 def _compose(view: Image, answer: Answer, ending: str) -> Image:

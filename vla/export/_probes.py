@@ -1,6 +1,7 @@
 """Inputs on which to calibrate and check an export."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -8,8 +9,9 @@ import numpy as np
 
 from vla.data.reader import Dataset
 from vla.data.schema import decode_image, image_key
-from vla.runtime.devices import Arrays
+from vla.runtime.devices import Arrays, Graph
 from vla.runtime.preprocess import fit_image, instruction_words
+from vla.runtime.references import record_references
 from vla.runtime.spec import PolicySpec
 from vla.runtime.vocabulary import MAX_TOKENS, Vocabulary
 from vla_safety.errors import InputError
@@ -19,6 +21,7 @@ _SENTENCES = (
     "the green plate needs the orange ball",
     "make me a coffee",
 )
+REFERENCE_FRAMES = 16
 
 
 def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> Iterator[Arrays]:
@@ -62,3 +65,13 @@ def draw_probes(spec: PolicySpec, vocabulary: Vocabulary, data: Path | None) -> 
                 for (name, camera), image in zip(spec.cameras.items(), images, strict=True)
             },
         }
+
+
+def synthetic_references(spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph) -> bytes:
+    """References that hold no frame, pose or sentence of any dataset.
+
+    Give it the exported graphs, once they are checked. int8 matches torch only on frames like those that
+    calibrated it, so torch's outputs for these would fail a sound device.
+    """
+    probes = list(islice(draw_probes(spec, vocabulary, None), REFERENCE_FRAMES))
+    return record_references(language, policy, probes)

@@ -22,9 +22,9 @@ class _Graph(TorchGraph[Eyes]):
         return {"points": points, "supports": supports}
 
 
-def export_eyes(run: Path, folder: Path) -> float:
+def export_eyes(run: Path, folder: Path, *, overwrite: bool = False, unfinished: bool = False) -> float:
     """Says the largest difference from torch."""
-    module = _Graph(load_eyes_run(run))
+    module = _Graph(load_eyes_run(run, unfinished))
     size, blotches = module.model.spec.size, np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
     inputs = {"image": np.asarray(cv2.resize(blotches, (size.width, size.height)))[None]}
     graph = to_onnx(module, inputs)
@@ -32,5 +32,5 @@ def export_eyes(run: Path, folder: Path) -> float:
     gap = max(float(np.abs(got[name] - value).max()) for name, value in module.run(inputs).items())
     if not gap < _TOLERANCE:
         raise InputError(f"ONNX and torch disagree by {gap:.2g}, so nothing was written; train again")
-    save_eyes(folder, module.model.spec, graph)
+    save_eyes(folder, module.model.spec, graph, overwrite)
     return gap

@@ -6,13 +6,14 @@ from pathlib import Path
 from safetensors.torch import save
 
 from vla.export._precision import to_fp16, to_int8
-from vla.export._probes import draw_probes
+from vla.export._probes import REFERENCE_FRAMES, draw_probes, synthetic_references
 from vla.export.graphs import DecisionGraph, LanguageGraph, to_onnx
 from vla.runtime.bundle import (
     LANGUAGE_GRAPH,
     POLICY_GRAPH,
     REFERENCES,
     WEIGHTS,
+    Manifest,
     Precision,
     check_replaceable,
     save_bundle,
@@ -23,19 +24,30 @@ from vla.train.runs import converted_data, load_run
 from vla_safety.errors import InputError
 
 _LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
-_REFERENCE_FRAMES = 16
 
 
-def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | None = None) -> Parity:
-    """Write the bundle only if parity holds. References and int8's calibration come from `data`.
+def export(
+    run: Path,
+    folder: Path,
+    precision: Precision = "fp32",
+    data: Path | None = None,
+    *,
+    overwrite: bool = False,
+    unfinished: bool = False,
+    keep_frames: bool = False,
+) -> Parity:
+    """Write the bundle only if parity holds on frames of `data`, which also calibrate int8.
 
-    A run on users' datasets has its own frames, converted, and uses those.
+    A run on users' datasets has its own frames, converted, and uses those. The bundle's references are
+    synthetic, unless it is to `keep_frames`.
     """
-    check_replaceable(folder)
-    data = converted_data(run) or data
-    if precision != "fp32" and data is None:
+    model, vocabulary = load_run(run, unfinished)
+    weights, data = save(model.learned()), next(iter(converted_data(run)), data)
+    check_replaceable(folder, weights, overwrite)
+    if data is None and precision != "fp32":
         raise InputError(f"{precision} is checked on real frames; name a dataset with --data")
-    model, vocabulary = load_run(run)
+    if data is None and keep_frames:
+        raise InputError("--keep-frames needs frames; name a dataset with --data")
     if (size := sum(weight.nbytes for weight in model.parameters())) > _LARGEST:
         raise InputError(
             f"the model has {size / 1e9:.1f} GB of weights and a bundle holds {_LARGEST / 1e9} GB; "
@@ -43,7 +55,7 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
         )
     reader, decision, spec = LanguageGraph(model), DecisionGraph(model), model.spec
     language, probes = reader.run, draw_probes(spec, vocabulary, data)
-    checks = list(islice(probes, _REFERENCE_FRAMES))
+    checks = list(islice(probes, REFERENCE_FRAMES))
 
     graph = to_onnx(decision, policy_inputs(language, checks[0]))
     if precision == "fp16":
@@ -59,14 +71,18 @@ def export(run: Path, folder: Path, precision: Precision = "fp32", data: Path | 
         LANGUAGE_GRAPH: to_onnx(reader, {name: checks[0][name] for name in ("tokens", "ids")}),
         POLICY_GRAPH: graph,
         REFERENCES: record_references(language, decision.run, checks),
-        WEIGHTS: save(model.learned()),
+        WEIGHTS: weights,
         **vocabulary.files,
     }
-    parity = measure_parity(spec, onnx_graph(files[LANGUAGE_GRAPH]), onnx_graph(graph), files[REFERENCES])
+    exported = onnx_graph(files[LANGUAGE_GRAPH]), onnx_graph(graph)
+    parity = measure_parity(spec, *exported, files[REFERENCES])
     if not parity.within(BOUNDS[precision]):
         raise InputError(
             f"ONNX and torch disagree by {parity}, past {precision}'s bounds of {BOUNDS[precision]}, "
             "so nothing was written; try a higher --precision"
         )
-    save_bundle(folder, spec, model.config.model_dump(mode="json"), precision, files)
+    if data and not keep_frames:
+        files[REFERENCES] = synthetic_references(spec, vocabulary, *exported)
+    manifest = Manifest(precision=precision, spec=spec, model=model.config.model_dump(mode="json"), sha256={})
+    save_bundle(folder, manifest, files, overwrite)
     return parity

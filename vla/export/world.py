@@ -7,21 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vla.export._probes import synthetic_references
 from vla.export.graphs import TorchGraph, to_onnx
 from vla.models.world.decoder import Decoder
 from vla.models.world.dynamics import Dynamics
 from vla.models.world.rssm import divergence
 from vla.models.world.sight import Sight
-from vla.runtime.bundle import MANIFEST, REFERENCES, WEIGHTS, Bundle, copy_bundle, open_bundle
+from vla.runtime.bundle import MANIFEST, REFERENCES, WEIGHTS, WORLD, Bundle, open_bundle, save_bundle
 from vla.runtime.devices import Arrays, Graph, onnx_graph
 from vla.runtime.references import policy_inputs, read_references
-from vla.runtime.world.bundle import Manifest, save_world
+from vla.runtime.world.bundle import Manifest, save_world, world_files
 from vla.runtime.world.model import LearnedWorld
+from vla.runtime.world.risk import Thresholds
 from vla.runtime.world.types import CANDIDATES, HORIZON
 from vla.train.world.run import load_world_run
 from vla_safety.errors import InputError
 
 _TOLERANCE = 1e-3
+_UNCALIBRATED = Thresholds(shortfall=1e9, surprise=1e9, crowding=1e9, successes=0)  # it never warns
 
 
 class SightGraph(TorchGraph[Sight]):
@@ -67,12 +70,15 @@ class DrawGraph(TorchGraph[Decoder]):
         return {"picture": self.model(inputs["image"], inputs["now"], inputs["then"]).permute(0, 2, 3, 1)}
 
 
-def export_world(run: Path, folder: Path) -> float:
+def export_world(
+    run: Path, folder: Path, *, overwrite: bool = False, unfinished: bool = False, keep_frames: bool = False
+) -> float:
     """Add the world model to the bundle in `folder`, or to a copy of its policy there.
 
+    The copy gets synthetic references, unless it is to `keep_frames`.
     Returns the largest difference from torch. Past `_TOLERANCE`, nothing is written.
     """
-    record, bundle, parts = load_world_run(run)
+    record, bundle, parts = load_world_run(run, unfinished)
     if (folder / MANIFEST).exists() and open_bundle(folder).manifest.sha256[WEIGHTS] != record.policy:
         raise InputError(f"{folder} holds another policy than {run} was fitted to; name a new folder")
     eager: dict[str, TorchGraph[torch.nn.Module]] = {
@@ -96,14 +102,25 @@ def export_world(run: Path, folder: Path) -> float:
     )
     if not gap <= _TOLERANCE:
         raise InputError(f"ONNX and torch disagree by {gap:.2g}, so nothing was written; upgrade onnxruntime")
-    if not (folder / MANIFEST).exists():
-        copy_bundle(bundle, folder)
-    assert record.thresholds is not None
+    thresholds = record.thresholds or _UNCALIBRATED
     manifest = Manifest(
-        policy=record.policy, latent=latent, labelled=record.labelled, thresholds=record.thresholds, sha256={}
+        policy=record.policy, latent=latent, labelled=record.labelled, thresholds=thresholds, sha256={}
     )
-    save_world(folder, manifest, graphs)
+    if (folder / MANIFEST).exists():
+        save_world(folder, world_files(manifest, graphs), overwrite)
+    else:
+        _save_with_policy(folder, bundle, world_files(manifest, graphs), keep_frames, overwrite)
     return gap
+
+
+def _save_with_policy(
+    folder: Path, bundle: Bundle, world: dict[str, bytes], keep_frames: bool, overwrite: bool
+) -> None:
+    files = bundle.files() | {f"{WORLD}/{name}": data for name, data in world.items()}
+    if not keep_frames:
+        spec, vocabulary = bundle.manifest.spec, bundle.vocabulary()
+        files[REFERENCES] = synthetic_references(spec, vocabulary, *bundle.graphs("cpu"))
+    save_bundle(folder, bundle.manifest, files, overwrite)
 
 
 def _exercise(world: LearnedWorld, bundle: Bundle) -> None:

@@ -40,7 +40,10 @@ class LanguageConfig(Config):
 
 
 class ModelConfig(Config):
-    version: Literal[1] = 1
+    """What a model file holds. Bundles and training runs keep a copy."""
+
+    upgrades = ()
+    version: int = 1
     cameras: dict[CameraName, ImageSize | None]  # null drops a camera that an extended file has
     action_space: ActionSpace
     chunk: int = Field(ge=8, le=200)

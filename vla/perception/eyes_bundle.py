@@ -1,9 +1,15 @@
 """The agent's eyes on disk: one small graph that finds every kind of thing, and what it is in or on."""
 
 from pathlib import Path
-from typing import Literal
 
-from vla.runtime.bundle import SHIPPED, check_hashes, hashes_of, read_manifest
+from vla.runtime.bundle import (
+    SHIPPED,
+    check_hashes,
+    check_nothing_lost,
+    hashes_of,
+    manifest_bytes,
+    read_manifest,
+)
 from vla.runtime.devices import Graph, onnx_graph
 from vla.runtime.spec import CameraSpec
 from vla_configs import Config
@@ -23,7 +29,10 @@ class EyesSpec(Config):
 
 
 class Manifest(Config):
-    version: Literal[1] = 1
+    """What `eyes.json` holds."""
+
+    upgrades = ()
+    version: int = 1
     spec: EyesSpec
     sha256: dict[str, str]
 
@@ -43,10 +52,7 @@ def open_eyes(folder: Path) -> tuple[EyesSpec, Graph]:
     return manifest.spec, onnx_graph((folder / GRAPH).read_bytes())
 
 
-def save_eyes(folder: Path, spec: EyesSpec, graph: bytes) -> None:
-    if folder.exists() and not (folder.is_dir() and {p.name for p in folder.iterdir()} <= {MANIFEST, GRAPH}):
-        raise InputError(f"{folder} holds other files; name a new folder")
-    manifest = Manifest(spec=spec, sha256=hashes_of({GRAPH: graph}))
-    write_folder_atomically(
-        folder, {GRAPH: graph, MANIFEST: (manifest.model_dump_json(indent=2) + "\n").encode()}
-    )
+def save_eyes(folder: Path, spec: EyesSpec, graph: bytes, overwrite: bool = False) -> None:
+    weights = {GRAPH: graph}
+    files = weights | {MANIFEST: manifest_bytes(Manifest(spec=spec, sha256=hashes_of(weights)))}
+    write_folder_atomically(folder, files, lambda: check_nothing_lost(folder, files, weights, overwrite))

@@ -1,8 +1,7 @@
 """A bundle: a folder with ONNX graphs, and a manifest that declares everything about them."""
 
 import hashlib
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -11,8 +10,9 @@ from vla.runtime import vocabulary
 from vla.runtime.devices import Graph, onnx_graph
 from vla.runtime.spec import PolicySpec
 from vla.runtime.vocabulary import Vocabulary
-from vla_configs import Config, read_text, validate
+from vla_configs import Config, validate
 from vla_configs.storage import write_folder_atomically
+from vla_configs.versions import read_record
 from vla_safety.errors import InputError
 
 SHIPPED = Path(__file__).parents[1] / "bundles" / "nano"
@@ -20,14 +20,17 @@ MANIFEST, LANGUAGE_GRAPH, POLICY_GRAPH = "bundle.json", "language.onnx", "policy
 REFERENCES, WEIGHTS = "references.npz", "weights.safetensors"
 WORLD = "world"  # a folder, if it has a world model
 _FILES = (LANGUAGE_GRAPH, POLICY_GRAPH, REFERENCES, WEIGHTS, *vocabulary.FILES)
-_VERSION, _AGAIN = 1, "copy or export the bundle again"
+_AGAIN = "copy or export the bundle again"
 
 Precision = Literal["fp32", "fp16", "int8"]
 AnyManifest = TypeVar("AnyManifest", bound=Config)
 
 
 class Manifest(Config):
-    version: Literal[1] = 1
+    """What `bundle.json` holds."""
+
+    upgrades = ()
+    version: int = 1
     precision: Precision
     spec: PolicySpec
     model: dict[str, Any]  # the torch model's configuration, for training on and for benchmarks
@@ -46,6 +49,10 @@ class Bundle:
         if self.graph and name == POLICY_GRAPH:
             return self.graph.read_bytes()
         return (self.folder / name).read_bytes()
+
+    def files(self) -> dict[str, bytes]:
+        """The policy's, without the manifest."""
+        return {name: self.read(name) for name in _FILES}
 
     def graphs(self, device: str) -> tuple[Graph, Graph]:
         """The language's and the policy's. The first runs once, so the CPU will do for it."""
@@ -88,15 +95,12 @@ def open_skills(robot: str) -> Bundle:
 
 
 def read_manifest(kind: type[AnyManifest], path: Path) -> AnyManifest:
-    try:
-        data = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError):
-        raise InputError(f"{path} is cut short or damaged; {_AGAIN}") from None
-    if isinstance(data, dict) and data.get("version") != _VERSION:
-        raise InputError(
-            f"{path} has format version {data.get('version')}, not {_VERSION}; upgrade vla-controller"
-        )
-    return validate(kind, data, str(path))
+    """A stored record of any version, brought up to date by its kind's `upgrades`."""
+    return validate(kind, read_record(path, kind.upgrades or ()), str(path))
+
+
+def manifest_bytes(manifest: Config) -> bytes:
+    return (manifest.model_dump_json(indent=2) + "\n").encode()
 
 
 def hashes_of(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -111,30 +115,37 @@ def check_hashes(folder: Path, names: Sequence[str], sha256: Mapping[str, str]) 
             raise InputError(f"{folder / name} is cut short or damaged: its hash differs; {_AGAIN}")
 
 
-def check_replaceable(folder: Path) -> None:
-    """A bundle may replace another bundle, and nothing else: not even that one's world model."""
+def check_nothing_lost(
+    folder: Path, names: Collection[str], weights: Mapping[str, bytes], overwrite: bool
+) -> None:
+    """An export may replace only files of its own `names`, and other trained weights only on request."""
+    if not folder.exists():
+        return
+    if not (folder.is_dir() and (held := {path.name for path in folder.iterdir()}) <= set(names)):
+        raise InputError(f"{folder} holds other files; name a new folder")
+    same = all(name in held and (folder / name).read_bytes() == weights[name] for name in weights)
+    if held and not (same or overwrite):
+        raise InputError(
+            f"{folder} holds other trained weights; name another --out, or replace them with --overwrite"
+        )
+
+
+def check_replaceable(folder: Path, weights: bytes = b"", overwrite: bool = False) -> None:
+    """Whether a policy with `weights` may be saved in `folder`. It never takes a world model's place."""
     if (folder / WORLD).is_dir():
         raise InputError(
             f"{folder} holds a world model, which would be lost; remove it, or name a new folder"
         )
-    if folder.exists() and not (
-        folder.is_dir() and {p.name for p in folder.iterdir()} <= {MANIFEST, *_FILES}
-    ):
-        raise InputError(f"{folder} holds other files; name a new folder for the bundle")
-
-
-def copy_bundle(bundle: Bundle, folder: Path) -> None:
-    """Its policy only."""
-    check_replaceable(folder)
-    write_folder_atomically(folder, {name: bundle.read(name) for name in (MANIFEST, *_FILES)})
+    check_nothing_lost(folder, (MANIFEST, *_FILES), {WEIGHTS: weights}, overwrite)
 
 
 def save_bundle(
-    folder: Path, spec: PolicySpec, model: dict[str, Any], precision: Precision, files: Mapping[str, bytes]
+    folder: Path, manifest: Manifest, files: Mapping[str, bytes], overwrite: bool = False
 ) -> None:
-    check_replaceable(folder)
-    hashes = hashes_of(files)
-    manifest = (
-        Manifest(precision=precision, spec=spec, model=model, sha256=hashes).model_dump_json(indent=2) + "\n"
+    """`files` are the policy's, whose hashes go into the manifest, and any of its world model."""
+    manifest = manifest.model_copy(update={"sha256": hashes_of({name: files[name] for name in _FILES})})
+    write_folder_atomically(
+        folder,
+        {**files, MANIFEST: manifest_bytes(manifest)},
+        lambda: check_replaceable(folder, files[WEIGHTS], overwrite),
     )
-    write_folder_atomically(folder, {**files, MANIFEST: manifest.encode()})

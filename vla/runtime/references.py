@@ -1,4 +1,4 @@
-"""Inputs with the outputs that torch gave for them, to check an export and then each device."""
+"""Inputs with the outputs that they should give, to check an export and then each device."""
 
 import io
 from collections.abc import Sequence

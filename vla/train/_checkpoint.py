@@ -11,9 +11,10 @@ from torch.optim import Optimizer
 
 from vla.models.vla import VLA
 from vla_configs.storage import write_atomically
+from vla_configs.versions import Step, current, upgraded
 from vla_safety.errors import InputError
 
-_VERSION = "1"
+_UPGRADES: tuple[Step, ...] = ()  # of its metadata
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def save_checkpoint(path: Path, step: int, model: nn.Module, optimisers: Sequenc
     for number, optimiser in enumerate(optimisers):
         for parameter, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser{number}/{parameter}/{name}": t for name, t in state.items()}
-    write_atomically(path, save(tensors, {"version": _VERSION, "step": str(step)}))
+    write_atomically(path, save(tensors, {"version": str(current(_UPGRADES)), "step": str(step)}))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -62,6 +63,5 @@ def load_checkpoint(path: Path) -> Checkpoint:
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot read the checkpoint {path} ({error}); copy it again, or train") from None
-    if metadata.get("version") != _VERSION:
-        raise InputError(f"{path} has format version {metadata.get('version')}; upgrade vla-controller")
-    return Checkpoint(int(metadata["step"]), tensors)
+    numbers = {key: int(text) for key, text in metadata.items() if text.isdecimal()}
+    return Checkpoint(upgraded(numbers, _UPGRADES, path)["step"], tensors)

@@ -28,9 +28,17 @@ _LOG_EVERY = 50
 _WARM_UP, _COOL_DOWN = 0.02, 0.6  # shares of the run
 
 
+def counting(progress: Progress, stage: str) -> Callable[[int, int], None]:
+    """For a stage that has no loss."""
+    return lambda done, total: progress(stage, done, total, None)
+
+
 @dataclass(frozen=True)
 class Trainer:
-    """A step's batch depends on its number alone, so a resumed run ends with the same weights."""
+    """Fits each stage of a run, from its last checkpoint on.
+
+    A step's batch depends on its number alone, so a resumed run ends with the same weights.
+    """
 
     folder: Path
     config: Optimisation

@@ -31,7 +31,7 @@ def fit_model(
     names = list(own) if own and own.keys() <= set(shared) else shared
     if len(names) > _MOST_CAMERAS:
         raise InputError(
-            f"there are {len(names)} cameras and the limit is {_MOST_CAMERAS}; set some to null in the model"
+            f"there are {len(names)} cameras and the limit is {_MOST_CAMERAS}; use --drop-camera"
         )
     areas, grid = (
         [size.height * size.width for size in own.values()] or [128**2],

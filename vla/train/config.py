@@ -9,7 +9,10 @@ from vla_configs import Config, load, locate
 
 
 class Optimisation(Config):
-    version: Literal[1] = 1
+    """The settings that every kind of training has. A run keeps a copy."""
+
+    upgrades = ()
+    version: int = 1
     steps: PositiveInt
     batch_size: int = Field(ge=2, le=65536)
     learning_rate: float = Field(gt=0, le=0.1)

@@ -1,27 +1,34 @@
 """Trains the agent's eyes on pictures of tables."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from vla.data.reader import Dataset
+from vla.data.reader import Dataset, digest
 from vla.data.schema import MOST_THINGS, decode_image, image_key
+from vla.data.screening import Screening
 from vla.models.config import VisionConfig
 from vla.models.eyes import STRIDE, Cells, Eyes
 from vla.perception.eyes_bundle import EyesSpec
+from vla.runtime.bundle import manifest_bytes, read_manifest
 from vla.runtime.preprocess import fit_image
 from vla.runtime.spec import CameraSpec
-from vla.train._checkpoint import load_checkpoint
 from vla.train._fit import Progress, Trainer
+from vla.train._run_folder import (
+    VERSION,
+    RunRecord,
+    check_same,
+    claim,
+    earlier_run,
+    fingerprint,
+    last_checkpoint,
+)
 from vla.train.config import Optimisation
-from vla_configs import Config, read_text, validate
-from vla_configs.storage import is_vacant, write_atomically
+from vla_configs.storage import write_atomically
 from vla_safety.errors import InputError
 from vla_sim.things import THINGS
 
@@ -33,8 +40,9 @@ _GLIMPSE = 15  # pixels; a thing that shows fewer is neither seen nor absent
 _REACHES = ((3.0, 4.5), (4.0, 9.0))  # pixels from an object's or dish's centre: it is there; it is not
 
 
-class EyesRecord(Config):
-    version: Literal[1] = 1
+class EyesRecord(RunRecord):
+    """What `eyes-run.json` holds."""
+
     training: Optimisation
     spec: EyesSpec
     vision: VisionConfig
@@ -47,37 +55,42 @@ def train_eyes(
     config: Optimisation,
     progress: Progress,
     vision: VisionConfig = _VISION,
+    skip_bad: bool = False,
+    note: Callable[[str], None] = lambda _: None,
 ) -> None:
+    """Train, or go on from the last checkpoint."""
     datasets = [Dataset(root) for root in data]
     specs = [_spec_of(dataset) for dataset in datasets]
     if any(spec != specs[0] for spec in specs):
         raise InputError("the datasets show different robots or cameras; name those of one rig")
     if sum(dataset.frames for dataset in datasets) > _MOST_FRAMES:
         raise InputError(f"the datasets have over {_MOST_FRAMES} frames, which is the limit; use fewer")
-    record = EyesRecord(training=config, spec=specs[0], vision=vision, frames=[d.frames for d in datasets])
-    if _read_record(folder) != record if (folder / RECORD).exists() else not is_vacant(folder):
-        raise InputError(
-            f"{folder} holds another run, or other files; repeat its command, or name a new folder"
-        )
-    write_atomically(folder / RECORD, record.model_dump_json(indent=2).encode())
+    record = EyesRecord(
+        version=VERSION,
+        inputs={"--data": fingerprint(datasets), "--skip-bad": digest(skip_bad)},
+        training=config,
+        spec=specs[0],
+        vision=vision,
+        frames=[dataset.frames for dataset in datasets],
+    )
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    with claim(folder, accelerator):
+        settings = {name: getattr(record, name) for name in ("training", "spec", "vision", "frames")}
+        check_same(folder, earlier_run(EyesRecord, folder / RECORD), settings | record.inputs)
+        screening = Screening(skip_bad, lambda *_: None, note)
+        datasets = [screening.usable(dataset, dataset.cameras) for dataset in datasets]
+        write_atomically(folder / RECORD, manifest_bytes(record))
 
-    torch.manual_seed(config.seed)
-    eyes = Eyes(record.spec, vision)
-    trainer = Trainer(folder, config, Accelerator(cpu=not torch.cuda.is_available()), progress)
-    trainer.fit("eyes", eyes, _Losses(eyes, datasets, config), config.steps)
+        torch.manual_seed(config.seed)
+        eyes, trainer = Eyes(record.spec, vision), Trainer(folder, config, accelerator, progress)
+        trainer.fit("eyes", eyes, _Losses(eyes, datasets, config), config.steps)
 
 
-def load_eyes_run(folder: Path) -> Eyes:
-    record = _read_record(folder)
-    load_checkpoint(folder / "eyes.safetensors").restore(eyes := Eyes(record.spec, record.vision))
+def load_eyes_run(folder: Path, unfinished: bool = False) -> Eyes:
+    record = read_manifest(EyesRecord, folder / RECORD)
+    checkpoint = last_checkpoint(folder, "eyes", record.training.steps, unfinished)
+    checkpoint.restore(eyes := Eyes(record.spec, record.vision))
     return eyes.eval()
-
-
-def _read_record(folder: Path) -> EyesRecord:
-    try:
-        return validate(EyesRecord, json.loads(read_text(folder / RECORD)), str(folder / RECORD))
-    except json.JSONDecodeError:
-        raise InputError(f"{folder / RECORD} is damaged; copy the run again") from None
 
 
 def _spec_of(dataset: Dataset) -> EyesSpec:

@@ -1,14 +1,21 @@
 """A world model on disk: the folder `world` in the bundle of the policy that it was fitted to."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from pydantic import PositiveInt
 
-from vla.runtime.bundle import WEIGHTS, WORLD, Bundle, check_hashes, hashes_of, read_manifest
+from vla.runtime.bundle import (
+    WEIGHTS,
+    WORLD,
+    Bundle,
+    check_hashes,
+    check_nothing_lost,
+    hashes_of,
+    manifest_bytes,
+    read_manifest,
+)
 from vla.runtime.world.risk import Thresholds
 from vla_configs import Config
 from vla_configs.storage import write_folder_atomically
@@ -19,7 +26,10 @@ GRAPHS = ("sight", "observe", "imagine", "draw")
 
 
 class Manifest(Config):
-    version: Literal[1] = 1
+    """What `world.json` holds."""
+
+    upgrades = ()
+    version: int = 1
     policy: str  # the hash of its weights, which is the same at every precision
     latent: PositiveInt  # numbers in the recurrent state
     labelled: bool  # if not, it has learnt no hazards, landmarks or places
@@ -29,7 +39,7 @@ class Manifest(Config):
 
 @dataclass(frozen=True)
 class WorldBundle:
-    """One whose files all match their hashes, and whose policy is the bundle's."""
+    """A world model whose files all match their hashes, and whose policy is the bundle's."""
 
     folder: Path
     manifest: Manifest
@@ -58,7 +68,13 @@ def open_world(bundle: Bundle) -> WorldBundle:
     return WorldBundle(folder, manifest)
 
 
-def save_world(bundle: Path, manifest: Manifest, graphs: Mapping[str, bytes]) -> None:
+def world_files(manifest: Manifest, graphs: Mapping[str, bytes]) -> dict[str, bytes]:
+    """What the folder `world` holds, with the graphs' hashes in the manifest."""
     files = {f"{graph}.onnx": data for graph, data in graphs.items()}
-    text = json.dumps(manifest.model_dump(mode="json") | {"sha256": hashes_of(files)}, indent=2) + "\n"
-    write_folder_atomically(bundle / WORLD, files | {MANIFEST: text.encode()})
+    return files | {MANIFEST: manifest_bytes(manifest.model_copy(update={"sha256": hashes_of(files)}))}
+
+
+def save_world(bundle: Path, files: Mapping[str, bytes], overwrite: bool = False) -> None:
+    """The same graphs may come again with other thresholds, as when the monitor is calibrated anew."""
+    folder, graphs = bundle / WORLD, {name: data for name, data in files.items() if name != MANIFEST}
+    write_folder_atomically(folder, files, lambda: check_nothing_lost(folder, files, graphs, overwrite))

@@ -50,7 +50,7 @@ def check_experience(datasets: Sequence[Dataset], spec: PolicySpec) -> None:
 
 
 class Experience:
-    """Every column has a row for each frame. `first` and `last` are the rows that bound its episode."""
+    """Episodes as columns with a row for each frame. `first` and `last` are the rows that bound its own."""
 
     def __init__(self, datasets: Sequence[Dataset], bundle: Bundle, cache: Path, progress: Progress) -> None:
         self.spec = spec = bundle.manifest.spec
@@ -85,8 +85,6 @@ class Experience:
 
     def _watch(self, dataset: Dataset, entry: EpisodeEntry) -> Columns:
         episode = dataset.read(entry, ["observation.state", "task_index"])
-        if not np.isfinite(episode["observation.state"]).all():
-            raise InputError(f"episode {entry.index} of {dataset.root} has NaN in its state; leave it out")
         instruction, readouts, goals = dataset.tasks[episode["task_index"][0, 0]], [], []
         views = (dataset.images(entry, image_key(camera)) for camera in self.spec.cameras)
         for state, *images in zip(episode["observation.state"], *views, strict=True):
