@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.evaluation._jobs import play_long
 from vla.evaluation.episode import Episode, Verdict
+from vla.evaluation.jobs import play_long
 from vla.pool import ordered_map
 from vla.rates import wilson_interval
 from vla.runtime.policy import load_skills

@@ -3,20 +3,22 @@
     python benchmarks/real_time.py [--episodes 20]
 
 Each episode runs the policy, the gate, the physics, the cameras and the log. An empty loop of
-as many ticks follows it.
+as many ticks follows it. A tick is late by the wall-clock time since the last, less one period.
 """
 
 import argparse
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 
-from vla.evaluation.single import RunOptions, run_trial
-from vla.runtime.loop import Outcome
+from vla.evaluation.episode import Episode
 from vla.runtime.planner import load_planner
+from vla.station import Options
 from vla_drivers.clock import RealClock, Ticker
+from vla_drivers.protocols import Setup
 from vla_drivers.rig import TICK, load_rig
 from vla_sim.suites import draw_trials
 
@@ -30,6 +32,10 @@ def distribution(lateness: list[float]) -> dict[str, float]:
     }
 
 
+def late(times: list[float]) -> list[float]:
+    return np.maximum(np.diff(times) - TICK, 0).tolist()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Tick lateness in real time.")
     parser.add_argument("--episodes", type=int, default=20)
@@ -39,14 +45,17 @@ def main() -> None:
     empty: list[float] = []
     with tempfile.TemporaryDirectory() as logs:
         for seed in range(episodes):
-            (trial,) = draw_trials("standard", seed)
-            run = run_trial(rig, policy, trial, RunOptions(Path(logs), real_time=True))
-            full += run.lateness
-            successes += run.result.outcome is Outcome.SUCCESS
+            (trial,), times = draw_trials("standard", seed), []
+            policy.prepare(trial.instruction)
+            with (
+                Episode(rig, trial) as episode,
+                episode.station(policy, None, Setup(real_time=True), Options(log=Path(logs))) as station,
+            ):
+                station.arm.listeners.append(lambda _, times=times: times.append(time.monotonic()))
+                successes += episode.judge(station).success
             ticker = Ticker(RealClock(), TICK)
-            for _ in run.lateness:
-                ticker.wait()
-                empty.append(ticker.lateness)
+            full += late(times)
+            empty += late([ticker.wait() for _ in times])
     loops = {"control_loop": distribution(full), "empty_loop": distribution(empty)}
     print(json.dumps({"episodes": episodes, "successes": successes, **loops}, indent=2))
 

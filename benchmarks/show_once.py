@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.agent.assembly import Parts, hands_on
+from vla.agent.assembly import AgentParts
 from vla.agent.job import Budget
 from vla.agent.memory import Memory
 from vla.agent.request import shown
@@ -21,9 +21,8 @@ from vla.evaluation.episode import Episode
 from vla.perception.view import Eyes
 from vla.pool import ordered_map
 from vla.rates import wilson_interval
-from vla.runtime._session import Session
-from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_skills
+from vla.runtime.result import Outcome
 from vla_drivers.jog import Errand, Jog
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig, load_rig
@@ -40,21 +39,20 @@ HOMING = 1.5  # seconds
 
 def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) -> tuple[list[Image], Supports]:
     """The first and last frame, and what has come to be in or on something."""
-    with Episode(rig, trial) as episode, episode.devices(deliver_signals=True) as (arm, cameras), arm:
-        world, session, frames = episode.world, Session(arm, cameras), [cameras["front"].read().image]
-        session.teleops += [jog := Jog(rig), errand := Errand()]
+    with Episode(rig, trial) as episode, episode.station() as station:
+        world, loop, cameras = episode.world, station.loop, station.cameras
+        frames = [cameras["front"].read().image]
+        station.power()
+        loop.teleops += [jog := Jog(rig), errand := Errand()]
         free = tasks_among(list(world.bodies))
         while free and (moves := moves - 1) >= 0:
             task = pick(free, rng)
             used = {task.object, task.target}
             free = [other for other in free if used.isdisjoint({other.object, other.target})]
-            operator, end = ScriptedOperator(session, jog, world, task, rng), world.now() + SKILL_LIMIT
-            while not operator.finished and world.now() < end:
-                operator.act()
-                session.tick()
+            ScriptedOperator(loop, jog, world, task, rng).work(SKILL_LIMIT)
         errand.go([rig.home])
         for _ in range(round(HOMING / rig.limits.tick)):
-            session.tick()
+            loop.tick()
         moved = {thing: support for thing, support in supports(world).items() if support}
         return [*frames, cameras["front"].read().image], moved
 
@@ -62,16 +60,17 @@ def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) ->
 def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, int]:
     """How it ended, and how many moves were shown."""
     rig, memory = load_rig("sim-panda"), Memory(None)
-    parts = Parts(load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT))
+    parts = AgentParts(
+        rig, load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT)
+    )
     (first,), (second,) = (draw_trials("standard", seed, layout=layout) for layout in (0, 1))
     frames, moved = demonstrate(rig, first, 1 + seed % 3, np.random.default_rng(seed))
     try:
         memory.teach("my chore", shown(*map(parts.eyes.look, frames)))
     except InputError:
         return "not_learnt", len(moved)
-    with Episode(rig, second) as episode, episode.devices(deliver_signals=True) as (arm, cameras):
-        with hands_on(arm, cameras, parts) as executor:
-            outcome = parts.agent(executor).run("my chore").outcome
+    with Episode(rig, second) as episode, episode.station(skills=parts.skills) as station:
+        outcome = parts.agent(station).run("my chore").outcome
         true = achieved(LongTask((), {}, "", moved), episode.world)
     if outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED):
         return "success" if true else "something_else", len(moved)

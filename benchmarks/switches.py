@@ -14,9 +14,9 @@ import numpy as np
 
 from vla.console._controls import Button
 from vla.console.panel import Panel
-from vla.runtime._session import Session
 from vla.runtime.handoff import Control
 from vla.runtime.inference import InlineInference
+from vla.runtime.loop import ControlLoop
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
@@ -60,12 +60,12 @@ def switch_at_random(rig_name: str, switches: int, seed: int, longest: int = 60)
     with World(rig, Scene(())) as world, GatedArm(robot := SimArm(world), world, rig) as arm:
         audit, policy, me = Audit(world, robot), Restless(world, rng), object()
         arm.listeners.append(lambda _: audit.watch())
-        session = Session(arm, {}, InlineInference(policy, rig, lambda: rng.uniform(0, 0.25)))
-        session.instruct("keep moving")
-        (panel := Panel(session)).sit(me, heartbeat=False)
+        loop = ControlLoop(arm, {}, InlineInference(policy, rig, lambda: rng.uniform(0, 0.25)))
+        loop.instruct("keep moving")
+        (panel := Panel(loop)).sit(me, heartbeat=False)
         delays, kinds, stale, fresh = Counter[int](), Counter[str](), 0, 0
         while kinds.total() < switches:
-            before, switched = session.handoff.control, world.now()
+            before, switched = loop.handoff.control, world.now()
             choice, axes = CHOICES[before][rng.integers(len(CHOICES[before]))], np.zeros(6)
             if choice is None:
                 axes, mark = rng.uniform(-1, 1, 6) * (1, 1, 1, 0.3, 0.3, 0.3), policy.mark(switched)
@@ -75,13 +75,11 @@ def switch_at_random(rig_name: str, switches: int, seed: int, longest: int = 60)
             for tick in range(1, rng.integers(2, longest)):
                 last = robot.goal.gripper
                 panel.steer(me, axes)
-                session.tick()
+                loop.tick()
                 if (now := robot.goal.gripper) != last:
                     stale, fresh = stale + (policy.born[now] < switched), fresh + 1
                     delays.update([tick] if choice is None and now == mark else [])
-            kinds[f"{before.value} to {session.handoff.control.value}"] += (
-                session.handoff.control is not before
-            )
+            kinds[f"{before.value} to {loop.handoff.control.value}"] += loop.handoff.control is not before
         takeovers = sum(number for kind, number in kinds.items() if kind.endswith("to teleop"))
         return {
             "switches": dict(+kinds),

@@ -30,7 +30,6 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 SAMPLES = Path(__file__).parent / "samples"
 VLA = [sys.executable, "-m", "vla"]
-PATIENT = {"command_timeout": 5.0, "state_timeout": 5.0, "camera_timeout": 5.0}
 # Those that we use, of the operators that onnx-tensorrt's docs/operators.md lists for TensorRT 10.
 _OPERATORS = """Abs Add ArgMax Cast Clip Concat Conv Cos DequantizeLinear Div Equal Erf Expand Gather Gemm
 Greater GreaterOrEqual LayerNormalization Less MatMul Mul Neg Pad Pow QuantizeLinear Reciprocal ReduceMax
@@ -64,9 +63,8 @@ def first_observation():
     return Observation(0.0, trial.instruction, images, state, Command(state.joints, 1.0))
 
 
-def patient_rig(folder, **limits):
-    """A rig file whose watchdogs a busy test machine cannot trip."""
-    (folder / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", "limits": PATIENT | limits}))
+def rig_with(folder, **limits):
+    (folder / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", "limits": limits}))
     return folder / "rig.yaml"
 
 
@@ -142,7 +140,7 @@ class Table:
 
     def loop(self, decide, latency=lambda: 0.0):
         inference = InlineInference(SimpleNamespace(decide=decide), self.rig, latency)
-        return ControlLoop(self.arm, {"front": self.camera}, inference)
+        return ControlLoop(self.arm, {"front": self.camera}, inference, full_speed=True)
 
     def at(self, seconds, action):
         """Do something once, in the first tick from `seconds` on."""

@@ -5,16 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vla_drivers._signals import SignalGuard
 from vla_drivers.clock import Ticker
-from vla_drivers.protocols import Clock, Robot, RobotFault
+from vla_drivers.dry_run import DryRunRobot
+from vla_drivers.protocols import Clock, Robot, RobotFault, is_gripping
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Array, Command, Decision, JointState, Reason, Stop
 
 _PARKED = 0.05  # radians from the park pose
 _LONGEST_MOVE = 30.0  # seconds
+_WAY_POINTS = 400  # at which a move is checked before it begins
+_WATCHDOGS = (Reason.COMMAND_TIMEOUT, Reason.STATE_TIMEOUT, Reason.CAMERA_TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Tick:
 
 
 class GatedArm:
-    """Sends one gated command each tick. As a context manager, it arms and later holds.
+    """A robot behind its gate, sent one gated command each tick. As a context manager, it arms and holds.
 
     Three ways to be still are kept apart: `hold` brakes and keeps power, `park` moves to the
     robot's park pose, and `release` cuts power. Leaving the context, for any reason, only holds.
@@ -41,11 +45,17 @@ class GatedArm:
     A caller that ends on a stop anyway, and has a result to report, can turn `deliver_signals` off.
     """
 
+    state: JointState  # the newest measurement, once it has been armed
+    decision: Decision  # of the last tick
+
     def __init__(self, robot: Robot, clock: Clock, rig: Rig, deliver_signals: bool = True) -> None:
         rig.check_plausible()
         self.clock, self.rig, self._deliver_signals = clock, rig, deliver_signals
         self.listeners: list[Callable[[Tick], None]] = []
+        self.slow = False  # slow mode for now, on a rig that was not loaded in it
+        self.is_dry_run = isinstance(robot, DryRunRobot)
         self._robot, self._gate = robot, rig.gate()
+        self._late_stop: Stop | None = None  # the gate's, with the note that this computer caused it
         self._requested_stop: Stop | None = None
         self._interruption: BaseException | None = None  # such as Ctrl+C, held back until the arm rests
         self._powered = False
@@ -69,11 +79,21 @@ class GatedArm:
 
     @property
     def stopped(self) -> Stop | None:
-        return self._gate.stopped or self._requested_stop
+        return self._late_stop or self._gate.stopped or self._requested_stop
 
     @property
     def resting(self) -> bool:
         return self._gate.resting
+
+    @property
+    def pace(self) -> float:
+        """The share of full speed that the gate now allows."""
+        return self.rig.limits.slow_factor if self.slow else self.rig.pace
+
+    @property
+    def holding(self) -> bool:
+        """Whether the gripper is closed on something."""
+        return bool(self.state.gripping) or is_gripping(self.decision.command.gripper, self.state.gripper)
 
     @property
     def interrupted(self) -> bool:
@@ -116,6 +136,9 @@ class GatedArm:
         """Send what the gate makes of `request`, wait out the tick, and measure again."""
         if not self._powered:
             raise InputError("the arm has no power; call arm() first")
+        if self.resting and self.clock.now() - self._read_at > self.rig.limits.tick:  # after a pause
+            self._ticker = Ticker(self.clock, self.rig.limits.tick)
+            self._read()
         decision = self._tick(request, frame_time)
         if self._interruption:
             self.hold()
@@ -132,7 +155,7 @@ class GatedArm:
     def move_to(self, joints: Array) -> bool:
         """Move in a straight line in joint space. False if the gate would not let it arrive."""
         request = Command(joints, self.decision.command.gripper)
-        for _ in range(round(_LONGEST_MOVE / self.rig.limits.tick)):
+        for _ in range(round(_LONGEST_MOVE / self.pace / self.rig.limits.tick)):
             decision = self.tick(request)
             if self.resting and (decision.blocked or not decision.reasons):
                 return not decision.reasons
@@ -141,52 +164,82 @@ class GatedArm:
 
     def park(self) -> bool:
         """Move to the pose in which the arm may lose power, and hold there."""
-        return self._follow(self._way_to(np.array(self.rig.robot.park)))
+        return self._follow(self.way_to(self.rig.robot.park))
 
     def home(self) -> bool:
         """Move to the pose that tasks start from."""
-        return self._follow(self._way_to(self.rig.home))
+        return self._follow(self.way_to(self.rig.home))
 
     def release(self, anywhere: bool = False) -> None:
         """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
         self.hold()
         self._read()
-        if not (anywhere or np.abs(self.state.joints - self.rig.robot.park).max() < _PARKED):
+        joints = self.state.joints
+        if not anywhere and np.abs(joints - self.rig.nearest(self.rig.robot.park, joints)).max() >= _PARKED:
             raise InputError("the arm would fall; park it first, or support it and pass anywhere=True")
+        if not anywhere and self.holding:
+            raise InputError("what the gripper holds would fall; take it, and open the gripper first")
         self.stop("the arm was released", Reason.NOT_ARMED)
         self._powered = False
         self._robot.release()
 
-    def _way_to(self, joints: Array) -> list[Array]:
-        """An arm that lies folded past its limits unfolds first."""
+    def way_to(self, joints: ArrayLike) -> list[Array]:
+        """The poses to pass through. No joint is unwound, and an arm folded past its limits unfolds first."""
+        here = self.decision.command.joints
+        goal = self.rig.nearest(joints, here)
         if not (self._gate.outside and (unfold := self.rig.robot.unfold)):
-            return [joints]
-        here = zip(self.rig.chain.names, self.decision.command.joints, strict=True)
-        return [np.array([unfold.get(name, position) for name, position in here]), joints]
+            return [goal]
+        return [
+            np.array([unfold.get(*joint) for joint in zip(self.rig.chain.names, here, strict=True)]),
+            goal,
+        ]
+
+    def why_not(self, pose: str) -> str:
+        """Why the last move did not reach the pose of that name."""
+        reasons = ", ".join(reason.value for reason in self.decision.reasons)
+        blocked = f"the gate blocks the way to the {pose} pose ({reasons}); drive it clear with `vla teleop`"
+        return str(self.stopped or blocked)
 
     def _follow(self, way: list[Array]) -> bool:
+        """A way that is known to be blocked is declined before anything moves."""
+        line = np.linspace(self.decision.command.joints, way[-1], _WAY_POINTS)
+        if not self._gate.outside and self.resting and (obstacles := self._gate.obstacles(line)):
+            self.decision = replace(self.decision, reasons=obstacles)
+            return False
         arrivals = [not self.stopped and self.move_to(joints) for joints in way]
         return arrivals[-1]
 
     def _start(self) -> None:
         self.state = self.measure()
-        self._armed_at = self.clock.now()
+        self._armed_at = self._read_at = self.clock.now()
         self.decision = Decision(self._gate.arm(self.state, self._armed_at), ())
+        self._late_stop, self._overslept = None, 0.0
 
     def _tick(self, request: Command | None, frame_time: float | None) -> Decision:
-        now, state, stop = self.clock.now(), self.state, self._requested_stop
+        now, state, stop, running = self.clock.now(), self.state, self._requested_stop, not self._gate.stopped
         if stop:
             self._gate.stop(stop)
-        self.decision = decision = self._gate.step(request, state, now, frame_time)
+        slow = self.slow and not self.rig.slow
+        self.decision = decision = self._gate.step(request, state, now, frame_time, slow)
+        if running and self._gate.stopped:
+            self._blame_lateness(self._gate.stopped, self._overslept + now - self._read_at)
+        writing = self.clock.now()
         with self._stopping_on_error("cannot write to the arm", Reason.STATE_TIMEOUT):
             self._robot.write(decision.command)
-        self._tell(
-            Tick(now, self._armed_at, self._ticker.lateness, state, frame_time, request, stop, decision)
-        )
+        writing = self.clock.now() - writing
+        lateness = self._ticker.lateness
+        self._tell(Tick(now, self._armed_at, lateness, state, frame_time, request, stop, decision, slow))
         with self._stopping_on_error("the clock failed"):
             self._ticker.wait()
+        self._overslept = max(self._ticker.lateness - writing, 0.0)
         self._read()
         return decision
+
+    def _blame_lateness(self, stop: Stop, late: float) -> None:
+        """`late` is the time that this process lost since the last tick, leaving out the driver's calls."""
+        if stop.reason in _WATCHDOGS and late > self.rig.limits.state_timeout / 2:
+            note = f"this computer was {late * 1e3:.0f} ms late, so close other programs on it"
+            self._late_stop = replace(stop, detail=f"{stop.detail}; {note}")
 
     def _read(self) -> None:
         with self._stopping_on_error("cannot read the arm", Reason.INVALID_STATE):
@@ -196,6 +249,7 @@ class GatedArm:
                 state = fault.state
                 self.stop(fault.stop.detail, fault.stop.reason)
             self.state = replace(state, time=float(state.time))  # anything else fails here, not in the gate
+        self._read_at = self.clock.now()
 
     def _tell(self, tick: Tick) -> None:
         for listener in list(self.listeners):

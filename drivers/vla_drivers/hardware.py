@@ -1,10 +1,13 @@
-"""Opens a rig's real devices. Nothing is powered or moved until a `GatedArm` arms."""
+"""Finds a rig's driver by entry point, and opens its devices. Nothing is powered until a `GatedArm` arms."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cache
+from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
-from vla_drivers.protocols import Camera, Clock, Robot
+from vla_configs import read_text, suggest
+from vla_drivers.protocols import Camera, Clock, Devices, Driver, Robot, Setup
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 
@@ -12,25 +15,86 @@ if TYPE_CHECKING:
     from vla_drivers.so101.leader import Leader
 
 
+@cache
+def find_driver(name: str) -> Driver:
+    """The installed entry point of that name, in the group `vla.drivers`."""
+    found = {point.name: point for point in entry_points(group="vla.drivers")}
+    if name not in found:
+        raise InputError(f"no driver named {name!r} is installed; {suggest(name, sorted(found))}")
+    return found[name].load()
+
+
+def open_devices(rig: Rig, clock: Clock, setup: Setup) -> AbstractContextManager[Devices]:
+    connection = rig.config.connection
+    if rig.is_real and setup.scene is not None:
+        raise InputError("a scene needs the simulator, and the rig is real; leave it out")
+    if rig.is_real and rig.is_preset and not (connection.port or connection.host):
+        raise InputError(
+            f"the preset {rig.config.driver} knows nothing of your table or keep-out zones; write a rig file "
+            "that extends it with your own connection, as docs/hardware.md shows, and name that"
+        )
+    return find_driver("emulator" if connection.emulated else rig.config.driver)(rig, clock, setup)
+
+
 @contextmanager
 def open_robot(rig: Rig, clock: Clock) -> Iterator[Robot]:
     """Closing leaves an SO-101 holding its pose under power, and ends a UR5e's program."""
-    connection = rig.config.connection
-    if rig.config.driver == "so101":
-        from vla_drivers.so101.bus import Bus, find_port
-        from vla_drivers.so101.calibration import calibration_path, read_calibration
-        from vla_drivers.so101.robot import So101
-
-        calibration = read_calibration(calibration_path(connection.calibration))
-        with closing(Bus(connection.port or find_port())) as bus:
-            yield So101(bus, calibration, rig, clock)
-    elif rig.config.driver == "ur5e":
-        from vla_drivers._ur5e import Ur5e
-
-        with closing(Ur5e(rig, clock)) as robot:
-            yield robot
-    else:
+    if rig.config.driver == "sim":
         raise InputError("this rig is simulated; name one with driver: so101 or ur5e")
+    with open_devices(rig, clock, Setup(cameras=())) as devices:
+        yield devices.robot
+
+
+@contextmanager
+def open_cameras(
+    rig: Rig, clock: Clock, names: Collection[str] | None = None, full: bool = False
+) -> Iterator[dict[str, Camera]]:
+    """The rig's cameras, or those in `names`: at the rig's size, or with `full` at their own.
+
+    Raises `InputError` if two have changed places since their views were saved.
+    """
+    from vla_drivers.opencv import OpenCvCamera
+    from vla_drivers.views import check_views
+
+    with ExitStack() as stack:
+        cameras: dict[str, Camera] = {
+            name: stack.enter_context(closing(OpenCvCamera(rig.camera_source(name), config, clock, full)))
+            for name, config in rig.config.cameras.items()
+            if names is None or name in names
+        }
+        if cameras and rig.is_real:
+            check_views(rig, {name: camera.read().image for name, camera in cameras.items()})
+        yield cameras
+
+
+def identity(rig: Rig) -> str | None:
+    """What tells this arm from another of its model, and changes when it is calibrated again."""
+    if rig.config.driver != "so101":
+        return rig.config.connection.host or rig.config.connection.port
+    from vla_drivers.so101.calibration import calibration_path
+
+    path = calibration_path(rig.config.connection.calibration)
+    return read_text(path) if path.is_file() else None
+
+
+@contextmanager
+def open_so101(rig: Rig, clock: Clock, setup: Setup) -> Iterator[Devices]:
+    from vla_drivers.so101.bus import Bus, find_port
+    from vla_drivers.so101.calibration import calibration_path, read_calibration
+    from vla_drivers.so101.robot import So101
+
+    connection = rig.config.connection
+    calibration = read_calibration(calibration_path(connection.calibration))
+    with closing(Bus(connection.port or find_port())) as bus:
+        yield Devices(rig, So101(bus, calibration, rig, clock), clock)
+
+
+@contextmanager
+def open_ur5e(rig: Rig, clock: Clock, setup: Setup) -> Iterator[Devices]:
+    from vla_drivers._ur5e import Ur5e
+
+    with closing(Ur5e(rig, clock)) as robot:
+        yield Devices(rig, robot, clock)
 
 
 @contextmanager
@@ -43,14 +107,3 @@ def open_leader(rig: Rig, clock: Clock) -> Iterator["Leader"]:
     calibration = read_calibration(calibration_path(name, leader=True), leader=True)
     with closing(Bus(port)) as bus, closing(Leader(bus, calibration, clock)) as leader:
         yield leader
-
-
-@contextmanager
-def open_cameras(rig: Rig, clock: Clock) -> Iterator[dict[str, Camera]]:
-    from vla_drivers.opencv import OpenCvCamera
-
-    with ExitStack() as stack:
-        yield {
-            name: stack.enter_context(closing(OpenCvCamera(rig.camera_source(name), config, clock)))
-            for name, config in rig.config.cameras.items()
-        }

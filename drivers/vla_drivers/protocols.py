@@ -1,11 +1,14 @@
-"""What the controller needs from an arm, a camera, an operator's control and a clock."""
+"""What the controller needs from an arm, a camera, an operator's control, a clock and a driver."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vla_drivers.rig import Rig
 from vla_safety.types import Command, Decision, JointState, Stop
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
@@ -65,3 +68,34 @@ class Clock(Protocol):
         """Monotonic seconds."""
 
     def sleep_until(self, deadline: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is wanted of a driver. All but `cameras` is for a simulator, and a real arm's ignores it."""
+
+    cameras: Collection[str] | None = None  # by default all of the rig's
+    scene: object = None  # such as "red block, blue bowl", a scene file's name, or the simulator's own
+    request: str = ""  # with no scene, the table gets what this names
+    seed: int = 0
+    real_time: bool = False  # as on an arm, with cameras and inference apart from the ticks
+    window: bool = False
+    views: bool = False  # larger pictures, for people
+
+
+@dataclass(frozen=True)
+class Devices:
+    """What a driver has opened. A real arm's gives only the first three."""
+
+    rig: Rig  # with whatever the driver knows better, such as that its cameras are exact
+    robot: Robot
+    clock: Clock
+    real_time: bool = True  # otherwise time passes only while the arm ticks
+    cameras: Mapping[str, Camera] | None = None  # by default those of the rig's `connection` are opened
+    views: Mapping[str, Camera] | None = None
+    listeners: Sequence[Callable[[object], None]] = ()  # called after each command
+    rearrange: Callable[[], None] | None = None  # lays the things out anew
+
+
+# An entry point in the group `vla.drivers`, under the name that rigs give as their `driver`.
+Driver = Callable[[Rig, Clock, Setup], AbstractContextManager[Devices]]

@@ -66,6 +66,9 @@ class Stop:
     reason: Reason
     detail: str
 
+    def __str__(self) -> str:
+        return f"{self.reason.value}: {self.detail}"
+
 
 @dataclass(frozen=True)
 class Decision:

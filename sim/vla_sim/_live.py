@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from vla_drivers.protocols import Frame, Image
+from vla_drivers.protocols import Clock, Frame, Image
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim.camera import SimCamera
@@ -24,23 +24,37 @@ _FRAME_PERIOD = 1 / 30
 _MARKER_PERIOD = 0.4  # its frames are large, and drawing them all the time would starve the servos
 _SLOTS = 8
 _STILL = 1e-4  # metres or radians; far less than a pixel
-_START_TIMEOUT = 60.0
+_START_TIMEOUT, _HUNG = 60.0, 5.0
 _CONTEXT = multiprocessing.get_context("spawn")
 
 
-class LiveClock:
-    """Monotonic time on the world's scale. The physics keeps up with it, even through a stall."""
+class PacedClock:
+    """The world's time, held to the pace of `wall`. A busy machine slows it down, and trips no watchdog.
 
-    def __init__(self, world: World) -> None:
-        self._world, self._origin = world, time.monotonic() - world.now()
+    It also waits for the cameras of `mirror`, unless they have died or hung.
+    """
+
+    def __init__(self, world: World, wall: Clock, mirror: "Mirror | None" = None) -> None:
+        self._world, self._wall, self._mirror = world, wall, mirror
+        self._origin, self._given_up_on = wall.now() - world.now(), -np.inf
 
     def now(self) -> float:
-        return time.monotonic() - self._origin
+        return self._world.now()
 
     def sleep_until(self, deadline: float) -> None:
         self._world.sleep_until(deadline)
-        time.sleep(max(deadline - self.now(), 0.0))
-        self._world.sleep_until(self.now())
+        if self._mirror:
+            self._await_frames(self._mirror)
+        self._origin = max(self._origin, self._wall.now() - deadline - self._world.rig.limits.tick / 2)
+        self._wall.sleep_until(self._origin + deadline)
+
+    def _await_frames(self, mirror: "Mirror") -> None:
+        oldest, end = self.now() - self._world.rig.limits.camera_timeout / 2, self._wall.now() + _HUNG
+        while self._given_up_on < (drawn := mirror.drawn_at) < oldest:
+            if self._wall.now() > end or not mirror.process.is_alive():
+                self._given_up_on = drawn
+            mirror.update()
+            time.sleep(0.002)
 
 
 class _Latest:
@@ -100,6 +114,11 @@ class Mirror:
                 raise InputError(
                     "cannot open PyBullet's window or cameras; check the display, or use --video"
                 )
+
+    @property
+    def drawn_at(self) -> float:
+        """The world's time in the stalest camera's frame."""
+        return min((camera.newest_time() for camera in self.cameras.values()), default=np.inf)
 
     def update(self, _: object = None) -> None:
         self._poses.put(self._world.now(), self._world.snapshot())

@@ -89,14 +89,14 @@ def _draw_clause(
 def achieved(task: LongTask, world: World) -> bool:
     """The goal's objects are in place, let go of and still, and nothing else has gone in or on anything."""
     on, before = supports(world), {thing: world.place_of(thing) for thing in world.bodies}
+    arranged = not misplaced(task, world) and task.goal.items() <= on.items()
     world.sleep_until(world.now() + STILL_FOR)
-    still = all(np.linalg.norm(world.place_of(thing) - before[thing]) < 0.005 for thing in task.goal)
-    others = all(
-        support in (None, task.start.get(thing)) for thing, support in on.items() if thing not in task.goal
-    )
-    return (
-        still and others and all(thing in on and on[thing] == support for thing, support in task.goal.items())
-    )
+    return arranged and all(np.linalg.norm(world.place_of(t) - before[t]) < 0.005 for t in task.goal)
+
+
+def misplaced(task: LongTask, world: World) -> bool:
+    """Whether any object lies in or on something where it neither began nor is wanted."""
+    return any(on not in (None, task.start.get(t), task.goal.get(t)) for t, on in supports(world).items())
 
 
 class Mishap:

@@ -47,6 +47,10 @@ class Trial:
     disturbance: Disturbance | None = None
     long: LongTask | None = None  # in place of a task
 
+    def mishaps(self) -> Generator:
+        """For what is drawn as the trial runs. Each layout has its own, and gives the same again."""
+        return _generator(self.instruction, zlib.crc32(repr(self.scene.things).encode()))
+
 
 def check_suite(name: str) -> str:
     suite = name.strip().lower()

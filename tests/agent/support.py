@@ -1,11 +1,11 @@
 """A table, and an agent at it."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.support import panda, steps_chunk
 from vla.agent import Budget
-from vla.agent.assembly import Parts, hands_on
+from vla.agent.assembly import AgentParts
 from vla.agent.memory import Memory
 from vla.evaluation.episode import Episode
 from vla.perception.view import Eyes
@@ -28,20 +28,20 @@ BOASTER = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chun
 
 
 @contextmanager
-def agent_at(things=TABLE, policy=None, answers=(), rig=None, **budget):
+def agent_at(things=TABLE, policy=None, answers=(), rig=None, memory=None, **budget):
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
-    parts = Parts(policy or load_skills(None, panda()), Eyes(panda()), Memory(None), Budget(**budget))
-    with ExitStack() as stack:
-        episode = stack.enter_context(Episode(panda(), Trial(Scene(tuple(things)), "", None)))
-        arm, cameras = stack.enter_context(episode.devices())
-        arm.listeners.append(lambda _: episode.audit.watch())
-        executor = stack.enter_context(hands_on(arm, cameras, parts))
-        executor.rig = rig or executor.rig
+    policy = policy or load_skills(None, panda())
+    parts = AgentParts(panda(), policy, Eyes(panda()), memory or Memory(None), Budget(**budget))
+    with (
+        Episode(panda(), Trial(Scene(tuple(things)), "", None)) as episode,
+        episode.station(skills=parts.skills) as station,
+    ):
         agent = parts.agent(
-            executor, lambda question: asked.append(question) or bool(answers and answers.pop(0))
+            station, lambda question: asked.append(question) or bool(answers and answers.pop(0))
         )
-        agent.episode, agent.asked, agent.session = episode, asked, executor.session
+        agent._executor.rig = rig or station.rig
+        agent.episode, agent.asked, agent.loop = episode, asked, station.loop
         yield agent
 
 
@@ -52,7 +52,7 @@ def put(agent, thing, x, y):
 
 def at(agent, seconds, action):
     pending = [action]
-    agent.session.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
+    agent.loop.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
 
 
 def altered(change):

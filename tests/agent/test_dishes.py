@@ -10,13 +10,14 @@ import pytest
 
 from tests.agent.support import BALL, BOASTER, BOWL, GREEN, RED, TABLE, agent_at, altered
 from tests.support import panda, steps_chunk
-from vla.agent._skills import Asked, Skills
+from vla.agent._skills import SkillPolicy
 from vla.agent.planning import plan
 from vla.agent.spot import Spot
 from vla.collect.episodes import Job, collect
 from vla.data.reader import Dataset
 from vla.data.schema import decode_image
 from vla.runtime.policy import load_policy
+from vla.runtime.skill import Move, Skill
 from vla.runtime.types import Observation
 from vla_drivers.finger_room import opening_for, roomy_heading
 from vla_safety.poses import pose
@@ -59,7 +60,7 @@ def test_what_it_has_put_in_a_bowl_it_takes_out_again_with_a_narrow_hand():
             if np.linalg.norm(world.link_pose("tool")[:3, 3] - world.place_of(BOWL)) < 0.06:
                 openings.append(world.measure()[1])
 
-        agent.session.arm.listeners.append(watch_in_the_bowl)
+        agent.loop.arm.listeners.append(watch_in_the_bowl)
         assert agent.run("empty the bowl").outcome == "success" and supports(world) == {BALL: None}
         assert max(openings) < 0.85
 
@@ -108,15 +109,15 @@ def test_over_an_object_that_the_eyes_saw_the_policy_need_only_find_the_target(p
         points = {"wrist": np.array([[0, 0, 0.1], [0, 0, 0.9]])}
         return replace(steps_chunk(seen, (0, 0, 0)), points=points, refusal="I see no yellow ball")
 
-    skills = Skills(SimpleNamespace(prepare=lambda _: None, decide=doubting), panda(), BOASTER)
-    skills.asked = Asked(pointed_out=pointed_out)
-    assert bool(skills.decide(hand_at(0.22)).refusal) == refused
+    skills = SkillPolicy(SimpleNamespace(prepare=lambda _: None, decide=doubting), panda())
+    seen = replace(hand_at(0.22), skill=Skill(BALL, BOWL, pointed_out=pointed_out))
+    assert bool(skills.decide(seen).refusal) == refused
 
 
 def test_a_narrow_hand_opens_fully_only_once_it_is_lifted():
-    skills = Skills(BOASTER, panda(), BOASTER)
-    skills.asked = Asked(panda().home, widest=0.8)
-    assert [skills.decide(hand_at(height)).actions[0, -1] for height in (0.04, 0.22)] == [0.8, 1.0]
+    skills, move = SkillPolicy(BOASTER, panda()), Move(panda().home, opening=0.8)
+    chunks = [skills.decide(replace(hand_at(height), skill=move)) for height in (0.04, 0.22)]
+    assert [chunk.actions[0, -1] for chunk in chunks] == [0.8, 1.0]
 
 
 def test_the_expert_shows_skills_on_crowded_tables(tmp_path):

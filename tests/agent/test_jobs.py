@@ -13,7 +13,7 @@ from tests.agent.support import BALL, BOASTER, BOWL, GREEN, JOB, RED, TABLE, age
 from tests.console.support import UP
 from tests.support import SAMPLES, panda, steps_chunk, vla, vla_json
 from vla.agent.agent import Agent, Report
-from vla.agent.planning import Skill
+from vla.agent.planning import Placement
 from vla.collect.episodes import Job, collect
 from vla.console.panel import Panel
 from vla.evaluation.episode import Episode
@@ -21,7 +21,7 @@ from vla.evaluation.suites import Evaluation, Score, report, score
 from vla.export.eyes import export_eyes
 from vla.models.config import VisionConfig
 from vla.perception.view import Eyes
-from vla.runtime.loop import Outcome
+from vla.runtime.result import Outcome
 from vla.train.config import Optimisation
 from vla.train.eyes import train_eyes
 from vla_drivers.rig import load_rig
@@ -69,7 +69,7 @@ def test_nothing_is_claimed_of_an_object_until_it_lies_still(rolls_for, outcome)
             if tick.time < rolls_for:
                 put(agent, BALL, 0.42 + 0.04 * np.cos(tick.time), 0.04 * np.sin(tick.time))
 
-        agent.session.arm.listeners.append(roll)
+        agent.loop.arm.listeners.append(roll)
         done = agent.run("put every ball on the table")
         assert done.outcome == outcome and world.now() > 2
         assert ("has not come to rest" in done.reason) == (outcome == "unverified")
@@ -79,8 +79,8 @@ def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_wor
     (x, y), down = panda().chain.tool_pose(panda().home)[:2, 3], (0, 0, -0.02)
     presser = SimpleNamespace(prepare=lambda _: None, decide=lambda seen: steps_chunk(seen, down))
     with agent_at([Placed(RED, x, y + 0.048), TABLE[3]], presser, tries=1) as agent:
-        session, ticks = agent._executor.session, []
-        session.listeners.append(lambda: ticks.append(session.handoff.reason))
+        loop, ticks = agent.loop, []
+        loop.tick_listeners.append(lambda: ticks.append(loop.handoff.reason))
         done = agent.run("put every block in the bowl")
         assert ticks.count("I am pushing against something") == 1
         assert done.outcome == "stopped" and "tracking_error" in done.reason  # the wrist has given way
@@ -131,8 +131,8 @@ def test_a_policy_that_only_says_done_is_not_believed_and_its_notes_change_the_r
 def test_a_budget_ends_the_run_and_the_arm_rests(budget, reason):
     with agent_at(policy=BOASTER if "skills" in budget else None, answers=[True] * 9, **budget) as agent:
         done = agent.run(JOB)
-        assert done.outcome == "failed" and reason in done.reason and agent.session.arm.resting
-        assert agent.session.handoff.control != "autonomy"
+        assert done.outcome == "failed" and reason in done.reason and agent.loop.arm.resting
+        assert agent.loop.handoff.control != "autonomy"
 
 
 def test_a_question_a_refusal_a_lesson_or_no_approval_moves_nothing():
@@ -148,16 +148,16 @@ def test_a_question_a_refusal_a_lesson_or_no_approval_moves_nothing():
             assert agent.run(request).outcome == "refused"
         assert agent.run("the toy is the yellow ball").outcome == "success"
         assert len(agent.asked) == 1 and "put the yellow ball in the blue bowl" in agent.asked[0]
-        assert agent.episode.world.now() == 0 and not agent._executor.awake
+        assert agent.episode.world.now() == 0 and not agent._executor.station.powered
 
 
 @pytest.mark.parametrize("seconds", [0.2, 1.05, 2.5])  # in a move, between two, and in a skill
 def test_the_operator_wins_and_the_agent_does_not_take_the_arm_back(seconds):
     with agent_at() as agent:
-        (panel := Panel(agent.session)).sit(agent, heartbeat=False)
+        (panel := Panel(agent.loop)).sit(agent, heartbeat=False)
         at(agent, seconds, lambda: panel.steer(agent, UP))
         assert agent.run(JOB).outcome == "stopped" and "operator" in agent.asked[0]
-        assert agent.session.handoff.control == "teleop" and agent.episode.world.now() < seconds + 0.1
+        assert agent.loop.handoff.control == "teleop" and agent.episode.world.now() < seconds + 0.1
 
 
 @pytest.mark.parametrize("early", [True, False])
@@ -270,7 +270,7 @@ def test_shown_once_a_routine_is_repeated_on_another_layout(tmp_path):
     )
     task = draw_trials("standard", TUNING_SEEDS)[0].task
     learnt = vla_json("memory", "watch", "my chore", tmp_path)
-    assert recorded["successes"] == 1 and learnt["meaning"] == str(Skill(task.object, task.target))
+    assert recorded["successes"] == 1 and learnt["meaning"] == str(Placement(task.object, task.target))
     assert vla_json("run", "do chore", "--seed", 1)["outcome"] == "success"
 
 

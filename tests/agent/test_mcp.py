@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -76,7 +75,6 @@ def test_a_client_does_a_job_and_can_neither_pass_a_limit_nor_undo_a_stop(tmp_pa
     assert ((sent >= limits.lower) & (sent <= limits.upper)).all() and replay(log, panda()).differences == 0
 
 
-@pytest.mark.slow
 def test_on_hardware_nothing_moves_until_the_operator_approves_in_the_console(tmp_path):
     manifest = shutil.copytree(SAMPLES / "v1/eyes", tmp_path / "eyes") / "eyes.json"
     manifest.write_text(manifest.read_text().replace("panda", "so101"))
@@ -85,7 +83,9 @@ def test_on_hardware_nothing_moves_until_the_operator_approves_in_the_console(tm
     server = mcp.StdioServerParameters(command=VLA[0], args=arguments, env=dict(os.environ), cwd=tmp_path)
 
     def operator():
-        url = until(lambda: re.search(r"http://\S+", (tmp_path / "said").read_text()))[0]
+        (file,) = until(lambda: list(tmp_path.glob("state/vla/console-*.url")))
+        url = file.read_text().strip()
+        assert file.parent.stat().st_mode & 0o077 == 0
         with visit(url) as link:
             asked = converse(link, lambda status: status["job"]["question"], seat="take")
             assert "May the arm move" in asked["job"]["question"] and asked["control"] == "idle"
@@ -102,5 +102,7 @@ def test_on_hardware_nothing_moves_until_the_operator_approves_in_the_console(tm
         assert "not approved" in result.structured_content["reason"]
 
     anyio.run(talk)
+    said = (tmp_path / "said").read_text()
+    assert "approval" in said and "http" not in said and "#" not in said
     (log,) = tmp_path.glob("*.mcap")
     assert {message["request"] for topic, message in read_messages(log) if topic == "/tick"} == {None}

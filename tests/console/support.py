@@ -15,8 +15,8 @@ from websockets.sync.client import connect
 from tests.support import VLA
 from vla.console._controls import Button
 from vla.console.panel import Panel
-from vla.runtime._session import Session
 from vla.runtime.inference import InlineInference
+from vla.runtime.loop import ControlLoop
 
 STILL, UP, DOWN, LEFT = np.zeros(6), np.eye(6)[2], -np.eye(6)[2], np.eye(6)[1]
 
@@ -24,29 +24,31 @@ STILL, UP, DOWN, LEFT = np.zeros(6), np.eye(6)[2], -np.eye(6)[2], np.eye(6)[1]
 class Seat:
     """One person at a `Table`, on its simulated clock."""
 
-    def __init__(self, table, decide=None, cameras=None, leader=None, latency=0.0, **options):
+    def __init__(self, table, decide=None, cameras=None, leader=None, latency=0.0, preview=False):
         inference = decide and InlineInference(SimpleNamespace(decide=decide), table.rig, lambda: latency)
         self.table = table
-        self.session = Session(table.arm, cameras or {"front": table.camera}, inference, **options)
-        self.panel = Panel(self.session, leader)
+        self.loop = ControlLoop(table.arm, cameras or {"front": table.camera}, inference)
+        if preview:
+            self.loop.preview()
+        self.panel = Panel(self.loop, leader)
         self.panel.sit(self)
         self.panel.instruct(self, "put the red block in the blue bowl")
         self.wait(0.01)
 
     @property
     def control(self):
-        return self.session.handoff.control.value
+        return self.loop.handoff.control.value
 
     @property
     def reason(self):
-        return self.session.handoff.reason
+        return self.loop.handoff.reason
 
     def wait(self, seconds, axes=STILL):
         """With `axes` None, nothing is heard from the person."""
         for _ in range(round(seconds / 0.01)):
             if axes is not None:
                 self.panel.steer(self, axes)
-            self.session.tick()
+            self.loop.tick()
         return self
 
     def press(self, button, seconds=0.01):

@@ -18,7 +18,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.console.support import converse, teleop, until, visit
 from tests.hardware.support import emulating
-from tests.support import patient_rig, vla
+from tests.support import vla
 from vla.console._server import MOST_MESSAGES, Message
 from vla.data.reader import Dataset
 
@@ -78,8 +78,6 @@ def insist(press, locator, text):
 
 def test_drive_hand_over_take_back_stop_and_find_the_episode(browser, tmp_path):
     with teleop(
-        "--rig",
-        patient_rig(tmp_path),
         "--scene",
         "red block, green ball, blue bowl",
         "--record",
@@ -164,7 +162,7 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
 
 
 def test_a_job_shows_its_steps_and_asks_before_it_takes_the_arm_back(browser, tmp_path):
-    options = "--rig", patient_rig(tmp_path), "--scene", "red ball, blue bowl"
+    options = "--scene", "red ball, blue bowl"
     with teleop("put every ball in the bowl, then empty the bowl", *options) as (_, url):
         page = browser.new_page(viewport={"width": 1366, "height": 800})
         page.goto(url)
@@ -252,7 +250,7 @@ def test_a_message_is_refused_or_has_six_sane_axes(fields):
 
 def test_a_kill_loses_only_the_open_attempt_and_recording_resumes(tmp_path):
     for episodes in (1, 2):
-        arguments = TASK, "--rig", patient_rig(tmp_path), "--record", tmp_path / "data"
+        arguments = TASK, "--record", tmp_path / "data"
         with teleop(*arguments) as (process, url), visit(url) as link:
             for ending in ("success", None):
                 converse(link, lambda s: s["recorder"]["seconds"] > 0.2, seat="take", press="record", axes=UP)

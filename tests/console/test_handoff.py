@@ -81,7 +81,7 @@ def test_axes_that_are_not_renewed_hold_the_arm_and_silence_ends_autonomy(table)
 def test_a_hidden_page_or_a_closed_one_brakes_at_once_even_with_a_key_down(table, how):
     seat = Seat(table(), turning).wait(0.5, LEFT)
     seat.panel.leave(seat) if how == "leave" else seat.panel.press(seat, Button.AWAY)
-    assert seat.wait(0.01, None).control == "idle" and seat.session.request is None
+    assert seat.wait(0.01, None).control == "idle" and seat.loop.request is None
 
 
 def warning(observation):
@@ -162,7 +162,7 @@ def test_a_finished_task_ends_autonomy_and_a_new_instruction_does_too(table):
 
 def test_a_refusal_goes_with_its_instruction(table):
     seat = Seat(table(), lambda seen: replace(turning(seen), refusal="no")).press("hand_over", 0.02)
-    seat.panel.instruct(seat, seat.session.instruction)
+    seat.panel.instruct(seat, seat.loop.instruction)
     assert (seat.wait(0.01).control, seat.reason) == ("waiting", "no")
     seat.panel.instruct(seat, "put the ball on the plate")
     assert (seat.wait(0.01).control, seat.reason) == ("idle", "the instruction has changed")
@@ -198,7 +198,7 @@ def test_rearming_never_undoes_a_later_stop_nor_sets_off_a_held_control(table):
     seat.panel.press(seat, Button.REARM)
     assert seat.press("stop", 0.05).control == "stopped"
     seat.wait(0.05, UP).panel.press(seat, Button.REARM)
-    assert seat.wait(0.05, UP).control == "stopped" and "still held" in seat.session.notice
+    assert seat.wait(0.05, UP).control == "stopped" and "still held" in seat.loop.notice
     assert seat.wait(0.01).press("close").press("rearm", 0.2).control == "idle"
     assert not seat.table.speeds.any() and seat.table.robot.wire[-1][1].gripper > 0.99
 
@@ -220,4 +220,4 @@ def test_a_frozen_camera_stops_an_operator_too(table):
 )
 def test_what_is_not_set_up_says_how_to_get_it(table, button, notice):
     seat = Seat(table()).press(button)
-    assert notice in seat.session.notice and seat.control == "idle"
+    assert notice in seat.loop.notice and seat.control == "idle"

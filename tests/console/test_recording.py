@@ -1,4 +1,4 @@
-"""What a session leaves on disk."""
+"""What a loop leaves on disk."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def recording(table, root):
     made = table(rig := panda())
     seat = Seat(made, turning, {name: SimCamera(made.world, c) for name, c in rig.config.cameras.items()})
     with DatasetWriter(root, take.FPS, take.features(rig), take.provenance(rig)) as writer:
-        seat.panel.recorder = Recorder(seat.session, writer)
+        seat.panel.recorder = Recorder(seat.loop, writer)
         yield seat
         seat.panel.recorder.close()
 
@@ -43,7 +43,7 @@ def columns(root, episode=0):
 
 def test_each_frame_has_the_request_what_was_sent_and_who_drove(table, tmp_path):
     with recording(table, tmp_path) as seat:
-        first = seat.session.cameras["front"].read().image
+        first = seat.loop.cameras["front"].read().image
         seat.press("record", 0.5).wait(0.3, LEFT).press("hand_over", 0.5).wait(2, DOWN).press("hold", 1)
         seat.press("success")
     rows = columns(tmp_path)
@@ -66,10 +66,10 @@ def test_each_frame_has_the_request_what_was_sent_and_who_drove(table, tmp_path)
 
 def test_attempts_are_kept_discarded_resumed_and_saved_at_the_end(table, tmp_path):
     with recording(table, tmp_path) as seat:
-        assert "press Record" in seat.press("keep").session.notice
-        assert "nothing has moved" in seat.press("record", 0.3).press("keep").session.notice
+        assert "press Record" in seat.press("keep").loop.notice
+        assert "nothing has moved" in seat.press("record", 0.3).press("keep").loop.notice
         seat.panel.instruct(seat, "another task")
-        assert "one instruction" in seat.wait(0.01).session.notice
+        assert "one instruction" in seat.wait(0.01).loop.notice
         attempt(seat, "discard")
         attempt(seat, "success")
     with recording(table, tmp_path) as seat:
@@ -88,9 +88,9 @@ def test_on_a_full_disk_the_attempt_waits_in_memory_until_there_is_room(table, t
         attempt(seat, "success")
         (root / f"{file}.partial").symlink_to("/dev/full")
         attempt(seat, "success")
-        assert "No space left" in seat.session.notice and len(Dataset(root).episodes) == 1
+        assert "No space left" in seat.loop.notice and len(Dataset(root).episodes) == 1
         assert not (root / "data/chunk-000/file-001.parquet").exists()
-        assert "still open" in seat.press("record").session.notice
+        assert "still open" in seat.press("record").loop.notice
         seat.press("success")
     assert contents(root) == contents(tmp_path / "smooth")
 

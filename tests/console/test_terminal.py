@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.console.support import teleop, until
-from tests.support import patient_rig
 from vla.console.terminal import KeyReader
 from vla.data.reader import Dataset
 
@@ -42,9 +41,7 @@ def test_keys_type_a_task_drive_record_and_stop(tmp_path):
         until(appeared)
         return seen.decode()
 
-    with teleop(
-        "--keys", "--rig", patient_rig(tmp_path), "--record", tmp_path / "data", stdin=theirs, stderr=theirs
-    ):
+    with teleop("--keys", "--record", tmp_path / "data", stdin=theirs, stderr=theirs):
         assert "up / down" in shown("IDLE")
         os.write(ours, b"\x1b[200~rrr h\x1b[201~tpick it upp\x7f\n1")
         assert not {"TELEOP", "STOPPED"} & set(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import joints_for, panda, steps_chunk, turning, wide_panda
-from vla.runtime.loop import Outcome
+from vla.runtime.result import Outcome
 from vla_safety.types import Command, Reason
 from vla_sim._hostile import hostile_commands
 from vla_sim.scene import Placed, Scene

@@ -1,7 +1,6 @@
 """Signals, a full disk and dead cameras, with real processes on the real clock.
 
-Bounds are counted in ticks, and the watchdogs are lengthened, so that a busy machine cannot
-fail these tests.
+Bounds are counted in ticks, so that a busy machine cannot fail these tests.
 """
 
 import itertools
@@ -19,21 +18,22 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support import PATIENT, ROOT, VLA, panda, patient_rig, turning, with_limits
+from tests.support import ROOT, VLA, panda, turning, with_limits
 from vla.runtime.inference import ThreadedInference
-from vla.runtime.loop import ControlLoop, Outcome
+from vla.runtime.loop import ControlLoop
 from vla.runtime.replay import read_messages, replay
+from vla.runtime.result import Outcome
 from vla_drivers.arm import GatedArm
+from vla_drivers.clock import RealClock
 from vla_safety.types import Reason
-from vla_sim._live import LiveClock, Mirror
+from vla_sim._live import Mirror, PacedClock
 
 # Signals itself in mid-move, then prints the motors' speeds from that tick on and how far it sags.
 MOVER = """
 import json, os, signal, sys, numpy as np
 from tests.support import *
-from vla_sim._live import LiveClock
 number = int(sys.argv[1])
-bench = Table(with_limits(wide_panda(), command_timeout=5.0, state_timeout=5.0))
+bench = Table(wide_panda())
 def report(*_):
     bench.world.sleep_until(bench.world.now() + 1)
     sag = np.abs(bench.robot.read().joints - bench.goals[-1]).max()
@@ -60,7 +60,7 @@ def test_fault_11_a_signal_brakes_at_the_next_tick_and_takes_effect_at_rest(numb
 @pytest.fixture
 def live_run(tmp_path):
     command = [*VLA, "run", "put the red block in the blue bowl", "--real-time", "--json"]
-    command += ["--rig", patient_rig(tmp_path), "--log-dir", tmp_path / "logs"]
+    command += ["--log-dir", tmp_path / "logs"]
     return lambda **options: subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
@@ -99,10 +99,10 @@ def test_fault_11_a_full_disk_stops_the_run(live_run):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_fault_10_a_camera_process_that_dies_or_freezes_stops_the_arm(table, number):
-    bench = table(with_limits(panda(), **PATIENT | {"camera_timeout": 1.0}))
+    bench = table(panda())
     policy = SimpleNamespace(decide=lambda seen: turning(seen, 0.05))
     with closing(Mirror(bench.world)) as mirror, closing(ThreadedInference(policy, bench.rig)) as inference:
-        arm = GatedArm(bench.robot, LiveClock(bench.world), bench.rig)
+        arm = GatedArm(bench.robot, PacedClock(bench.world, RealClock(), mirror), bench.rig)
         arm.listeners += [
             mirror.update,
             lambda _: len(bench.goals) == 150 and os.kill(mirror.process.pid, number),
@@ -113,11 +113,11 @@ def test_fault_10_a_camera_process_that_dies_or_freezes_stops_the_arm(table, num
 
 
 def test_fault_7_a_thread_that_hangs_does_not_hold_up_the_ticks(table):
-    bench, wake = table(with_limits(panda(), **PATIENT, policy_timeout=1.0)), threading.Event()
+    bench, wake = table(with_limits(panda(), policy_timeout=1.0)), threading.Event()
     calls = itertools.count()
     policy = SimpleNamespace(decide=lambda seen: wake.wait() if next(calls) else turning(seen, 0.1))
     with closing(ThreadedInference(policy, bench.rig)) as inference:
-        with GatedArm(bench.robot, LiveClock(bench.world), bench.rig) as arm:
+        with GatedArm(bench.robot, PacedClock(bench.world, RealClock()), bench.rig) as arm:
             result = ControlLoop(arm, {}, inference).run("", 20)
         wake.set()
     assert result.outcome is Outcome.STOPPED and arm.stopped.reason is Reason.POLICY_TIMEOUT

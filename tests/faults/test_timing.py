@@ -9,7 +9,8 @@ import pytest
 
 from tests.support import panda, steps_chunk, turning, wide_panda, with_limits
 from vla.runtime.inference import InlineInference
-from vla.runtime.loop import ControlLoop, Outcome
+from vla.runtime.loop import ControlLoop
+from vla.runtime.result import Outcome
 from vla.runtime.types import ActionChunk, ActionSpace
 from vla_drivers.clock import RealClock, Ticker
 from vla_safety.types import Reason
@@ -121,9 +122,9 @@ def test_fault_8_an_answer_from_before_a_stop_is_never_executed(table):
     bench = table()
 
     class Slow(InlineInference):
-        def submit(self, observation):
+        def submit(self, observation, cameras):
             if self._answer is None:  # still busy with the observation from before the stop
-                super().submit(observation)
+                super().submit(observation, cameras)
 
     policy = SimpleNamespace(decide=lambda seen: replace(turning(seen), refusal="old news"))
     loop = ControlLoop(bench.arm, {}, Slow(policy, bench.rig, lambda: 0.3))

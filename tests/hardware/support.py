@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import PATIENT, ROOT, SHARED, VLA, StillCamera, Table
+from tests.support import ROOT, SHARED, VLA, StillCamera, Table
 from vla_drivers._ur5e import Ur5e
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
@@ -29,7 +29,8 @@ needs_official = pytest.mark.skipif(
 # Nearly as the SO-101 lies with its power off. Any further, and the emulator's boxes overlap.
 FOLDED = np.array([0.0, -1.78, 1.4, 1.15, 0.0])
 # For tests on the real clock, which a busy machine must not fail.
-LENIENT = PATIENT | {"tracking_error": 0.9, "load_time": 5.0}
+LENIENT = dict.fromkeys(("command_timeout", "state_timeout", "camera_timeout", "load_time"), 5.0)
+LENIENT |= {"tracking_error": 0.9}
 
 
 @cache

@@ -12,8 +12,8 @@ import pytest
 from tests.hardware.support import FOLDED, wide
 from tests.support import steps_chunk, turning, with_limits
 from vla.runtime.bundle import SHIPPED
-from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
+from vla.runtime.result import Outcome
 from vla_drivers.rig import load_rig
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import Motor

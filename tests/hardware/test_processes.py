@@ -132,8 +132,9 @@ def test_fault_10_and_ctrl_c_end_a_real_run_cleanly(tmp_path):
         (["calibrate", "--rig", "sim-so101"], "not a real arm"),
         (["calibrate", "--rig", "ur5e"], "only an SO-101"),
         (["calibrate", "camera", "--camera", "wrist"], "fixed cameras"),
-        (["run", SENTENCE, "--rig", "so101"], "connection.cameras.front"),
-        (["park", "--rig", "ur5e"], "connection.host"),
+        (["run", SENTENCE, "--rig", "so101"], "write a rig file"),
+        (["park", "--rig", "so101"], "write a rig file"),
+        (["park"], "--rig"),
     ],
 )
 def test_bad_input_gets_one_message(tmp_path, arguments, message):

@@ -183,13 +183,27 @@ def test_the_first_cause_of_a_stop_is_kept():
 def test_each_monitor_trips_just_past_its_limit(reason, share):
     arm = Ideal(panda().gate())
     if reason is Reason.COMMAND_TIMEOUT:
-        arm.now += share * LIMITS.command_timeout
+        arm.step(HOME + 0.01)
+        arm.now += share * LIMITS.command_timeout - LIMITS.tick
     faults = {
         Reason.TRACKING_ERROR: {"joints": HOME - np.eye(7)[3] * share * LIMITS.tracking_error},
         Reason.STATE_TIMEOUT: {"time": -share * LIMITS.state_timeout},
         Reason.CAMERA_TIMEOUT: {"frame_age": share * LIMITS.camera_timeout},
     }
-    assert arm.step(HOME, **faults.get(reason, {})).reasons == ((reason,) if share > 1 else ())
+    reasons = arm.step(None if reason is Reason.COMMAND_TIMEOUT else HOME, **faults.get(reason, {})).reasons
+    assert reasons == ((reason,) if share > 1 else ())
+
+
+def test_an_arm_at_rest_may_wait_for_any_time():
+    arm = Ideal(panda().gate())
+    arm.now += 3600
+    assert not arm.step(HOME + 0.01).blocked and arm.gate.stopped is None
+
+
+def test_rearming_away_from_the_goal_keeps_a_grip():
+    arm = Ideal(panda().gate())
+    arm.step(HOME, gripper=0.1)
+    assert arm.gate.arm(arm.state(joints=HOME + 0.2, gripper=0.55, gripping=True), arm.now).gripper == 0.1
 
 
 @pytest.mark.parametrize("age", [np.nan, -5.0])

@@ -13,8 +13,8 @@ from mcap.reader import make_reader
 
 from tests.support import SAMPLES, panda, steps_chunk, turning, with_limits
 from vla.runtime.log import RunLog, new_log_file
-from vla.runtime.loop import Outcome
 from vla.runtime.replay import read_messages, replay
+from vla.runtime.result import Outcome
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 

@@ -15,9 +15,9 @@ from vla.evaluation.episode import Episode
 from vla.evaluation.suites import Evaluation, evaluate
 from vla.rates import wilson_interval
 from vla.runtime.bundle import SHIPPED, open_bundle
-from vla.runtime.loop import Outcome
 from vla.runtime.policy import load_policy
 from vla.runtime.preprocess import instruction_words
+from vla.runtime.result import Outcome
 from vla.runtime.types import Observation
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from websockets.sync.server import serve
 
-from tests.support import SAMPLES, first_observation, panda, patient_rig, vla, vla_json
+from tests.support import SAMPLES, first_observation, panda, rig_with, vla, vla_json
 from vla.runtime.follower import InvalidChunk
 from vla.runtime.replay import read_messages
 from vla.runtime.types import ActionSpace
@@ -169,7 +169,7 @@ def test_a_slow_server_pauses_the_arm_and_a_dead_or_nonsensical_one_stops_it(tmp
     replies = [SIDEWAYS] * 3  # the warm-up, and two chunks
     with server(lambda _: time.sleep(0.6) or (replies.pop() if replies else then)) as url:
         result = vla_json(
-            "run", "go", "--policy", url, "--rig", patient_rig(tmp_path, policy_timeout=2), status=1
+            "run", "go", "--policy", url, "--rig", rig_with(tmp_path, policy_timeout=2), status=1
         )
     assert result["outcome"] == "stopped" and result["reason"].startswith(reason)
     sent = np.array(

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.support import ROOT, VLA, first_observation, panda, patient_rig, vla, vla_json
+from tests.support import ROOT, VLA, first_observation, panda, vla, vla_json
 from vla.runtime.policy import load_policy
 from vla.serve import _wire as wire
 from vla.serve.server import serve
@@ -167,7 +167,7 @@ def test_it_will_not_listen_beyond_loopback_without_a_key(monkeypatch, port):
 @pytest.mark.parametrize("policy", ["ws://127.0.0.1:{}", "http://127.0.0.1:{}"])
 def test_our_server_drives_our_gated_arm(tmp_path, port, policy):
     options = {"env": os.environ | {"VLA_API_KEY": "sesame"}}
-    arguments = ["--policy", policy.format(port), "--rig", patient_rig(tmp_path)]
+    arguments = ["--policy", policy.format(port)]
     assert vla_json("run", TASK, *arguments, **options)["outcome"] == "success"
     assert "does not ask" in vla_json("run", "make me a coffee", *arguments, status=1, **options)["reason"]
 

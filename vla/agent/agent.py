@@ -11,7 +11,7 @@ from vla.agent.memory import Memory
 from vla.agent.planning import plan
 from vla.agent.request import Lesson, Order, Rewriter, is_job, understand
 from vla.perception.view import View
-from vla.runtime.loop import Outcome
+from vla.runtime.result import Outcome, Result
 
 _ENDING = 5.0  # seconds
 
@@ -49,7 +49,7 @@ class Status:
 
 
 class Agent:
-    """Get one from `connect`. While one thread is in `run`, others may call the rest."""
+    """A doer of whole jobs, from `connect`. While one thread is in `run`, others may call the rest."""
 
     def __init__(
         self,
@@ -83,14 +83,27 @@ class Agent:
         """Returns when the request has ended. Raises `InputError` if it is empty or too long."""
         return self._run(request, approved=self._executor.rig.config.driver == "sim")
 
+    def run_approved(self, request: str) -> Report:
+        """As `run`, for a request that the operator has typed, and need not be asked about."""
+        return self._run(request, approved=True)
+
     def status(self) -> Status:
-        stop = self._executor.session.arm.stopped if self._executor.awake else None
-        stopped = f"{stop.reason.value}: {stop.detail}" if stop else self._executor.halted
-        return Status(self._request, tuple(self._attempts), stopped, self._last)
+        stop = self._executor.station.stopped
+        return Status(self._request, tuple(self._attempts), str(stop) if stop else None, self._last)
 
     def stop(self) -> None:
         """The emergency stop. Nothing here can undo it."""
-        self._executor.stop("the agent was told to stop")
+        self._executor.station.stop("the agent was told to stop")
+
+    def takes(self, request: str) -> bool:
+        """Whether this is a job, and not one instruction for the policy."""
+        return is_job(request, self._memory)
+
+    def close(self) -> None:
+        """A request that another thread is still running must not outlive the rig."""
+        if self._busy.locked():
+            self.stop()
+        self._busy.acquire(timeout=_ENDING)
 
     def _run(self, request: str, approved: bool) -> Report:
         if not self._busy.acquire(blocking=False):
@@ -102,19 +115,11 @@ class Agent:
             self._last = Report(
                 outcome, reason, planned.skills, tuple(self._attempts), self._executor.decisions - before
             )
+            self._executor.station.record(Result(outcome, reason, self._last.steps))
             return self._last
         finally:
             self._request = None
             self._busy.release()
-
-    def _end(self) -> None:
-        """A request that another thread is still running must not outlive the rig."""
-        if self._busy.locked():
-            self.stop()
-        self._busy.acquire(timeout=_ENDING)
-
-    def _is_job(self, request: str) -> bool:
-        return is_job(request, self._memory)
 
     def _view(self) -> View:
         return self._executor.latest if self._request else self._executor.look()
@@ -134,7 +139,9 @@ class Agent:
     def _skills(self, order: Order) -> tuple[str, ...]:
         view = self._view()
         try:
-            return tuple(map(str, plan(ground(order.goal, view), view)))
+            steps = plan(ground(order.goal, view), view)
+            self._executor.check_access([t for step in steps for t in (step.thing, step.target) if t], view)
+            return tuple(map(str, steps))
         except Refusal as why:
             if order.timing is None or isinstance(why, Question):
                 raise
@@ -147,18 +154,24 @@ class Agent:
             return Outcome.SUCCESS, f"I will remember {self._memory.teach(meant.name, meant.meaning)!r}"
         if stopped := self.status().stopped:
             return Outcome.STOPPED, stopped
+        self._memory.check_writable()  # before anything moves
         summary = "; ".join(filter(None, [planned.note, *planned.skills])) or "look, and check"
         if not (approved or self._confirm(f"May the arm move, for {self._request!r}? The plan: {summary}")):
             return Outcome.REFUSED, "the operator has not approved it"
-        job = Job(self._executor, self._memory, self._budget, self._confirm, self._tell)
+        executor, stops = self._executor, self._executor.stops
+        job = Job(executor, self._memory, self._budget, self._confirm, self._tell)
         try:
-            return job.standing(meant.goal, meant.timing) if meant.timing else job.once(meant.goal)
+            outcome, reason = job.standing(meant.goal, meant.timing) if meant.timing else job.once(meant.goal)
         except Interrupted as why:
             return Outcome.STOPPED, str(why)
         except Refusal as why:
             return Outcome.FAILED, str(why)
         finally:
-            self._executor.rest()
+            executor.rest()
+        worked = executor.stops == stops and any(step.success for step in self._attempts)
+        if worked and (first := executor.station.loop.first_job):
+            first.passed()
+        return outcome, reason
 
     def _tell(self, step: Step) -> None:
         self._attempts.append(step)

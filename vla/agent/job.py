@@ -12,10 +12,11 @@ from vla.agent._timing import Timing
 from vla.agent.executor import Executor, Interrupted, Manner
 from vla.agent.goal import Goal, Question, Refusal, ground
 from vla.agent.memory import Memory
-from vla.agent.planning import Skill, plan
+from vla.agent.planning import Placement, plan
 from vla.perception.view import Arrangement, View
 from vla.runtime.handoff import Event, Handoff
-from vla.runtime.loop import Outcome
+from vla.runtime.loop import STILL_HOLDING
+from vla.runtime.result import Outcome
 from vla_configs.solids import Solid
 from vla_safety.errors import InputError
 
@@ -56,7 +57,7 @@ class GaveUp(Exception):
 
 
 class Job:
-    """`confirm` puts a yes-or-no question to the operator. `tell` is given each step as it ends."""
+    """One request at work. `confirm` asks the operator yes or no. `tell` is given each step as it ends."""
 
     def __init__(
         self,
@@ -71,13 +72,16 @@ class Job:
 
     def once(self, goal: Goal) -> tuple[Outcome, str]:
         executor = self._executor
-        self._left, self._tries, self._manners = self._budget.skills, Counter[Skill](), dict[Skill, Manner]()
-        self._goal = goal
+        self._goal, self._left = goal, self._budget.skills
+        self._tries, self._manners = Counter[Placement](), dict[Placement, Manner]()
         self._stages: Sequence[Arrangement] = ()
         self._view, executor.deadline = executor.look(), executor.now + self._budget.seconds
         while True:
+            left = self._left
             try:
                 executor.take()
+                if executor.holding:
+                    raise GaveUp(STILL_HOLDING)
                 executor.withdraw()
                 self._look()
                 if not self._stages:  # only now, since the hand may have hidden something
@@ -93,6 +97,7 @@ class Job:
                 ):
                     return ending, str(trouble)
                 self._tries.clear()
+                self._left -= self._left == left  # or a yes to every question would go on for ever
                 executor.deadline += executor.now - asked
 
     def standing(self, goal: Goal, timing: Timing) -> tuple[Outcome, str]:
@@ -144,7 +149,7 @@ class Job:
             map(self._view.describe, self._stages[-1])
         ) or "there was nothing to move"
 
-    def _next_skills(self) -> Sequence[Skill]:
+    def _next_skills(self) -> Sequence[Placement]:
         while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
             self._stages = self._stages[1:]
         return plan(self._stages, self._view, [skill.thing for skill in self._tries.elements()])
@@ -161,7 +166,7 @@ class Job:
                 break
         return rolling
 
-    def _attempt(self, skills: Sequence[Skill]) -> None:
+    def _attempt(self, skills: Sequence[Placement]) -> None:
         executor, before, skill = self._executor, self._view, skills[0]
         manner = self._manners.get(skill) or self._remembered_manner(skill)
         self._left -= 1
@@ -192,7 +197,7 @@ class Job:
             with suppress(Refusal):  # "the ball" still means the one that was in sight
                 self._stages = ground(self._goal, self._start)[-len(self._stages) :]
 
-    def _look(self, finished: Skill | None = None, uncovered: Solid | None = None) -> View:
+    def _look(self, finished: Placement | None = None, uncovered: Solid | None = None) -> View:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
         seen = self._executor.look((last := self._view).places)
         if self._stages:
@@ -205,7 +210,9 @@ class Job:
         self._view = View({**seen.places, **places}, {**seen.on, **on}, seen.doubtful.union(on))
         return self._view
 
-    def _check(self, skill: Skill, before: View, after: View, ending: Handoff) -> tuple[Fault | None, str]:
+    def _check(
+        self, skill: Placement, before: View, after: View, ending: Handoff
+    ) -> tuple[Fault | None, str]:
         thing, note = skill.thing, after.describe(skill.thing)
         if thing in after.on and after.on[thing] == skill.target:
             return None, note
@@ -215,14 +222,19 @@ class Job:
         moved = np.linalg.norm(after.places[thing] - before.places[thing]) > _MOVED
         return Fault.DROPPED if moved else Fault.MISSED, note
 
-    def _record(self, skill: Skill, manner: Manner, fault: Fault | None, note: str) -> None:
-        self._memory.note(str(skill), fault and fault.value, note)
+    def _record(self, skill: Placement, manner: Manner, fault: Fault | None, note: str) -> None:
+        try:
+            self._memory.note(str(skill), fault and fault.value, note)
+        except InputError as error:  # the arm has moved, so the job must still end with its outcome
+            note = f"{note} (not remembered: {error})"
         action = ", ".join(filter(None, ["pick and place", str(manner)]))
         self._tell(Step(str(skill), action, f"{fault.value}: {note}" if fault else note, fault is None))
 
-    def _remembered_manner(self, skill: Skill) -> Manner:
+    def _remembered_manner(self, skill: Placement) -> Manner:
         """What has mostly gone wrong with such skills lately is guarded against from the first try."""
-        faults, manner = Counter(attempt.fault for attempt in self._memory.recall(str(skill))), Manner()
+        faults, manner = Counter[str | None](), Manner()
+        with suppress(InputError):  # a memory that has become unreadable is named when the attempt is noted
+            faults.update(attempt.fault for attempt in self._memory.recall(str(skill)))
         for fault in Fault:
             manner = _mended(manner, fault) if faults[fault.value] > max(faults.total() / 2, 1) else manner
         return manner

@@ -1,13 +1,8 @@
-"""Orders the skills, with a classical planner: pyperplan's breadth-first search over a STRIPS task."""
+"""Orders the skills, by a breadth-first search over what is in or on what."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
-
-from pyperplan.search import breadth_first_search
-from pyperplan.task import Operator
-from pyperplan.task import Task as Strips
 
 from vla.agent.goal import Refusal
 from vla.perception.view import Arrangement, View, preposition
@@ -17,8 +12,8 @@ DISH_HOLDS, MOST_OBJECTS = 3, 8
 
 
 @dataclass(frozen=True)
-class Skill:
-    """One pick and place. With no target, the object is set down on the table."""
+class Placement:
+    """One step of a plan. With no target, the object is set down on the table."""
 
     thing: Solid
     target: Solid | None
@@ -32,14 +27,14 @@ class Skill:
         return self.thing.shape == "cylinder" and self.target is not None and self.target.shape == "bowl"
 
 
-def plan(stages: Sequence[Arrangement], view: View, failed: Sequence[Solid] = ()) -> list[Skill]:
+def plan(stages: Sequence[Arrangement], view: View, failed: Sequence[Solid] = ()) -> list[Placement]:
     """The fewest skills that reach each stage in turn. Anything in the way goes on the table.
 
     `failed` has the object of each attempt that went wrong.
     """
     if len(view.on) > MOST_OBJECTS:
         raise Refusal(f"I see {len(view.on)} objects and can plan for {MOST_OBJECTS}; take some away")
-    skills, on = list[Skill](), dict(view.on)
+    skills, on = list[Placement](), dict(view.on)
     for index, wanted in enumerate(stages):
         _check(wanted, view)
         found = _search({**_unburied(wanted, stages[index + 1 :], on), **wanted}, on, failed)
@@ -70,30 +65,36 @@ def _room(target: Solid) -> int:
     return DISH_HOLDS if target.is_dish else 1
 
 
-def _search(wanted: Arrangement, on: Arrangement, failed: Sequence[Solid]) -> list[Skill] | None:
-    loads = Counter(filter(None, on.values()))
-    holders = {*on, *loads, *filter(None, wanted.values())}
-    state = {f"{thing} at {support}" for thing, support in on.items()} | {
-        f"{each} holds {loads[each]}" for each in holders
-    }
+def _search(wanted: Arrangement, on: Arrangement, failed: Sequence[Solid]) -> list[Placement] | None:
+    """Only what is wanted somewhere or is in the way moves: to where it is wanted, or to the table."""
     targets = set(filter(None, wanted.values()))
-    involved = {
-        thing
-        for thing, support in on.items()
-        if thing in wanted or thing in targets or support in {*wanted, *targets}
-    }
-    skills = {
-        operator: Skill(thing, target)
+    involved = (
+        t for t, support in on.items() if t in wanted or t in targets or support in {*wanted, *targets}
+    )
+    moves = [
+        Placement(thing, target)
         for thing in sorted(involved, key=lambda thing: _urgency(thing, wanted, on, failed.count(thing)))
-        for source, target in product(
-            {on[thing], None, wanted.get(thing)}, dict.fromkeys([wanted.get(thing), None])
-        )
-        if source != target and (target is None or thing.can_rest_on(target))
-        for operator in _moves(thing, source, target, range(len(on) + 1))
-    }
-    goals = frozenset(f"{thing} at {support}" for thing, support in wanted.items())
-    solution = breadth_first_search(Strips("arrange", set(), frozenset(state), goals, list(skills)))
-    return None if solution is None else [skills[operator] for operator in solution]
+        for target in dict.fromkeys([wanted.get(thing), None])
+    ]
+    frontier, seen = deque([(dict(on), list[Placement]())]), {tuple(on.values())}
+    while frontier:
+        state, way = frontier.popleft()
+        if wanted.items() <= state.items():
+            return way
+        for move in moves:
+            after = state | {move.thing: move.target}
+            if tuple(after.values()) not in seen and _is_possible(move, state):
+                seen.add(tuple(after.values()))
+                frontier.append((after, [*way, move]))
+    return None
+
+
+def _is_possible(move: Placement, on: Arrangement) -> bool:
+    """Nothing lies on the object, its target has room, and a block that is to carry it is on the table."""
+    thing, target, supports = move.thing, move.target, list(on.values())
+    if thing in supports or target is None:
+        return thing not in supports
+    return thing.can_rest_on(target) and supports.count(target) < _room(target) and not on.get(target)
 
 
 def _urgency(thing: Solid, wanted: Arrangement, on: Arrangement, failures: int) -> tuple[int | str, ...]:
@@ -103,23 +104,10 @@ def _urgency(thing: Solid, wanted: Arrangement, on: Arrangement, failures: int) 
     """
     in_dish = bool((support := on[thing]) and support.is_dish)
     return (
-        Skill(thing, wanted.get(thing)).topples and not in_dish,
+        Placement(thing, wanted.get(thing)).topples and not in_dish,
         thing not in wanted,
         not in_dish,
         in_dish and failures,
         in_dish and thing.shape != "cylinder",
         str(thing),
     )
-
-
-def _moves(
-    thing: Solid, source: Solid | None, target: Solid | None, counts: Iterable[int]
-) -> Iterator[Operator]:
-    """STRIPS has no numbers, so there is an operator for each load of the source and of the target."""
-    for before, there in product(counts if source else [0], range(_room(target) if target else 1)):
-        needs, gives = {f"{thing} at {source}"}, {f"{thing} at {target}"}
-        for holder, load, change in ((source, before, -1), (target, there, 1)):
-            needs |= {f"{holder} holds {load}"} if holder else set()
-            gives |= {f"{holder} holds {load + change}"} if holder else set()
-        stays = {f"{thing} holds 0", *([f"{target} at None"] if target and not target.is_dish else [])}
-        yield Operator(f"{thing}: {source} {before} to {target} {there}", needs | stays, gives, needs)

@@ -46,6 +46,7 @@ def understand(text: str, memory: Memory, rewriter: Rewriter | None = None) -> O
             return Lesson(match["name"], thing)
     if match := re.fullmatch(_ROUTINE, plain):
         return Lesson(match["name"], read(match["request"], names, routines))
+    memory.check_readable(text)
     timing, request = split_timing(text, datetime.now())
     try:
         return Order(read(request, names, routines), timing)

@@ -1,9 +1,12 @@
 """The `vla` command. Wiring only; heavy imports stay inside the commands that need them."""
 
 import os
+import sys
+from typing import NoReturn
 
 import typer
 
+from vla import motion
 from vla.cli import (
     _agent,
     _data,
@@ -17,7 +20,7 @@ from vla.cli import (
     _serve,
     _teleop,
 )
-from vla.cli._common import fail
+from vla.cli._common import say
 from vla_safety.errors import InputError
 
 _EXTRAS = {
@@ -34,7 +37,6 @@ _EXTRAS = {
     "data": ("pyarrow", "filelock", "av"),
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
-    "agent": ("pyperplan",),
     "mcp": ("mcp", "anyio"),
     "lerobot": ("lerobot",),
     "so101": ("serial",),
@@ -76,15 +78,20 @@ _app.add_typer(_memory.app, name="memory")
 
 
 def main() -> None:
-    """Exit status: 0 done; 1 failed, refused or stopped; 2 bad input."""
+    """Exit status: 0 done; 1 failed, refused or stopped; 2 bad input, with nothing moved."""
     try:
         _app()
     except InputError as error:
-        fail(str(error))
+        _fail(str(error))
     except ModuleNotFoundError as error:
         missing = (error.name or "").split(".")[0]
         extra = next((f"[{name}]" for name, modules in _EXTRAS.items() if missing in modules), "")
-        fail(f'this command needs {missing}; in a clone of vla-controller, run: pip install ".{extra}"')
+        _fail(f'this command needs {missing}; in a clone of vla-controller, run: pip install ".{extra}"')
     except OSError as error:
         where = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes) else ""
-        fail(f"{error.strerror or error}{where}; check the path, its permissions and the free space")
+        _fail(f"{error.strerror or error}{where}; check the path, its permissions and the free space")
+
+
+def _fail(message: str) -> NoReturn:
+    say(f"error: {message}")
+    sys.exit(1 if motion.begun.is_set() else 2)

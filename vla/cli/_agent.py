@@ -1,10 +1,9 @@
 """`vla mcp`, and the part of `vla run` that takes whole jobs."""
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,14 +16,16 @@ from vla.cli._common import (
     RigOption,
     SeedOption,
     confirm,
+    say,
 )
+from vla.cli._options import FullSpeedOption, SlowOption
 
 if TYPE_CHECKING:
-    from vla.agent.assembly import Parts
+    from vla.agent.assembly import AgentParts
     from vla.agent.job import Step
     from vla.agent.memory import Memory
-    from vla.runtime.log import RunLog
-    from vla_drivers.arm import GatedArm
+    from vla.station import Options, Station
+    from vla_drivers.protocols import Setup
     from vla_drivers.rig import Rig
 
 MemoryOption = Annotated[
@@ -64,8 +65,8 @@ class AgentOptions:
         ) as memory:
             return is_job(request, memory) or self.llm is not None
 
-    def parts(self, rig: "Rig", stack: ExitStack) -> "Parts":
-        from vla.agent.assembly import Parts
+    def parts(self, rig: "Rig", stack: ExitStack) -> "AgentParts":
+        from vla.agent.assembly import AgentParts
         from vla.agent.job import Budget
         from vla.agent.language_model import rewriter_for
         from vla.perception.view import Eyes
@@ -74,56 +75,39 @@ class AgentOptions:
         policy, eyes = load_skills(self.bundle, rig, self.device), Eyes(rig, self.eyes)
         memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
-        return Parts(policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
+        return AgentParts(rig, policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
 
 
 def run_job(
-    request: str,
     rig: "Rig",
-    options: AgentOptions,
-    seed: int,
-    scene: str | None,
-    dry_run: bool,
-    logs: Path,
+    setup: "Setup",
+    options: "Options",
+    for_agent: AgentOptions,
     show: Callable[[object, str], None],
 ) -> bool:
-    """Whether it ended well."""
+    """Carries out `options.instruction`, and says whether that ended well."""
     from vla.agent.agent import Report
-    from vla.agent.assembly import hands_on, open_rig
-    from vla.runtime.loop import Outcome, Result
+    from vla.runtime.result import Outcome, Result
+    from vla.station import open_station
 
+    request = options.instruction
     with ExitStack() as stack:
-        parts = options.parts(rig, stack)
-        arm, cameras = open_rig(
-            rig, stack, _spelt_out(request, parts.memory), seed, scene, deliver_signals=False
-        )
-        path, log = _open_log(logs, arm, request, stack)
-        executor = stack.enter_context(hands_on(arm, cameras, parts, log))
-        agent = parts.agent(executor, lambda text: os.isatty(0) and not arm.stopped and confirm(text))
+        parts = for_agent.parts(rig, stack)
+        setup = replace(setup, request=_spelt_out(request, parts.memory))
+        station = stack.enter_context(open_station(rig, None, parts.skills, setup, options))
+        agent = parts.agent(station, lambda text: os.isatty(0) and not station.stopped and confirm(text))
         agent.listeners.append(_print_step)
-        if dry_run:
+        if options.dry_run:
             plan = agent.plan(request)
-            outcome = Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED
-            report = Report(
-                outcome,
-                plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note])),
-                plan.skills,
-            )
+            reason = plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note]))
+            report = Report(Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED, reason, plan.skills)
+            station.record(Result(report.outcome, report.reason, 0))
         else:
-            report = agent._run(request, approved=True)  # the operator has typed it
-        log.result(Result(report.outcome, report.reason, report.steps))
-    lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * dry_run
-    show(
-        {**asdict(report), "log": str(path)}, "\n".join([*lines, f"{report.outcome.value}: {report.reason}"])
-    )
+            report = agent.run_approved(request)
+    lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * options.dry_run
+    lines.append(f"{report.outcome.value}: {report.reason}")
+    show({**asdict(report), "log": str(station.log_path)}, "\n".join(lines))
     return report.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
-
-
-def _open_log(folder: Path, arm: "GatedArm", request: str, stack: ExitStack) -> "tuple[Path, RunLog]":
-    from vla.runtime.log import RunLog, new_log_file
-
-    path = new_log_file(folder)
-    return path, stack.enter_context(closing(RunLog(path.open("xb"), arm, request)))
 
 
 def _spelt_out(request: str, memory: "Memory") -> str:
@@ -140,7 +124,7 @@ def _spelt_out(request: str, memory: "Memory") -> str:
 
 
 def _print_step(step: "Step") -> None:
-    print(f"{step.intent}\n  did: {step.action}\n  saw: {step.observation}", file=sys.stderr, flush=True)
+    say(f"{step.intent}\n  did: {step.action}\n  saw: {step.observation}")
 
 
 def mcp(
@@ -153,43 +137,46 @@ def mcp(
     max_skills: MaxSkillsOption = 20,
     max_seconds: MaxSecondsOption = 300,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Hardware: the console's.")] = 8765,
+    slow: SlowOption = False,
+    full_speed: FullSpeedOption = False,
     log_dir: LogOption = None,
 ) -> None:
-    """Serve look, plan, run, status and stop to another agent, on standard input and output."""
-    from vla.agent.assembly import hands_on, open_rig
+    """Serve look, plan, run, status and stop to another agent, on standard input and output.
+
+    On hardware a person approves each request in the console. Its address, which that agent must not get, is
+    in the file console-PORT.url in ~/.local/state/vla.
+    """
     from vla.agent.mcp import make_server
-    from vla.runtime.log import default_log_folder
+    from vla.station import Options, open_station
+    from vla_drivers.protocols import Setup
     from vla_drivers.rig import load_rig
 
-    loaded, options = load_rig(rig), AgentOptions(memory, bundle, eyes, None, None, max_skills, max_seconds)
-    logs = log_dir or default_log_folder()
+    loaded = load_rig(rig, slow)
+    simulated = loaded.config.driver == "sim"
+    options = Options(log=log_dir or True, full_speed=full_speed, deliver_signals=simulated)
     with ExitStack() as stack:
-        parts = options.parts(loaded, stack)
-        if loaded.config.driver == "sim":
-            arm, cameras = open_rig(loaded, stack, "", seed, scene)
-            executor = stack.enter_context(hands_on(arm, cameras, parts, _open_log(logs, arm, "", stack)[1]))
-            agent = parts.agent(executor)
-            stack.callback(agent._end)
-            return make_server(agent).run()
+        parts = AgentOptions(memory, bundle, eyes, None, None, max_skills, max_seconds).parts(loaded, stack)
+        setup = Setup(scene=scene, seed=seed)
+        station = stack.enter_context(open_station(loaded, None, parts.skills, setup, options))
+        if simulated:
+            make_server(stack.enter_context(closing(parts.agent(station)))).run()
+        else:
+            _serve_supervised(station, parts, port, stack)
 
-        from vla.cli._teleop import table_for
-        from vla.console.app import Options, operate
-        from vla.serve.access import listen
 
-        table, _ = table_for(loaded, "", scene, None, seed)
-        listener = stack.enter_context(listen("127.0.0.1", port))
-        settings = Options(
-            "",
-            listener,
-            logs,
-            scene=table,
-            seed=seed,
-            parts=parts,
-            client=lambda agent: make_server(agent).run(),
-        )
-        operate(
-            loaded,
-            parts.policy,
-            settings,
-            lambda url: print(f"approve requests at {url}", file=sys.stderr, flush=True),
-        )
+def _serve_supervised(station: "Station", parts: "AgentParts", port: int, stack: ExitStack) -> None:
+    """The client reads standard error too, so the console's token goes to a private file."""
+    from vla.agent.mcp import make_server
+    from vla.console.app import ConsoleOptions, operate
+    from vla.serve.access import listen
+    from vla_configs.storage import state_folder, write_atomically
+
+    listener = stack.enter_context(listen("127.0.0.1", port))
+    file = state_folder() / f"console-{listener.getsockname()[1]}.url"
+    stack.callback(file.unlink, missing_ok=True)
+
+    def ready(url: str) -> None:
+        write_atomically(file, f"{url}\n".encode())
+        say("each request waits for a person's approval in the console")
+
+    operate(station, ConsoleOptions(listener, parts=parts, client=lambda a: make_server(a).run()), ready)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -62,11 +62,6 @@ def mode_of(planner: Planner | None) -> "Mode | None":
 def say(text: str) -> None:
     """Prints to standard error. Like all output here, it shows control characters and never sends them."""
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def fail(message: str) -> NoReturn:
-    say(f"error: {message}")
-    sys.exit(2)
 
 
 def ask(request: str, meanwhile: Callable[[], object] | None) -> None:

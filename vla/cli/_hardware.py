@@ -2,17 +2,17 @@
 
 import json
 import signal
-import sys
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vla.cli._common import JsonOption, SeedOption, ask, output
+from vla.cli._common import JsonOption, SeedOption, ask, output, say
+from vla_configs.storage import write_atomically
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,13 +55,13 @@ def calibrate(
         if what is _What.MARKER:
             from vla_drivers.marker import svg
 
-            _new_file(out := out or Path("marker.svg")).write_text(svg())
+            write_atomically(_new_file(out := out or Path("marker.svg")), svg().encode())
             show(
                 {"path": str(out)},
                 f"print {out} at full size, on card; its black square should be 50 mm wide",
             )
         elif what is _What.CAMERA:
-            show(*_calibrate_camera(rig, camera, marker_size, out))
+            show(*_calibrate_camera(_real(rig, slow=True), camera, marker_size, out))
         else:
             from vla.hardware.arm_calibration import calibrate_arm, set_ids
 
@@ -77,48 +77,31 @@ def calibrate(
                 show({"path": str(path)}, f"the servos now match {path}; next: vla doctor")
 
 
-def _calibrate_camera(name: str, camera: str, side: float, out: Path | None) -> tuple[object, str]:
-    import yaml
+def _calibrate_camera(rig: "Rig", camera: str, side: float, out: Path | None) -> tuple[object, str]:
+    from vla.hardware.camera import Interrupted, calibrate_into
 
-    from vla.hardware._camera_calibration import Interrupted, calibrate_camera
-    from vla_configs import locate
-    from vla_drivers.arm import GatedArm
-    from vla_drivers.clock import RealClock, prompt_threads
-    from vla_drivers.hardware import open_robot
-    from vla_drivers.opencv import OpenCvCamera
-
-    rig, clock, path = _real(name, slow=True), RealClock(), locate("rigs", name).absolute()
-    fixed = {each: config for each, config in rig.config.cameras.items() if config.link is None}
-    if camera not in fixed:
-        raise InputError(f"{camera!r} is not one of the rig's fixed cameras: {', '.join(fixed)}")
-    out = _new_file(out or Path(f"{path.stem}-calibrated.yaml"))
-    eye = OpenCvCamera(rig.camera_source(camera), fixed[camera], clock, full=True)
-    with closing(eye), prompt_threads(), open_robot(rig, clock) as robot:
-        ask("The arm will move slowly about its home pose. Clear the table", None)
-        try:
-            with GatedArm(robot, clock, rig, deliver_signals=False) as arm:
-                found = calibrate_camera(arm, eye, fixed[camera], side, ask)
-        except Interrupted as error:
-            print(f"stopped: {error}", file=sys.stderr)
-            raise typer.Exit(1) from None
-    pose = found.camera.model_dump(mode="json", include={"fov", "position", "look_at", "up", "calibrated"})
-    extends = path.name if path.parent == out.absolute().parent else str(path)
-    changes = {"cameras": {camera: pose}, "table_height": found.table_height}
-    out.write_text(yaml.safe_dump({"extends": extends, **changes}, sort_keys=False, default_flow_style=None))
+    assert rig.path is not None
+    out = _new_file(out or Path(f"{rig.path.stem}-calibrated.yaml"))
+    try:
+        changes, found = calibrate_into(out, rig, camera, side, ask)
+    except Interrupted as error:
+        say(f"stopped: {error}")
+        raise typer.Exit(1) from None
     text = f"{found.views} views fit within {found.error_pixels} pixels; from now on use --rig {out}"
     return {"path": str(out), **changes, "error_pixels": found.error_pixels}, text
 
 
 def park(
-    rig: _RealRig = "so101",
+    rig: _RealRig,
     release: Annotated[bool, typer.Option("--release", help="Then cut the motors' power.")] = False,
+    let_go: Annotated[bool, typer.Option("--open", help="First open the gripper, into your hand.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Move a real arm slowly to its park pose."""
     with output(as_json) as show:
-        from vla.hardware._run import park as go
+        from vla.hardware.parking import park as go
 
-        problem = go(_real(rig, slow=True), release)
+        problem = go(_real(rig, slow=True), release, let_go, ask)
         show({"parked": not problem, "reason": problem}, problem or ("released" if release else "parked"))
     raise typer.Exit(int(bool(problem)))
 
@@ -139,7 +122,6 @@ def emulate(
 ) -> None:
     """Emulate an arm and its cameras until Ctrl+C. Type "on SWITCH" or "off SWITCH" to cause faults."""
     with output(as_json) as show:
-        from vla_configs.storage import write_atomically
         from vla_drivers.clock import prompt_threads
         from vla_drivers.rig import load_rig
         from vla_sim.emulator.emulator import Emulator, switches_for
@@ -182,7 +164,7 @@ def _take_orders(turn: Callable[[str, bool], None]) -> None:
                     raise InputError('type "on SWITCH" or "off SWITCH"')
                 turn(switch, order == "on")
             except InputError as error:
-                print(error, file=sys.stderr)
+                say(str(error))
 
 
 def _real(name: str, slow: bool = False) -> "Rig":

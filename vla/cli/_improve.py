@@ -28,9 +28,11 @@ from vla.cli._hints import (
     hints_of,
 )
 from vla_configs.storage import claimed, is_vacant
+from vla.cli._options import FullSpeedOption
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
+    from vla.station import Options
     from vla_drivers.rig import Rig
 
 _Scores = dict[str, list[bool]]
@@ -56,6 +58,7 @@ def improve(
     drop_camera: DropCameraOption = None,
     skip_bad: SkipBadOption = False,
     workers: WorkersOption = None,
+    full_speed: FullSpeedOption = False,
     log_dir: LogOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -101,7 +104,10 @@ def improve(
                     hints.rig, bundles, suite, range(seed, seed + count), workers, update
                 )
         if count and hints.rig.is_real:
-            scores = _in_turns(hints.rig, bundles, corrections, count, out / "trials.json", log_dir)
+            from vla.station import Options
+
+            options = Options(log=log_dir or True, full_speed=full_speed)
+            scores = _in_turns(hints.rig, bundles, corrections, count, out / "trials.json", options)
         report, lines = _compare(scores) if count else ({}, [])
         lines.append(f"the new bundle is {out / 'bundle'}; the old one is unchanged")
         show({"path": str(out / "bundle"), **report, "notes": notes.texts}, "\n".join(lines))
@@ -132,16 +138,15 @@ def _in_turns(
     corrections: Sequence[Path],
     pairs: int,
     path: Path,
-    logs: Path | None,
+    options: "Options",
 ) -> _Scores:
     from vla.data.reader import Dataset
     from vla.hardware.trials import take_turns
-    from vla.runtime.log import default_log_folder
     from vla.runtime.policy import load_policy
 
     policies = {name: load_policy(folder, rig) for name, folder in bundles.items()}
     tasks = list(dict.fromkeys(task for root in corrections for task in Dataset(root).tasks))
-    trials = take_turns(rig, policies, tasks, pairs, path, logs or default_log_folder(), ask, confirm)
+    trials = take_turns(rig, policies, tasks, pairs, path, options, ask, confirm)
     return {name: [trial.success for trial in trials if trial.policy == name] for name in bundles}
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,6 +22,10 @@ from vla.cli._common import (
     output,
     progress,
 )
+
+if TYPE_CHECKING:
+    from vla.runtime.doctor import Check
+    from vla_drivers.rig import Rig
 
 
 def evaluate(
@@ -155,11 +159,10 @@ def doctor(
         from vla_drivers.rig import load_rig
 
         chosen, loaded = choose_device(device.value), load_rig(rig)
+        loaded.check_plausible()
         opened, checks = open_bundle(bundle or shipped_for(loaded.robot_name)), list[Check]()
         if loaded.config.driver != "sim":
-            from vla.hardware.checks import examine_hardware
-
-            checks += examine_hardware(loaded, save_views)
+            checks += _examine_hardware(loaded, save_views)
         if checks and not bundle and loaded.robot_name not in opened.manifest.spec.robots:
             checks.append(
                 Check("policy", False, "none is shipped for this robot", "train one, and give --bundle", True)
@@ -176,3 +179,16 @@ def doctor(
         report = {"ok": ok, "device": chosen, "peak_memory_mb": memory, "checks": [asdict(c) for c in checks]}
         show(report, "\n".join(lines + ([f"peak memory: {memory:.0f} MB"] if memory else [])))
     raise typer.Exit(int(not ok))
+
+
+def _examine_hardware(rig: "Rig", save_views: bool) -> "list[Check]":
+    from vla.hardware.checks import examine_hardware
+
+    if not rig.config.connection.emulated:
+        return list(examine_hardware(rig, save_views))
+    from vla_sim.emulator.emulator import Emulator
+    from vla_sim.scene import Scene
+    from vla_sim.world import World
+
+    with World(rig, Scene(())) as world, Emulator(world) as emulator:
+        return list(examine_hardware(emulator.rig, save_views))

@@ -30,10 +30,14 @@ from vla.cli._common import (
     mode_of,
     output,
 )
+from vla.cli._options import FullSpeedOption, SlowOption
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
+    from vla.runtime.result import Result
     from vla.runtime.types import Policy
+    from vla.station import Options
+    from vla_drivers.protocols import Setup
     from vla_drivers.rig import Rig
 
 _VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
@@ -62,23 +66,26 @@ def demo(
 ) -> None:
     """Run several instructions with the shipped weights, and save a video."""
     with output(as_json) as show:
-        from vla.evaluation.single import RunOptions, run_trial
+        from vla.evaluation.single import run_trial
         from vla.evaluation.video import check_video_path, save_video
-        from vla.runtime.log import default_log_folder
-        from vla.runtime.loop import Outcome
         from vla.runtime.planner import load_planner
         from vla.runtime.policy import LearnedPolicy
+        from vla.runtime.result import Outcome
+        from vla.station import Options
+        from vla_drivers.protocols import Setup
         from vla_drivers.rig import load_rig
         from vla_sim.staging import stage
 
-        rig, options = load_rig("sim-panda"), RunOptions(log_dir or default_log_folder(), film=True)
+        rig, options = load_rig("sim-panda"), Options(log=log_dir or True)
         policy, results, frames = load_planner(bundle, rig), [], []
         check_video_path(video)
         for index, (instruction, scene, expected) in enumerate(_DEMO):
             clutter = instruction == _AMONG_VASES and not isinstance(
                 policy, LearnedPolicy
             )  # it has a planner
-            done = run_trial(rig, policy, stage(instruction, seed + index, scene, clutter=clutter), options)
+            done = run_trial(
+                rig, policy, stage(instruction, seed + index, scene, clutter=clutter), Setup(), options, True
+            )
             latency, result = 1e3 * median(done.decision_seconds), done.result
             results.append(
                 {"instruction": instruction, **asdict(result), "expected": expected, "decision_ms": latency}
@@ -116,7 +123,8 @@ def run(
     real_time: Annotated[
         bool, typer.Option("--real-time", help="Run on the real clock, as on an arm.")
     ] = False,
-    slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
+    slow: SlowOption = False,
+    full_speed: FullSpeedOption = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Do everything but move.")] = False,
     memory: MemoryOption = None,
     eyes: EyesOption = None,
@@ -137,49 +145,61 @@ def run(
             instruction_words(instruction)
         loaded = load_rig(rig, slow)
 
-        from vla.runtime.log import default_log_folder
-        from vla.runtime.loop import Outcome
+        from vla.runtime.result import Outcome
+        from vla.station import Options
+        from vla_drivers.protocols import Setup
 
+        options = Options(instruction, log_dir or True, dry_run, full_speed)
         if is_job:
             if clutter or video or gui or real_time or planner not in (None, Planner.OFF):
                 raise InputError(
                     "a job takes no --clutter, --video, --gui, --real-time or --planner; see `vla teleop`"
                 )
-            logs = log_dir or default_log_folder()
             raise typer.Exit(
-                int(not run_job(instruction, loaded, for_agent, seed, scene, dry_run, logs, show))
+                int(not run_job(loaded, Setup(scene=scene, seed=seed), options, for_agent, show))
             )
 
         # A server's delays are real, as are those of a driver.
         real_time = real_time or policy is not None or loaded.config.driver != "sim"
-        driver = _choose_policy(loaded, bundle, device, planner, real_time, policy, policy_config)
-
-        folder = log_dir or default_log_folder()
-        if loaded.is_real:
-            from vla.hardware._run import run_on_arm
-
-            if scene or clutter or video or gui:
-                raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
-            result, log = run_on_arm(loaded, driver, instruction, folder, dry_run)
+        chosen = _choose_policy(loaded, bundle, device, planner, real_time, policy, policy_config)
+        if not loaded.is_real:
+            setup = Setup(scene=scene, seed=seed, real_time=real_time, window=gui)
+            result, log = _run_simulated(loaded, chosen, setup, options, clutter, video)
+        elif scene or clutter or video or gui:
+            raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
         else:
-            from vla.evaluation.single import RunOptions, run_trial
-            from vla.evaluation.video import check_video_path, save_video
-            from vla_sim.settings import setting_for
-            from vla_sim.staging import stage
-
-            if video:
-                check_video_path(video)
-            options = RunOptions(folder, real_time, gui, dry_run, film=video is not None)
-            done = run_trial(
-                loaded, driver, stage(instruction, seed, scene, setting_for(loaded), clutter), options
-            )
-            result, log = done.result, done.log
-            if video and done.frames:
-                save_video(video, done.frames)
+            result, log = _run_real(loaded, chosen, options)
         lines = [f"warning at {alarm.time:.1f} s: {alarm.reason}" for alarm in result.alarms]
         lines += [f"{result.outcome.value}: {result.reason}", f"{result.steps} decisions; log: {log}"]
         show({**asdict(result), "log": str(log)}, "\n".join(lines))
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
+
+
+def _run_real(rig: "Rig", policy: "Policy", options: "Options") -> "tuple[Result, Path | None]":
+    from vla.station import open_station
+
+    policy.prepare(options.instruction)
+    with open_station(rig, policy, options=options) as station:
+        station.record(result := station.run(options.instruction))
+    return result, station.log_path
+
+
+def _run_simulated(
+    rig: "Rig", policy: "Policy", setup: "Setup", options: "Options", clutter: bool, video: Path | None
+) -> "tuple[Result, Path | None]":
+    from vla.evaluation.single import run_trial
+    from vla.evaluation.video import check_video_path, save_video
+    from vla_sim.settings import setting_for
+    from vla_sim.staging import stage
+
+    if video:
+        check_video_path(video)
+    things = None if setup.scene is None else str(setup.scene)
+    trial = stage(options.instruction, setup.seed, things, setting_for(rig), clutter)
+    done = run_trial(rig, policy, trial, setup, options, film=video is not None)
+    if video and done.frames:
+        save_video(video, done.frames)
+    return done.result, done.log
 
 
 def _choose_policy(

@@ -24,10 +24,11 @@ from vla.cli._common import (
     progress,
 )
 from vla.cli._measure import describe
+from vla.cli._options import FullSpeedOption, SlowOption
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
-    from vla.agent.assembly import Parts
+    from vla.agent.assembly import AgentParts
     from vla.evaluation.suites import Evaluation
     from vla.runtime.planner import Mode
     from vla.runtime.types import Policy
@@ -48,7 +49,8 @@ def teleop(
     record: Annotated[Path | None, typer.Option(help="A dataset's folder: new, or one to add to.")] = None,
     keys: Annotated[bool, typer.Option("--keys", help="Drive from this terminal.")] = False,
     leader: Annotated[bool, typer.Option("--leader", help="Use the rig's SO-101 leader arm.")] = False,
-    slow: Annotated[bool, typer.Option("--slow", help="Slow mode, for first runs.")] = False,
+    slow: SlowOption = False,
+    full_speed: FullSpeedOption = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The console's. 0 takes a free one.")] = 8765,
     scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,
     suite: Annotated[str | None, typer.Option(help="Simulation: take the scene from this suite.")] = None,
@@ -69,7 +71,6 @@ def teleop(
 ) -> None:
     """Drive the arm from a browser, hand it to the policy and back, and record."""
     with output(as_json) as show:
-        from vla.runtime.log import default_log_folder
         from vla.runtime.preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
@@ -86,8 +87,10 @@ def teleop(
             job = Evaluation(loaded, name, folder, device=device.value, planner=mode_of(planner))
             return _scripted(job, range(seed, seed + scripted), record, workers, show)
 
-        from vla.console.app import Options, operate
+        from vla.console.app import ConsoleOptions, operate
         from vla.serve.access import listen
+        from vla.station import Options, open_station
+        from vla_drivers.protocols import Setup
 
         is_job = instruction is not None and AgentOptions(memory).takes(instruction)
         if instruction is not None and not is_job:
@@ -96,23 +99,22 @@ def teleop(
             from vla.console.terminal import check_terminal
 
             check_terminal()
-        table, text = table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed, is_job)
+        table, text = _table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed, is_job)
         policy = _policy(loaded, bundle, device.value, mode_of(planner))
         with listen("127.0.0.1", port) as listener, ExitStack() as stack:
             parts = _agent_parts(AgentOptions(memory, bundle, eyes), loaded, stack) if policy else None
-            options = Options(
-                text, listener, log_dir or default_log_folder(), record, keys, leader, table, seed, parts
-            )
-            operate(
-                loaded,
-                policy,
-                options,
-                lambda url: show({"url": url}, f"open {url}\nCtrl+C ends"),
-            )
+            if policy:
+                policy.prepare("warm up")
+            setup = Setup(scene=table, seed=seed, real_time=True, views=True)
+            options = Options(text, log_dir or True, full_speed=full_speed)
+            skills = parts.skills if parts else None
+            station = stack.enter_context(open_station(loaded, policy, skills, setup, options))
+            console = ConsoleOptions(listener, text, record, keys, leader, parts)
+            operate(station, console, lambda url: show({"url": url}, f"open {url}\nCtrl+C ends"))
 
 
-def table_for(
-    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int, is_job: bool = False
+def _table_for(
+    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int, is_job: bool
 ) -> "tuple[Scene | None, str]":
     if rig.is_real:
         if scene or suite:
@@ -143,7 +145,7 @@ def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -
     return load_planner(bundle, rig, device, mode, real_time=True)
 
 
-def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "Parts | None":
+def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "AgentParts | None":
     """Where the shipped eyes do not fit the rig, there are single instructions only."""
     from vla.perception.view import Eyes
 

@@ -10,7 +10,7 @@ from vla.data.schema import MOST_THINGS, PLAN_STEPS, Feature, image_key
 from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.expert import ScriptedExpert
 from vla.runtime.follower import Plan
-from vla.runtime.preprocess import action_names, state_names, state_vector
+from vla.runtime.preprocess import action_names, encode_observation, state_names
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.runtime.world.types import HAZARDS
 from vla_drivers.rig import Rig
@@ -84,9 +84,10 @@ class Recorder:
         actions, steps_in = self._actions(clean), round((observation.time - executed.time) / PERIOD)
         situation = Situation.of(world, task, commanded)
         hazards, clearance = self._hazards.label(situation)
+        vector, images = encode_observation(self._space, world.rig, observation)
         row = {
-            **{image_key(name): image for name, image in observation.images.items()},
-            "observation.state": state_vector(self._space, world.rig.chain, state, commanded),
+            **{image_key(name): image for name, image in images.items()},
+            "observation.state": vector,
             "action": actions[0],
             "labels.plan": actions[:PLAN_STEPS].ravel(),
             "arm.joints": [*state.joints, state.gripper],

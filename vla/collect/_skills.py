@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from vla.agent._skills import with_narrow_hand
 from vla.agent.goal import Refusal
-from vla.agent.spot import Places, Spot, dot_radius
+from vla.agent.spot import Places, in_dish, on_table
 from vla.collect._actors import Actor
 from vla.collect._labels import Recorder
 from vla.data.schema import MOST_THINGS
 from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.expert import ScriptedExpert
+from vla.runtime.dots import dot_radius, sighting
+from vla.runtime.skill import Skill, Spot
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla_drivers.finger_room import opening_for
 from vla_sim.crowd import crowd, situation, situation_at
@@ -42,9 +43,10 @@ def crowded_lesson(
         thing: world.place_of(thing)[:2] + rng.normal(0, _MISJUDGED, 2) for thing in world.bodies
     }
     spot = _draw_spot(task, places, world.setting, rng) if dots else None
-    sentence = spot.sentence(task.object) if spot else describe(task, rng).text
+    skill = Skill(task.object, spot or task.target, opening_for(task.object, places, world.setting))
+    sentence = str(skill) if spot else describe(task, rng).text
     episode.retask(Trial(episode.trial.scene, sentence, task, disturbance=disturbance))
-    return _Lesson(episode, space, actor, spot, opening_for(task.object, places, world.setting))
+    return _SkillRecorder(episode, space, actor, skill)
 
 
 def _draw_spot(task: Task, places: Places, setting: Setting, rng: Generator) -> Spot | None:
@@ -53,25 +55,23 @@ def _draw_spot(task: Task, places: Places, setting: Setting, rng: Generator) -> 
         return None
     if rng.random() < _ON_THE_TABLE:
         try:
-            return Spot.on_table(task.object, places, setting)
+            return on_table(task.object, places, setting)
         except Refusal:
             pass
-    return Spot.in_dish(task.object, task.target, places)
+    return in_dish(task.object, task.target, places)
 
 
-class _Lesson(Recorder):
-    """Seen as the agent would show it. In the labels a dot is the target: one more thing, of no kind."""
+class _SkillRecorder(Recorder):
+    """A recorder of one skill. In the labels a dot is the target: one more thing, of no kind."""
 
-    def __init__(
-        self, episode: Episode, space: ActionSpace, actor: Actor, spot: Spot | None, widest: float
-    ) -> None:
+    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor, skill: Skill) -> None:
+        spot = skill.target if isinstance(skill.target, Spot) else None
         aim = partial(situation_at, spot=spot.place, high=spot.high) if spot else partial(situation)
-        super().__init__(episode, space, actor, ScriptedExpert(episode, partial(aim, widest=widest)))
-        self._spot, self._widest = spot, widest
+        super().__init__(episode, space, actor, ScriptedExpert(episode, partial(aim, widest=skill.opening)))
+        self._skill, self._spot = skill, spot
 
     def decide(self, observation: Observation) -> ActionChunk:
-        seen = self._spot.drawn(observation, self._episode.rig) if self._spot else observation
-        return with_narrow_hand(super().decide, seen, self._widest)
+        return self._skill.shaped(super().decide(replace(observation, skill=self._skill)))
 
     def succeeded(self, verdict: Verdict) -> bool:
         """The referee knows nothing of a dot."""
@@ -86,7 +86,7 @@ class _Lesson(Recorder):
         row["labels.task"][1] = slot = len(world.bodies)
         row["labels.poses"].reshape(-1, 7)[slot] = *(world.setting.scale * self._spot.place), 0, 0, 0, 0, 1
         for name, image in observation.images.items():
-            if (point := self._spot.sighting(rig, name, observation.state.joints)) is not None:
+            if (point := sighting(self._spot, rig, name, observation.state.joints)) is not None:
                 pixels = np.pi * dot_radius(len(image)) ** 2
                 row[f"labels.sightings.{name}"].reshape(-1, 3)[slot] = *point, pixels
         return row

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from vla.runtime._session import Session
 from vla.runtime.handoff import Control, Event
+from vla.runtime.loop import ControlLoop
 from vla_drivers.jog import Jog, top_speeds
 from vla_safety.types import Array
 from vla_sim.expert import PERIOD, Situation, plan, scaled
@@ -26,41 +26,55 @@ _LATE = 5.0  # seconds; asked after that, it finishes the task
 
 
 class ScriptedOperator:
-    """With a policy in the session it hands over at once, and touches nothing unless it is asked.
+    """A scripted operator. With a policy it hands over at once, and touches nothing unless it is asked.
 
     Asked early, and for the first time, it lifts an upright object and hands back. Otherwise it finishes.
     """
 
-    def __init__(self, session: Session, jog: Jog, world: World, task: Task, rng: Generator) -> None:
+    def __init__(self, loop: ControlLoop, jog: Jog, world: World, task: Task, rng: Generator) -> None:
         self.finished = False
+        self.ticks: Counter[Control] = Counter()
         self.requests: Counter[str] = Counter()  # for help, by reason
-        self._session, self._jog, self._world, self._task, self._rng = session, jog, world, task, rng
-        self._began, self._tremor = session.arm.clock.now(), np.zeros(6)
-        self._driving, self._hands_back, self._lingered = session.inference is None, False, 0
+        self._loop, self._jog, self._world, self._task, self._rng = loop, jog, world, task, rng
+        self._began, self._tremor = loop.arm.clock.now(), np.zeros(6)
+        self._driving, self._hands_back, self._lingered = loop.inference is None, False, 0
         self._place, self._still, self._just_asked = np.zeros(3), 0, True
         self._backs_off_until = -np.inf
-        self._period, self._ticks_left = round(PERIOD / session.arm.rig.limits.tick), 0
+        self._period, self._ticks_left = round(PERIOD / loop.arm.rig.limits.tick), 0
+        loop.attended = True
         if not self._driving:
-            session.order(session.hand_over)
+            loop.order(loop.hand_over)
 
-    def act(self) -> None:
-        """Call before each tick of the session."""
-        session, handoff, now = self._session, self._session.handoff, self._session.arm.clock.now()
+    def work(self, time_limit: float) -> None:
+        """Acts before each tick, until it has finished or the time is up."""
+        loop, arm = self._loop, self._loop.arm
+        end, over = arm.clock.now() + time_limit, False
+
+        def turn() -> None:
+            if not over:
+                self._act()
+                self.ticks[loop.handoff.control] += 1
+                loop.order(turn)
+
+        loop.order(turn)
+        loop.wait(lambda: self.finished or arm.interrupted or arm.clock.now() >= end)
+        over = True
+
+    def _act(self) -> None:
+        loop, handoff, now = self._loop, self._loop.handoff, self._loop.arm.clock.now()
         self._ticks_left -= 1
         if handoff.cause is Event.FINISH:
             self.finished = True
         elif handoff.control is Control.STOPPED:
             self._jog.hold(np.zeros(6), now)
-            if session.arm.resting:
+            if loop.arm.resting:
                 self._answer(handoff.reason.partition(":")[0], now)
-                session.order(session.rearm)
+                loop.order(loop.rearm)
         elif handoff.control is Control.WAITING and not self._driving:
             self._answer(handoff.reason, now)
         elif self._driving and self._ticks_left <= 0:
             self._ticks_left = self._period
-            self._steer(
-                Situation.of(self._world, self._task, session.goal).among_neighbours(self._world), now
-            )
+            self._steer(Situation.of(self._world, self._task, loop.goal).among_neighbours(self._world), now)
 
     def _step(self, situation: Situation, motion: Array, tipped: bool, now: float) -> Array:
         """The expert's, but for what only a policy's mistakes lead to: jams, bad grips and rolling."""
@@ -84,25 +98,25 @@ class ScriptedOperator:
         self.requests[reason] += 1
         self._just_asked, jammed = (
             True,
-            self._session.handoff.control is Control.STOPPED or "pushing" in reason,
+            self._loop.handoff.control is Control.STOPPED or "pushing" in reason,
         )
         self._backs_off_until = now + 3 * PERIOD * jammed
 
     def _steer(self, situation: Situation, now: float) -> None:
-        session, held = self._session, situation.closing and situation.between_fingers
+        loop, held = self._loop, situation.closing and situation.between_fingers
         first, self._just_asked = self._just_asked, False
         tipped = self._task.object.shape == "cylinder" and abs(situation.thing_axes[2, 2]) < 0.7
         self._hands_back &= not (tipped or (first and held))  # the trouble is not with the grasp
         if self._hands_back and held and situation.thing[2] > _LIFTED:
             self._driving = False
             self._jog.hold(np.zeros(6), now)
-            session.order(session.hand_over)
+            loop.order(loop.hand_over)
             return
         self._lingered = self._lingered + 1 if situation.done else 0
         motion, self._place = situation.thing - (situation.thing if first else self._place), situation.thing
         if self._lingered > _LINGERS:  # it watches, hands off, until the object has stopped rolling
             self._jog.hold(np.zeros(6), now)
-            session.order(lambda: session.switch(Event.HOLD))
+            loop.order(lambda: loop.switch(Event.HOLD))
             self._still = self._still + 1 if np.linalg.norm(motion) < _STILL else 0
             self.finished = self._still >= _LINGERS
             return
@@ -111,5 +125,5 @@ class ScriptedOperator:
         (step,) = scaled(
             self._step(situation, motion, tipped, now) + np.append(self._tremor, 0), self._world.setting.scale
         )
-        self._jog.hold(step[:6] / PERIOD / top_speeds(session.arm.rig), now)
+        self._jog.hold(step[:6] / PERIOD / top_speeds(loop.arm.rig), now)
         self._jog.grip(step[6])

@@ -1,8 +1,7 @@
-"""Episodes with a scripted operator, through the session and the recorder that a person would use."""
+"""Episodes with a scripted operator, through the loop and the recorder that a person would use."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,9 @@ from vla.data.writer import DatasetWriter
 from vla.evaluation.episode import Episode
 from vla.evaluation.suites import Evaluation, Score, check_evaluation, report
 from vla.pool import Workers, ordered_map
-from vla.runtime._session import Session
-from vla.runtime.handoff import Control
-from vla.runtime.loop import Outcome, Result
-from vla.runtime.monitor import usual_seconds
+from vla.runtime.handoff import Control, Event
+from vla.runtime.loop import ControlLoop
+from vla.runtime.result import Outcome, Result
 from vla_drivers.jog import Jog
 from vla_safety.errors import InputError
 from vla_sim.camera import as_recorded
@@ -73,41 +71,28 @@ def summarise(suite: str, shifts: Sequence[Shift]) -> dict[str, Any]:
 
 def _work(job: Job, seed: int) -> Shift:
     (trial,) = job.evaluation.trials(seed)
-    rig = as_recorded(job.evaluation.rig, trial.scene)
     assert trial.task is not None
-    with Episode(rig, trial) as episode, ExitStack() as stack:
-        if policy := None if job.demonstrate else job.evaluation.load():
-            policy.prepare(trial.instruction)
-        inference = stack.enter_context(episode.inference(policy)) if policy else None
-        arm, cameras = stack.enter_context(episode.devices(deliver_signals=True))
-        with arm:
-            session = Session(arm, cameras, inference, usual_seconds(policy))
-            session.teleops.append(jog := Jog(rig))
-            session.instruct(trial.instruction)
-            take = Take(session)
-            operator = ScriptedOperator(session, jog, episode.world, trial.task, np.random.default_rng(seed))
-            session.listeners += [take.watch] * job.record
-            verdict = episode.judge(arm, attended := _Attended(session, operator))
+    if policy := None if job.demonstrate else job.evaluation.load():
+        policy.prepare(trial.instruction)
+    with Episode(job.evaluation.rig, trial) as episode, episode.station(policy) as station:
+        loop = station.loop
+        loop.teleops.append(jog := Jog(station.rig))
+        loop.instruct(trial.instruction)
+        station.power()
+        take = Take(loop)
+        loop.tick_listeners += [take.watch] * job.record
+        operator = ScriptedOperator(loop, jog, episode.world, trial.task, np.random.default_rng(seed))
+        verdict = episode.judge(station, lambda: _attend(loop, operator, episode.time_limit))
     frames = take.encode(verdict.success) if take.frames else None
-    return Shift(Score(seed, (trial.instruction,), (verdict,)), attended.ticks, operator.requests, frames)
+    return Shift(Score(seed, (trial.instruction,), (verdict,)), operator.ticks, operator.requests, frames)
 
 
-class _Attended:
-    """In `ControlLoop`'s place."""
-
-    def __init__(self, session: Session, operator: ScriptedOperator) -> None:
-        self.ticks: Counter[Control] = Counter()
-        self._session, self._operator = session, operator
-
-    def run(self, instruction: str, time_limit: float) -> Result:
-        session, arm = self._session, self._session.arm
-        end = arm.clock.now() + time_limit
-        while arm.clock.now() < end and not (self._operator.finished or arm.interrupted):
-            self._operator.act()
-            session.tick()
-            self.ticks[session.handoff.control] += 1
-        arm.hold()
-        steps = round((self.ticks[Control.TELEOP] + self.ticks[Control.AUTONOMY]) * arm.rig.limits.tick * FPS)
-        if self._operator.finished:
-            return Result(Outcome.UNVERIFIED, session.handoff.reason or "the operator is done", steps)
-        return Result(Outcome.FAILED, f"not done after {time_limit:g} s", steps)
+def _attend(loop: ControlLoop, operator: ScriptedOperator, time_limit: float) -> Result:
+    operator.work(time_limit)
+    reason, driven = loop.handoff.reason, operator.ticks[Control.TELEOP] + operator.ticks[Control.AUTONOMY]
+    loop.call(loop.teleops.clear)
+    loop.call(lambda: loop.switch(Event.HOLD))
+    steps = round(driven * loop.arm.rig.limits.tick * FPS)
+    if operator.finished:
+        return Result(Outcome.UNVERIFIED, reason or "the operator is done", steps)
+    return Result(Outcome.FAILED, f"not done after {time_limit:g} s", steps)

@@ -4,11 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from vla.agent._skills import Skills
-from vla.agent.agent import Agent
-from vla.agent.assembly import Parts, sleep_until
-from vla.agent.executor import Executor
-from vla.runtime._session import Session
+from vla.agent.assembly import AgentParts
+from vla.station import Station
 from vla_safety.errors import InputError
 
 PATIENCE = 120.0  # seconds; a question with no answer by then is answered no
@@ -16,9 +13,10 @@ _SHOWN = 6  # of the latest steps
 
 
 class Jobs:
-    def __init__(self, session: Session, skills: Skills, parts: Parts) -> None:
-        self._session, executor = session, Executor(session, skills, parts.eyes, sleep_until)
-        self.agent: Agent = parts.agent(executor, self._confirm)
+    """The console's agent, and the question that it is waiting on."""
+
+    def __init__(self, station: Station, parts: AgentParts) -> None:
+        self._loop, self.agent = station.loop, parts.agent(station, self._confirm)
         self._question: str | None = None
         self._answer: bool | None = None
 
@@ -53,14 +51,13 @@ class Jobs:
 
     def _run(self, request: str) -> None:
         try:
-            self.agent._run(request, approved=True)
+            self.agent.run_approved(request)
         except InputError as error:
-            self._session.notice = str(error)
-        self._session.order(lambda: self._session.instruct(request))  # in place of its last skill's
+            self._loop.notice = str(error)
 
     def _confirm(self, question: str) -> bool:
-        arm = self._session.arm
+        arm = self._loop.arm
         self._answer, self._question, end = None, question, arm.clock.now() + PATIENCE
-        sleep_until(lambda: self._answer is not None or arm.interrupted or arm.clock.now() > end)
+        self._loop.wait(lambda: self._answer is not None or arm.interrupted or arm.clock.now() > end)
         self._question = None
         return bool(self._answer)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from vla.data.recording import Take
 from vla.data.writer import DatasetWriter
-from vla.runtime._session import Session
+from vla.runtime.loop import ControlLoop
 from vla_safety.errors import InputError
 
 State = Literal["ready", "recording", "saving", "unsaved"]
@@ -16,19 +16,19 @@ _FEWEST_FRAMES = 2
 class Recorder:
     """It holds one attempt at a time, which is all that a kill can lose. One that cannot be saved is kept."""
 
-    def __init__(self, session: Session, writer: DatasetWriter) -> None:
+    def __init__(self, loop: ControlLoop, writer: DatasetWriter) -> None:
         self.state: State = "ready"
         self.take: Take | None = None
-        self.writer, self._session = writer, session
+        self.writer, self._loop = writer, loop
         self._saving: threading.Thread | None = None
-        session.listeners.append(self._watch)
+        loop.tick_listeners.append(self._watch)
 
     def start(self) -> None:
         if self.state != "ready":
             raise InputError("the last attempt is still open; keep it or discard it first")
-        if not self._session.instruction:
+        if not self._loop.instruction:
             raise InputError("a recording needs an instruction; give one first")
-        self.take, self.state = Take(self._session), "recording"
+        self.take, self.state = Take(self._loop), "recording"
 
     def keep(self, success: bool) -> None:
         if self.take is None or self.state == "saving":
@@ -68,6 +68,6 @@ class Recorder:
         except (OSError, MemoryError) as error:
             self._success = success
             self._failure = f"cannot save the attempt: {getattr(error, 'strerror', 'no memory')}"
-            self._session.notice, self.state = f"{self._failure}; make room, and keep it again", "unsaved"
+            self._loop.notice, self.state = f"{self._failure}; make room, and keep it again", "unsaved"
         else:
             self.take, self.state = None, "ready"

@@ -101,11 +101,11 @@ class _Visit:
         self._link: float | None = None
 
     async def run(self) -> None:
-        panel, rig = self._panel, self._panel.session.arm.rig
+        panel, rig = self._panel, self._panel.loop.arm.rig
         hello = {
             "robot": rig.robot_name,
             "kind": "real arm" if panel.new_scene is None else "simulated",
-            "policy": panel.session.inference is not None,
+            "policy": panel.loop.inference is not None,
             "cameras": {name: [c.width, c.height] for name, c in rig.config.cameras.items()},
             "axes": AXES,
             "keys": KEYS,
@@ -142,7 +142,7 @@ class _Visit:
                 return await self._websocket.close(_BAD_MESSAGE, "A message was malformed; reload the page.")
 
     def _heed(self, message: Message) -> None:
-        panel, age = self._panel, self._panel.session.arm.clock.now() - message.seen
+        panel, age = self._panel, self._panel.loop.arm.clock.now() - message.seen
         if message.seen in self._unanswered:
             self._link = age
         self._unanswered = [when for when in self._unanswered if when > message.seen]

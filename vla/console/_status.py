@@ -1,4 +1,4 @@
-"""What an operator is shown, as JSON. It only reads the session, so it can run on another thread."""
+"""What an operator is shown, as JSON. It only reads the loop, so it can run on another thread."""
 
 import base64
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ import numpy as np
 from vla.console.panel import Panel
 from vla.data.recording import FPS
 from vla.runtime.follower import Plan
+from vla.runtime.preprocess import fit_image
 from vla.runtime.types import Foresight
 from vla_drivers.arm import Tick
 from vla_drivers.lens import project
@@ -17,15 +18,16 @@ from vla_drivers.protocols import Camera
 from vla_safety.types import Array, Reason
 
 _LINGER = 0.4  # seconds for which a reason is shown, since a tick is too short to read
+_WIDEST = 640  # pixels
 _STALE = 1.0  # seconds after which an answer is no longer shown
 _ROUTINE = (Reason.ACCELERATION, Reason.JERK)  # in nearly every tick of any motion
 
 
 class Status:
-    """`views` are the rig's cameras, at a size for people."""
+    """What there is to show of a panel. `views` are the rig's cameras, with all the pixels that they have."""
 
     def __init__(self, panel: Panel, views: Mapping[str, Camera]) -> None:
-        self._panel, self._views, self._arm = panel, views, panel.session.arm
+        self._panel, self._views, self._arm = panel, views, panel.loop.arm
         self._limited = dict.fromkeys(Reason, (-np.inf, False))  # when last, and whether as an obstacle
         self._pictures: dict[str, tuple[float, str]] = {}
         self._foreseen: tuple[float, Foresight] | None = (
@@ -35,16 +37,16 @@ class Status:
 
     def brief(self) -> dict[str, Any]:
         panel, now, plan = self._panel, self._arm.clock.now(), self._plan()
-        session, recorder, leader = panel.session, panel.recorder, panel.leader
-        answer, foresight, take = session.answer, self._foresight(plan), recorder and recorder.take
+        loop, recorder, leader = panel.loop, panel.recorder, panel.leader
+        answer, foresight, take = loop.answer, self._foresight(plan), recorder and recorder.take
         limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
         job = panel.jobs.describe() if panel.jobs else None
         return {
             "time": now,
-            "control": session.handoff.control.value,
-            "reason": session.handoff.reason,
-            "notice": session.notice or (leader.problem if leader else ""),
-            "instruction": (job and job["request"]) or session.instruction,
+            "control": loop.handoff.control.value,
+            "reason": loop.handoff.reason,
+            "notice": loop.notice or (leader.problem if leader else ""),
+            "instruction": (job and job["request"]) or loop.instruction,
             "refusal": plan.chunk.refusal if plan and not panel.is_job else None,
             "risk": foresight.risk if foresight else None,
             "policy_ms": 1e3 * answer.seconds if answer and plan else None,
@@ -82,11 +84,12 @@ class Status:
         return shown
 
     def _plan(self) -> Plan | None:
-        session = self._panel.session
-        if (answer := session.answer) is None or not isinstance(answer.plan, Plan):
+        loop = self._panel.loop
+        if (answer := loop.answer) is None or not isinstance(answer.plan, Plan):
             return None
         fresh = self._arm.clock.now() - answer.observation.time < _STALE + answer.seconds
-        return answer.plan if fresh and answer.observation.instruction == session.instruction else None
+        current = answer.observation.skill or answer.observation.instruction == loop.instruction
+        return answer.plan if fresh and current else None
 
     def _foresight(self, plan: Plan | None) -> Foresight | None:
         if plan and plan.chunk.foresight:
@@ -97,8 +100,10 @@ class Status:
     def _picture(self, name: str, view: Camera) -> str:
         if self._pictures.get(name, (None,))[0] != view.newest_time():
             frame = view.read()
+            height, width = frame.image.shape[:2]
+            image = fit_image(frame.image, min(height, height * _WIDEST // width), min(width, _WIDEST))
             jpeg = cv2.imencode(
-                ".jpg", cv2.cvtColor(frame.image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85]
+                ".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85]
             )
             self._pictures[name] = frame.time, base64.b64encode(jpeg[1].tobytes()).decode()
         return self._pictures[name][1]

@@ -1,4 +1,4 @@
-"""Where people meet a session: one of them has the seat, and any of them may stop the arm."""
+"""Where people meet the control loop: one of them has the seat, and any of them may stop the arm."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vla.console._controls import Button
-from vla.runtime._session import Session
 from vla.runtime.handoff import Control, Event
+from vla.runtime.loop import ControlLoop
 from vla.runtime.preprocess import instruction_words
 from vla_drivers.jog import Errand, Jog
 from vla_drivers.lens import projection
@@ -24,19 +24,20 @@ SILENCE = 1.0  # seconds without a word, after which the operator counts as gone
 
 
 class Panel:
-    """Any thread may call it. All but a stop is carried out in order, as the next tick begins."""
+    """The operator's controls. Any thread may work them. All but a stop act as the next tick begins."""
 
-    def __init__(self, session: Session, leader: "Leader | None" = None) -> None:
-        self.session, self.leader = session, leader
+    def __init__(self, loop: ControlLoop, leader: "Leader | None" = None) -> None:
+        self.loop, self.leader = loop, leader
         self.seat: object | None = None
         self.recorder: Recorder | None = None
         self.jobs: Jobs | None = None
         self.is_job = False  # whether the instruction is for the agent
         self.new_scene: Callable[[], None] | None = None  # only a simulator has one
-        self._jog, self._errand, self._turn = Jog(session.arm.rig), Errand(), _view_to_base(session.arm.rig)
+        self._jog, self._errand, self._turn = Jog(loop.arm.rig), Errand(), _view_to_base(loop.arm.rig)
         self._heard: float | None = None
-        session.teleops += [self._jog, *filter(None, [leader]), self._errand]
-        session.listeners.append(self._watch)
+        loop.attended = True
+        loop.teleops += [self._jog, *filter(None, [leader]), self._errand]
+        loop.tick_listeners.append(self._watch)
 
     def sit(self, who: object, heartbeat: bool = True) -> None:
         """Take the seat if it is free. With `heartbeat`, `steer` must then be called every `SILENCE`."""
@@ -45,7 +46,7 @@ class Panel:
             if self.seat is None:
                 self.seat, self._heard = who, self._now() if heartbeat else None
 
-        self.session.order(take)
+        self.loop.order(take)
 
     def leave(self, who: object) -> None:
         def give_up() -> None:
@@ -66,22 +67,22 @@ class Panel:
 
     def instruct(self, who: object, text: str) -> None:
         try:  # here, since it reads the memory's file
-            is_job = self.jobs is not None and self.jobs.agent._is_job(text)
+            is_job = self.jobs is not None and self.jobs.agent.takes(text)
         except InputError:
             is_job = False
         sentence = " ".join(text.split())
 
         def change() -> None:
-            self.session.notice = ""
+            self.loop.notice = ""
             if not is_job:
                 instruction_words(text)
             if self.jobs and self.jobs.running:
                 raise InputError("a job is running; press Hold, and end it first")
             if self.recorder and self.recorder.state == "recording":
                 raise InputError("an attempt has one instruction; keep or discard this one first")
-            if self.session.handoff.control is Control.WAITING and sentence != self.session.instruction:
-                self.session.switch(Event.HOLD, "the instruction has changed")
-            self.session.instruct(sentence)
+            if self.loop.handoff.control is Control.WAITING and sentence != self.loop.instruction:
+                self.loop.switch(Event.HOLD, "the instruction has changed")
+            self.loop.instruct(sentence)
             self.is_job = is_job
 
         self._order(who, change)
@@ -89,47 +90,47 @@ class Panel:
     def press(self, who: object, button: Button) -> None:
         if button is Button.STOP:
             self._stop()
-            self.session.order(self._stop)  # again in its turn, lest an earlier re-arm undo it
+            self.loop.order(self._stop)  # again in its turn, lest an earlier re-arm undo it
         else:
             self._order(who, lambda: self._carry_out(button))
 
     def refuse(self, who: object, why: str) -> None:
-        self._order(who, lambda: setattr(self.session, "notice", why))
+        self._order(who, lambda: setattr(self.loop, "notice", why))
 
     def _order(self, who: object, action: Callable[[], None]) -> None:
-        self.session.order(lambda: action() if who is self.seat else None)
+        self.loop.order(lambda: action() if who is self.seat else None)
 
     def _stop(self) -> None:
-        self.session.arm.stop("the emergency stop was pressed")
+        self.loop.arm.stop("the emergency stop was pressed")
 
     def _carry_out(self, button: Button) -> None:
-        session, arm = self.session, self.session.arm
+        loop, arm = self.loop, self.loop.arm
         if button is Button.AWAY:
             return self._lose("the operator's page is hidden")
-        session.notice = ""
+        loop.notice = ""
         if button in (Button.RECORD, Button.SUCCESS, Button.KEEP, Button.DISCARD):
             self._record(button)
         elif button in (Button.YES, Button.NO):
             if self.jobs:
                 self.jobs.answer(button is Button.YES)
         elif button is Button.REARM:
-            session.rearm()
-        elif session.handoff.control is Control.STOPPED:
+            loop.rearm()
+        elif loop.handoff.control is Control.STOPPED:
             raise InputError("the arm is stopped; re-arm it first")
         elif button is Button.HAND_OVER and self.jobs and (self.is_job or self.jobs.running):
-            self.jobs.start(session.instruction)
+            self.jobs.start(loop.instruction)
         elif button is Button.HAND_OVER:
-            session.hand_over()
+            loop.hand_over()
         elif button in (Button.OPEN, Button.CLOSE):
             self._jog.grip(float(button is Button.OPEN))
         elif button is Button.CLUTCH:
             self._clutch()
         else:
-            session.switch(Event.HOLD)
+            loop.switch(Event.HOLD)
             if button is Button.NEW_SCENE and self.new_scene:
                 self.new_scene()
             elif button in (Button.HOME, Button.PARK):
-                self._errand.go(arm._way_to(np.array(getattr(arm.rig.robot, button.value))))
+                self._errand.go(arm.way_to(getattr(arm.rig.robot, button.value)))
 
     def _record(self, button: Button) -> None:
         if self.recorder is None:
@@ -137,7 +138,7 @@ class Panel:
         if button is Button.RECORD:
             return self.recorder.start()
         self.recorder.discard() if button is Button.DISCARD else self.recorder.keep(button is Button.SUCCESS)
-        self.session.switch(Event.HOLD)
+        self.loop.switch(Event.HOLD)
 
     def _clutch(self) -> None:
         if self.leader is None:
@@ -145,7 +146,7 @@ class Panel:
         if self.leader.engaged:
             self.leader.let_go()
         else:
-            self.leader.engage(self.session.arm.decision.command)
+            self.leader.engage(self.loop.arm.decision.command)
 
     def _watch(self) -> None:
         if self._heard is not None and self._now() - self._heard > SILENCE:
@@ -153,10 +154,10 @@ class Panel:
 
     def _lose(self, reason: str) -> None:
         self._jog.hold(np.zeros(6), self._now())
-        self.session.switch(Event.LEAVE, reason)
+        self.loop.switch(Event.LEAVE, reason)
 
     def _now(self) -> float:
-        return self.session.arm.clock.now()
+        return self.loop.arm.clock.now()
 
 
 def _view_to_base(rig: Rig) -> np.ndarray:

@@ -1,12 +1,12 @@
-"""The frames of one attempt, from a session."""
+"""The frames of one attempt, from a loop."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from vla.data.schema import OPERATOR, POLICY, EpisodeData, Feature, Provenance, encode_episode, image_key
-from vla.runtime._session import Session
 from vla.runtime.handoff import Control
+from vla.runtime.loop import ControlLoop
 from vla.runtime.types import ActionSpace
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, Reason
@@ -41,13 +41,13 @@ def provenance(rig: Rig, first_seed: int | None = None) -> Provenance:
 
 
 class Take:
-    """Call `watch` as a session's listener. Frames are taken only while someone drives."""
+    """Call `watch` as a loop's listener. Frames are taken only while someone drives."""
 
-    def __init__(self, session: Session) -> None:
-        rig = session.arm.rig
-        self.instruction, self._session = session.instruction, session
+    def __init__(self, loop: ControlLoop) -> None:
+        rig = loop.arm.rig
+        self.instruction, self._loop = loop.instruction, loop
         self._columns: defaultdict[str, list[object]] = defaultdict(list)
-        self._began, self._period = session.arm.clock.now(), round(1 / FPS / rig.limits.tick)
+        self._began, self._period = loop.arm.clock.now(), round(1 / FPS / rig.limits.tick)
         frame_bytes = sum(3 * camera.height * camera.width for camera in rig.config.cameras.values())
         self._most = min(MOST_SECONDS * FPS, MOST_BYTES // max(frame_bytes, 1))
         self._open: dict[str, object] = {}  # a frame whose action is not yet known
@@ -62,7 +62,7 @@ class Take:
         return self.frames >= self._most
 
     def watch(self) -> None:
-        handoff = self._session.handoff
+        handoff = self._loop.handoff
         self._policy_tried |= handoff.control in (Control.AUTONOMY, Control.WAITING)
         self._ticks_left -= 1
         if self._ticks_left > 0:
@@ -76,12 +76,12 @@ class Take:
         """Slow, so not for the control thread."""
         columns = {name: np.array(rows) for name, rows in self._columns.items()}
         columns["labels.success"] = np.full(self.frames, success)
-        return encode_episode(self.instruction, columns, features(self._session.arm.rig))
+        return encode_episode(self.instruction, columns, features(self._loop.arm.rig))
 
     def _open_frame(self, operator: bool) -> None:
-        session, arm = self._session, self._session.arm
+        loop, arm = self._loop, self._loop.arm
         try:
-            images = {image_key(name): camera.read().image for name, camera in session.cameras.items()}
+            images = {image_key(name): camera.read().image for name, camera in loop.cameras.items()}
         except OSError as error:
             arm.stop(f"cannot read a camera: {error}", Reason.CAMERA_TIMEOUT)
             return
@@ -89,7 +89,7 @@ class Take:
         self._open = {
             **images,
             "observation.state": np.append(arm.state.joints, arm.state.gripper),
-            "arm.commanded": _row(session.goal),
+            "arm.commanded": _row(loop.goal),
             "control": OPERATOR if operator else POLICY,
             "intervention": operator and self._policy_tried,
             "seconds": arm.clock.now() - self._began,
@@ -97,8 +97,8 @@ class Take:
 
     def _close_frame(self) -> None:
         """A frame's action is where the arm is being sent when its period ends."""
-        session, sent = self._session, self._session.arm.decision.command
-        commands = {"action": session.goal, "arm.requested": session.request or sent, "arm.sent": sent}
+        loop, sent = self._loop, self._loop.arm.decision.command
+        commands = {"action": loop.goal, "arm.requested": loop.request or sent, "arm.sent": sent}
         for name, value in (self._open | {name: _row(each) for name, each in commands.items()}).items():
             self._columns[name].append(value)
         self._open = {}

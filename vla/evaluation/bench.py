@@ -10,14 +10,12 @@ import numpy as np
 from vla.evaluation.episode import Episode
 from vla.runtime.bundle import open_bundle, shipped_for
 from vla.runtime.doctor import seconds_for
-from vla.runtime.inference import InlineInference
-from vla.runtime.loop import ControlLoop
 from vla.runtime.planner import load_planner
 from vla.runtime.policy import LearnedPolicy, load_policy
 from vla.runtime.replay import decide_again
 from vla.runtime.types import Observation, Policy
 from vla.runtime.world.planner import Planner
-from vla_drivers.arm import GatedArm, Tick
+from vla_drivers.arm import Tick
 from vla_drivers.rig import Rig
 from vla_sim.settings import setting_for
 from vla_sim.suites import draw_trials
@@ -68,11 +66,10 @@ def _record(rig: Rig, policy: Policy, suite: str, seed: int) -> tuple[list[Obser
     observations: list[Observation] = []
     ticks: list[Tick] = []
     (trial,) = draw_trials(suite, seed, setting=setting_for(rig))
-    with Episode(rig, trial) as episode, GatedArm(episode.robot, episode.world, rig) as arm:
-        loop = ControlLoop(arm, episode.cameras, InlineInference(policy, rig))
-        loop.listeners.append(lambda answer, _: observations.append(answer.observation))
-        arm.listeners.append(ticks.append)
-        episode.judge(arm, loop)
+    with Episode(rig, trial) as episode, episode.station(policy) as station:
+        station.loop.listeners.append(lambda answer, _: observations.append(answer.observation))
+        station.arm.listeners.append(ticks.append)
+        episode.judge(station)
     return observations, ticks
 
 

@@ -10,10 +10,10 @@ from vla.drawing import DARK, GREY, WHITE, save_picture, write_text
 from vla.evaluation.episode import Episode
 from vla.evaluation.video import check_video_path, save_video
 from vla.runtime.bundle import open_bundle, shipped_for
-from vla.runtime.loop import Result
 from vla.runtime.planner import with_world
 from vla.runtime.policy import policy_of
 from vla.runtime.preprocess import fit_image
+from vla.runtime.result import Result
 from vla.runtime.types import ActionChunk, Observation
 from vla.runtime.world.candidates import BENDS, BRAKE, NAMES
 from vla.runtime.world.model import LearnedWorld

@@ -13,9 +13,9 @@ from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.expert import ScriptedExpert
 from vla.pool import Workers, ordered_map
 from vla.rates import wilson_interval
-from vla.runtime.loop import Outcome
 from vla.runtime.planner import Mode, load_planner
 from vla.runtime.policy import load_skills
+from vla.runtime.result import Outcome
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
@@ -76,6 +76,7 @@ def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Work
         raise InputError(
             "scoring needs the simulator's truth, and the rig is real; use a sim- or emulated- rig"
         )
+    evaluation.rig.check_plausible()
     if evaluation.rig.config.connection.emulated:
         if evaluation.suite == "delayed":
             raise InputError("an emulated rig has real delays, and none can be added; use --suite standard")
@@ -109,7 +110,7 @@ def score(evaluation: Evaluation, seed: int, layout: int = 0) -> Score:
         with Episode(evaluation.rig, trial) as episode:
             policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()
             if trial.long:
-                from vla.evaluation._jobs import play_long
+                from vla.evaluation.jobs import play_long
 
                 verdicts.append(play_long(episode, policy, evaluation.eyes, not evaluation.unchecked))
             else:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from vla.hardware._camera_fit import CameraFit, fit_camera
-from vla.hardware._run import Ask, why_not
+from vla.hardware.prompts import Ask
 from vla_drivers import marker
 from vla_drivers.arm import GatedArm
 from vla_drivers.protocols import Camera, Image
@@ -105,7 +105,7 @@ def _check(fit: CameraFit, side: float, height: int) -> None:
 
 def _go_home(arm: GatedArm) -> None:
     if not arm.home():
-        raise Interrupted(why_not(arm, "home"))
+        raise Interrupted(arm.why_not("home"))
 
 
 def _show(arm: GatedArm, camera: Camera, tool: Array) -> tuple[Array, Array] | None:
@@ -137,4 +137,4 @@ def _meanwhile(arm: GatedArm, work: Callable[..., Result], *arguments: object) -
 def _wait(arm: GatedArm, gripper: float) -> None:
     arm.tick(Command(arm.decision.command.joints, gripper))
     if arm.stopped:
-        raise Interrupted(why_not(arm, "next"))
+        raise Interrupted(arm.why_not("next"))

@@ -4,7 +4,7 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from vla.hardware._run import Ask
+from vla.hardware.prompts import Ask
 from vla_configs import suggest
 from vla_configs.storage import write_atomically
 from vla_drivers.rig import Rig

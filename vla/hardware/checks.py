@@ -17,14 +17,6 @@ from vla_safety.errors import InputError
 
 def examine_hardware(rig: Rig, save: bool) -> Iterator[Check]:
     """With `save`, what the cameras see now replaces the rig's saved views."""
-    if rig.config.connection.emulated:
-        from vla_sim.emulator.emulator import Emulator
-        from vla_sim.scene import Scene
-        from vla_sim.world import World
-
-        with World(rig, Scene(())) as world, Emulator(world) as emulator:
-            yield from examine_hardware(emulator.rig, save)
-        return
     try:
         rig.check_plausible()
     except InputError as error:

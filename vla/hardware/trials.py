@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from vla.hardware._run import Ask, run_on_arm
-from vla.runtime.loop import Outcome
+from vla.hardware.prompts import Ask
+from vla.runtime.result import Outcome
 from vla.runtime.types import Policy
+from vla.station import Options, open_station
 from vla_configs import Config, read_text, validate
 from vla_configs.storage import write_atomically
 from vla_drivers.rig import Rig
@@ -40,7 +42,7 @@ def take_turns(
     instructions: Sequence[str],
     pairs: int,
     path: Path,
-    log_folder: Path,
+    options: Options,
     ask: Ask,
     judge: Callable[[str], bool],
 ) -> list[Trial]:
@@ -55,7 +57,9 @@ def take_turns(
         instruction = instructions[pair % len(instructions)]
         layout = "Put things back as they were" if second else "Set the table afresh"
         ask(f'Trial {len(trials) + 1} of {2 * pairs}: "{instruction}". {layout}, stand clear', None)
-        result, _ = run_on_arm(rig, policies[name], instruction, log_folder, dry_run=False)
+        policies[name].prepare(instruction)
+        with open_station(rig, policies[name], options=replace(options, instruction=instruction)) as station:
+            station.record(result := station.run(instruction))
         if result.outcome is Outcome.STOPPED and "interrupted by SIG" in result.reason:
             raise KeyboardInterrupt
         success = judge(f"{result.outcome.value}: {result.reason}\nIs the task done?")

@@ -29,16 +29,14 @@ class Plan:
     joints: Array
 
     @staticmethod
-    def of(chunk: ActionChunk, rig: Rig) -> "Plan":
-        """Solves inverse kinematics, so it belongs off the control thread. Slow mode stretches time."""
+    def of(chunk: ActionChunk, rig: Rig, pace: float = 1.0) -> "Plan":
+        """Solves inverse kinematics, so it belongs off the control thread. A slow pace stretches time."""
         _check(chunk, len(rig.home))
         anchor, waypoints = chunk.anchor.joints, chunk.actions[:, :-1]
         if chunk.space is ActionSpace.TOOL_STEPS:
             poses = follow_steps(rig.chain.tool_pose(anchor), waypoints)
             waypoints = rig.joints_for(poses, anchor)
-        if rig.slow:
-            chunk = replace(chunk, period=chunk.period / rig.limits.slow_factor)
-        return Plan(chunk, np.concatenate([anchor[None], waypoints]))
+        return Plan(replace(chunk, period=chunk.period / pace), np.concatenate([anchor[None], waypoints]))
 
     @property
     def duration(self) -> float:
@@ -58,10 +56,10 @@ class Follower:
     It counts time in ticks that were really sent, so a stalled loop leaves nothing to catch up.
     """
 
-    def __init__(self, start: Command, now: float, rig: Rig) -> None:
+    def __init__(self, start: Command, now: float, rig: Rig, pace: float) -> None:
         self.target, self.finished = start, True
         self._tick, self._max_age = rig.limits.tick, rig.config.limits.max_chunk_age
-        self._largest_step = rig.limits.velocity * self._tick
+        self._largest_step = rig.limits.velocity * (pace / rig.pace) * self._tick
         self._plan: Plan | None = None
         self._newest = float(np.nextafter(now, -np.inf))  # nothing from before this may run
         self._moving_ticks: deque[float] = deque(maxlen=round(self._max_age / self._tick) + 1)

@@ -3,13 +3,20 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from vla.runtime.follower import Plan
 from vla.runtime.types import Observation, Policy
+from vla_drivers.protocols import Camera
 from vla_drivers.rig import Rig
+
+_Question = tuple[Observation, Mapping[str, Camera]]
+
+
+class CameraLost(OSError):
+    """A camera could not be read, so the policy was not asked."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +29,12 @@ class Answer:
 
 
 class Inference(Protocol):
-    """Holds one observation at a time. Neither method waits for the policy in real time."""
+    """A policy's workplace, with one observation at a time. In real time neither method waits."""
 
-    def submit(self, observation: Observation) -> None: ...
+    policy: Policy
+
+    def submit(self, observation: Observation, cameras: Mapping[str, Camera]) -> None:
+        """The observation has no images yet: they are read where the policy runs."""
 
     def poll(self, now: float) -> Answer | None: ...
 
@@ -33,12 +43,12 @@ class InlineInference:
     """Decides at once, and holds the answer back for `latency()` simulated seconds."""
 
     def __init__(self, policy: Policy, rig: Rig, latency: Callable[[], float] = lambda: 0.0) -> None:
-        self._policy, self._rig, self._latency = policy, rig, latency
+        self.policy, self._rig, self._latency = policy, rig, latency
         self._answer: Answer | None = None
         self._due = 0.0
 
-    def submit(self, observation: Observation) -> None:
-        self._answer = _answer(self._policy, self._rig, observation)
+    def submit(self, observation: Observation, cameras: Mapping[str, Camera]) -> None:
+        self._answer = _answer(self.policy, self._rig, observation, cameras)
         self._due = observation.time + self._latency()
 
     def poll(self, now: float) -> Answer | None:
@@ -52,14 +62,14 @@ class ThreadedInference:
     """Decides on a daemon thread, so a policy that hangs holds up neither the arm nor the exit."""
 
     def __init__(self, policy: Policy, rig: Rig) -> None:
-        self._policy, self._rig = policy, rig
-        self._observations: queue.SimpleQueue[Observation | None] = queue.SimpleQueue()
+        self.policy, self._rig = policy, rig
+        self._observations: queue.SimpleQueue[_Question | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="inference", daemon=True)
         self._thread.start()
 
-    def submit(self, observation: Observation) -> None:
-        self._observations.put(observation)
+    def submit(self, observation: Observation, cameras: Mapping[str, Camera]) -> None:
+        self._observations.put((observation, cameras))
 
     def poll(self, now: float) -> Answer | None:
         return None if self._answers.empty() else self._answers.get()
@@ -69,15 +79,19 @@ class ThreadedInference:
         self._thread.join(timeout=0.5)
 
     def _work(self) -> None:
-        while (observation := self._observations.get()) is not None:
-            self._answers.put(_answer(self._policy, self._rig, observation))
+        while (question := self._observations.get()) is not None:
+            self._answers.put(_answer(self.policy, self._rig, *question))
 
 
-def _answer(policy: Policy, rig: Rig, observation: Observation) -> Answer:
+def _answer(policy: Policy, rig: Rig, observation: Observation, cameras: Mapping[str, Camera]) -> Answer:
+    try:
+        observation = replace(observation, images={name: c.read().image for name, c in cameras.items()})
+    except Exception as error:  # any camera may fail in any way
+        return Answer(observation, CameraLost(str(error)), 0.0)
     start = time.perf_counter()
     try:
         chunk = policy.decide(observation)
         seconds = time.perf_counter() - start
-        return Answer(observation, Plan.of(chunk, rig), seconds)
+        return Answer(observation, Plan.of(chunk, rig, observation.pace), seconds)
     except Exception as error:  # any policy may fail in any way; the loop decides what follows
         return Answer(observation, error, time.perf_counter() - start)

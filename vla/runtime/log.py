@@ -16,7 +16,7 @@ from mcap.writer import Writer
 from vla.runtime import _log_format as log_format
 from vla.runtime._log_format import Message
 from vla.runtime.inference import Answer
-from vla.runtime.loop import Result
+from vla.runtime.result import Result
 from vla_configs.storage import state_folder
 from vla_drivers.arm import GatedArm, Tick
 from vla_safety.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 from vla.runtime.bundle import Bundle, open_bundle, open_skills, shipped_for
 from vla.runtime.devices import Arrays, Graph, choose_device
 from vla.runtime.network import Network
-from vla.runtime.preprocess import split_words, state_vector
+from vla.runtime.preprocess import encode_observation, split_words
 from vla.runtime.spec import PolicySpec
 from vla.runtime.types import ActionChunk, Observation
 from vla.runtime.vocabulary import Vocabulary
@@ -18,13 +18,19 @@ _FOUND, _FOCUSED, _DONE = 0.5, 0.6, 0.7  # probabilities that count as "yes"
 
 
 class LearnedPolicy:
-    """Sees only pixels, joint state and text."""
+    """A bundle's network as a `Policy`. It sees only pixels, joint state and text."""
 
     def __init__(
-        self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph, rig: Rig
+        self,
+        spec: PolicySpec,
+        vocabulary: Vocabulary,
+        language: Graph,
+        policy: Graph,
+        rig: Rig,
+        fingerprint: str | None = None,
     ) -> None:
         spec.check_fits(rig)
-        self.spec, self._rig = spec, rig
+        self.spec, self.fingerprint, self._rig = spec, fingerprint, rig
         self._network = Network(spec, vocabulary, language, policy)
         # A view from the arm shows too little of the table to say that something is missing.
         fixed = [index for index, camera in enumerate(spec.cameras.values()) if camera.fixed]
@@ -44,8 +50,9 @@ class LearnedPolicy:
     def _propose(self, observation: Observation) -> tuple[ActionChunk, Arrays]:
         """The chunk, and the network's inputs and outputs."""
         spec, network = self.spec, self._network
-        state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
-        seen = network.run(observation.instruction, state, observation.images)
+        seen = network.run(
+            observation.instruction, *encode_observation(spec.action_space, self._rig, observation)
+        )
         points, slots = seen["points"][0], network.words(observation.instruction)
         pointing = spec.points and slots[1] and slots[3]
         chunk = ActionChunk(
@@ -95,6 +102,6 @@ def load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
 
 
 def policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:
-    return LearnedPolicy(
-        bundle.manifest.spec, bundle.vocabulary(), *bundle.graphs(choose_device(device)), rig
-    )
+    manifest, graphs = bundle.manifest, bundle.graphs(choose_device(device))
+    fingerprint = manifest.model_dump_json(include={"sha256": True, "spec": {"state", "actions", "rate"}})
+    return LearnedPolicy(manifest.spec, bundle.vocabulary(), *graphs, rig, fingerprint)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
 
+from vla.runtime.skill import Move, Skill
 from vla_drivers.protocols import Image
 from vla_safety.types import Array, Command, JointState
 
@@ -27,6 +28,8 @@ class Observation:
     state: JointState
     commanded: Command  # where the controller was sending the arm at `time`
     since: float = -math.inf  # when the policy was given the arm; what it saw before then is void
+    skill: Skill | Move | None = None  # what the agent asks for; `instruction` then says the same in words
+    pace: float = 1.0  # the share of its own speed at which a chunk will be executed
 
 
 @dataclass(frozen=True)

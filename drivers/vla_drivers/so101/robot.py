@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vla_drivers.protocols import Clock, RobotFault
+from vla_drivers.protocols import Clock, RobotFault, is_gripping
 from vla_drivers.rig import Rig
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.bus import Bus
@@ -54,8 +54,10 @@ class So101:
         state = JointState(
             time=min(servo.heard for servo in servos),
             joints=(np.array([servo.position for servo in servos[:-1]]) - self._middles) * RADIANS,
-            gripper=min(max((jaw.position - self._closed) / self._travel, 0.0), 1.0),
+            gripper=self._opening(jaw.position),
             load=np.array([servo.load for servo in servos[:-1]]),
+            gripping=jaw.goal is not None
+            and is_gripping(self._opening(jaw.goal), self._opening(jaw.position)),
         )
         if fault := next(filter(None, faults), None):
             raise RobotFault(fault, state)
@@ -103,6 +105,9 @@ class So101:
         self._bus.send(sts.TORQUE_ON, {servo.motor.id: 0 for servo in self._servos})
         for servo in self._servos:
             self._bus.set(servo.motor.id, sts.TORQUE_ON, 0)
+
+    def _opening(self, position: int) -> float:
+        return min(max((position - self._closed) / self._travel, 0.0), 1.0)
 
 
 def mismatch(bus: Bus, motor: Motor, command: str = "vla calibrate") -> str | None:

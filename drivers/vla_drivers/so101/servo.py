@@ -17,6 +17,7 @@ class Servo:
     def __init__(self, name: str, motor: Motor, position: int, now: float) -> None:
         self.name, self.motor, self.position, self.heard = name, motor, position, now
         self.load, self.alarms, self.obeys = 0.0, Alarm(0), False
+        self.goal: int | None = None  # as it reports it, while its torque is on
         self.goal_speed = 0  # as we set it; a restart clears it
         self._moved, self._speed = now, 0
 
@@ -31,6 +32,7 @@ class Servo:
         )
         change, elapsed = abs(position - self.position), now - self.heard
         self.position, self.heard, self.load = position, now, load / 1000
+        self.goal = sts.GOAL.decode(reply.data, FIRST.address) if torque_on else None
         self.alarms = Alarm(reply.code & sum(Alarm))
         if change or speed != self._speed:  # a joint that only vibrates gives one position, but many speeds
             self._moved, self._speed = now, speed

@@ -48,7 +48,7 @@ class Planner:
         self.search = Search(model, Bender.of(policy.spec))
         self.memory: Memory | None = None
         self._policy, self._thresholds, self._mode, self._deadline = policy, thresholds, mode, deadline
-        self.spec, self._rate = policy.spec, policy.spec.rate * policy._rig.pace
+        self.spec, self.fingerprint = policy.spec, policy.fingerprint
         self._thinking: threading.Thread | None = None
 
     def prepare(self, instruction: str) -> None:
@@ -92,7 +92,7 @@ class Planner:
         """The last decision if it was part of this run, and how many steps ago."""
         last = self.memory
         if last and last.instruction == observation.instruction and last.time >= observation.since:
-            steps = (observation.time - last.time) * self._rate
+            steps = (observation.time - last.time) * self.spec.rate * observation.pace
             if 0 < steps < _FORGET_AFTER:
                 return last, max(round(steps), 1)
         return None, 1

@@ -1,0 +1,112 @@
+"""One wiring, one loop and one owner of time."""
+
+import threading
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.agent.support import JOB, agent_at, altered
+from tests.support import panda, steps_chunk, turning
+from vla.runtime.skill import Skill
+from vla.station import Options, open_station
+from vla_drivers.protocols import Setup
+from vla_drivers.rig import load_rig
+from vla_safety.errors import InputError
+from vla_safety.types import Command, Reason
+
+LIVE, UNLOGGED = Setup(real_time=True), Options(log=False)
+
+
+def test_a_driver_that_is_not_installed_is_named(own_rig):
+    with pytest.raises(InputError, match="did you mean 'acme'"), open_station(own_rig(driver="akme")):
+        pass
+
+
+def test_the_control_thread_only_ticks_and_stalls_slow_simulated_time_and_stop_nothing():
+    threads = {"decide": set(), "camera": set(), "tick": set()}
+
+    def note(what):
+        threads[what].add(threading.current_thread().name)
+
+    def decide(seen):
+        note("decide")
+        return turning(seen, 0.2)
+
+    with open_station(panda(), SimpleNamespace(decide=decide), None, LIVE, UNLOGGED) as station:
+        camera, began = station.cameras["front"], time.monotonic()
+        read, camera.read = camera.read, lambda: note("camera") or read()
+        station.arm.listeners.append(lambda tick: note("tick") or time.sleep(0.6 * (0.5 < tick.time < 0.525)))
+        result = station.run("", 1.0)
+    assert result.reason == "not done after 1 s" and time.monotonic() - began > 2.1
+    assert threads == {"decide": {"inference"}, "camera": {"inference"}, "tick": {"control"}}
+    assert station.arm.resting and station.arm.state.joints[0] != 0
+
+
+def test_an_error_on_the_control_thread_brakes_the_arm_and_reaches_the_caller():
+    with open_station(panda(), SimpleNamespace(decide=turning), None, LIVE, UNLOGGED) as station:
+        station.loop.listeners.append(lambda answer, _: answer.observation.time > 0.5 and 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            station.run("", 5.0)
+        assert station.arm.resting and "ZeroDivisionError" in station.stopped.detail
+
+
+def test_an_arm_at_rest_takes_its_next_order_however_long_the_pause(table):
+    bench = table(panda())
+    assert bench.arm.park()
+    bench.world.sleep_until(bench.world.now() + 3)
+    assert bench.arm.home() and bench.audit.violations() == {}
+
+
+def test_a_request_from_before_a_long_stall_does_not_go_on_even_from_rest(table):
+    bench = table()
+    bench.at(0.5, lambda: bench.world.sleep_until(1.5))
+    result = bench.loop(lambda seen: turning(seen, 0.2 * (seen.time > 1))).run("", 3)
+    assert "command_timeout: this computer was" in result.reason and not bench.speeds.any()
+
+
+@pytest.mark.parametrize("culprit", ["computer", "arm"])
+def test_a_watchdogs_message_says_when_the_computer_was_late(table, culprit):
+    bench = table()
+    bench.drive(target := bench.rig.home + np.eye(7)[6], 5)
+    if culprit == "computer":
+        bench.world.sleep_until(bench.world.now() + 0.06)
+    else:
+        bench.robot.corrupt = lambda _, last=bench.arm.state: last
+    for _ in range(6):
+        bench.arm.tick(Command(target, 1.0))
+    assert bench.arm.stopped.reason is Reason.STATE_TIMEOUT
+    assert ("this computer was 60 ms late" in bench.arm.stopped.detail) == (culprit == "computer")
+
+
+def test_with_no_operator_a_doubt_is_one_alarm_and_the_run_goes_on(table):
+    loop, heard = table().loop(lambda seen: steps_chunk(seen, (0, 0, 0), done=seen.time > 3)), []
+    loop.alarm_listeners.append(heard.append)
+    result = loop.run("", 5)
+    assert result.outcome == "unverified" and list(result.alarms) == heard
+    assert [(round(alarm.time, 1), alarm.reason) for alarm in heard] == [(1.2, "I am getting nowhere")]
+
+
+def test_the_policy_is_given_a_typed_skill_and_true_readings():
+    seen = []
+
+    def spy(chunk, observation):
+        seen.append(observation)
+        return replace(chunk, done=True, points={}, refusal=None)
+
+    with agent_at(policy=altered(spy), tries=1) as agent:
+        agent.run(JOB)
+        assert isinstance(seen[-1].skill, Skill) and str(seen[-1].skill.thing) == "yellow ball"
+        assert agent.loop.instruction == ""
+    painted = (seen[-1].images["front"] == (255, 120, 220)).all(axis=2)
+    assert not painted.any()
+
+
+def test_a_stop_outlasts_the_first_powering():
+    with open_station(load_rig("sim-so101"), options=UNLOGGED) as station:
+        assert station.stopped is None
+        station.stop("the button")
+        station.power()
+        assert station.stopped.detail == "the button"

@@ -1,0 +1,30 @@
+"""How a run ended."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Outcome(str, Enum):
+    SUCCESS = "success"
+    FAILED = "failed"
+    REFUSED = "refused"
+    STOPPED = "stopped"
+    UNVERIFIED = "unverified"  # the policy says that it is done, and nothing has checked
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A doubt of the failure monitor."""
+
+    time: float  # since the run began
+    risk: float  # at least 1
+    reason: str
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    reason: str
+    steps: int  # the policy's decisions
+    alarms: tuple[Alarm, ...] = ()
+    blocked_by: tuple[str, ...] = ()  # the limits that kept it from its task
