@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import SAMPLES, panda
 from vla.train.config import load_training
-from vla.train.world.run import WorldConfig
+from vla.train.world.training import WorldConfig
 from vla_configs import load as load_config
 from vla_configs import locate, presets, validate
 from vla_drivers.rig import RobotConfig, Tabletop, load_rig

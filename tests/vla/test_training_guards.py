@@ -30,7 +30,7 @@ from vla.train._training_set import prepare
 from vla.train.config import Optimisation, load_training
 from vla.train.eyes import EyesRecord, train_eyes
 from vla.train.runs import Data, PolicyRecord, converted_data, train
-from vla.train.world.run import WorldRecord, train_world
+from vla.train.world.training import WorldRecord, train_world
 from vla_configs.storage import claimed
 from vla_drivers.rig import CameraConfig, load_rig
 from vla_safety.errors import InputError

@@ -17,7 +17,7 @@ from vla.models.world.two_hot import TwoHot, symexp, symlog
 from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.planner import load_planner
 from vla.runtime.world.bundle import open_world
-from vla.train.world.run import WorldConfig, _split, load_world_run, train_world
+from vla.train.world.training import WorldConfig, _split, load_world_run, train_world
 from vla_safety.errors import InputError
 from vla_sim.suites import TRAINING_SEEDS
 
@@ -143,7 +143,7 @@ def test_the_monitor_is_never_calibrated_on_training_data(flagged, tmp_path):
 
 
 def test_naming_held_out_data_does_not_change_what_trains(flagged, demonstrations, monkeypatch):
-    monkeypatch.setattr("vla.train.world.run._HELD_OUT", 4)
+    monkeypatch.setattr("vla.train.world.training._HELD_OUT", 4)
     for held_out in ([], [demonstrations]):
         (training,), (kept,) = _split([flagged], held_out)
         assert [entry.index for entry in training.episodes] == [0, 1, 2]

@@ -27,8 +27,8 @@ from vla.cli._hints import (
     UnitsOption,
     hints_of,
 )
-from vla_configs.storage import claimed, is_vacant
 from vla.cli._options import FullSpeedOption
+from vla_configs.storage import claimed, is_vacant
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:

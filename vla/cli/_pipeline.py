@@ -151,7 +151,7 @@ def train(
             done = {"steps": eyes.steps}
         else:
             from vla.runtime.bundle import open_bundle
-            from vla.train.world.run import WorldConfig, train_world
+            from vla.train.world.training import WorldConfig, train_world
             from vla_configs import load, locate
 
             world = load(WorldConfig, "training", locate("training", config or "world-model")).model_copy(
@@ -192,7 +192,7 @@ def export(
         from vla.export.policy import export as write
         from vla.export.world import export_world
         from vla.train.eyes import RECORD as EYES_RECORD
-        from vla.train.world.run import RECORD
+        from vla.train.world.training import RECORD
 
         if (is_eyes := (run / EYES_RECORD).exists()) or (run / RECORD).exists():
             if precision is not _Precision.FP32:

@@ -20,7 +20,7 @@ from vla.runtime.world.bundle import Manifest, save_world, world_files
 from vla.runtime.world.model import LearnedWorld
 from vla.runtime.world.risk import Thresholds
 from vla.runtime.world.types import CANDIDATES, HORIZON
-from vla.train.world.run import load_world_run
+from vla.train.world.training import load_world_run
 from vla_safety.errors import InputError
 
 _TOLERANCE = 1e-3
