@@ -23,6 +23,7 @@ from vla_safety.types import Array
 from vla_safety.urdf import parse_chain
 
 TICK = 0.01  # seconds between commands
+_HOUSING = 0.03  # metres from its lens that hold a small camera, such as a 32 mm board with its mount
 
 Vector = tuple[float, float, float]
 CameraName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,40}$")]
@@ -295,5 +296,6 @@ def _completed(config: RigConfig, folder: Path) -> RigConfig:
         for key in ("calibration", "leader_calibration")
         if (file := getattr(config.connection, key)).lower().endswith(".json")
     }
+    housings = {name: _HOUSING for name, camera in config.cameras.items() if camera.link} | config.housings
     connection = config.connection.model_copy(update=files)
-    return config.model_copy(update={"connection": connection})
+    return config.model_copy(update={"connection": connection, "housings": housings})

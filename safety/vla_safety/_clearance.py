@@ -9,6 +9,8 @@ from vla_safety.kinematics import Chain
 from vla_safety.limits import Body, Box, Limits, Space
 from vla_safety.types import Array, Reason
 
+_LEVEL = 1e-4  # radians; a URDF may give pi in a few digits
+
 
 class Clearance:
     """The arm as spheres, against joint limits, workspace, table, keep-out zones and itself."""
@@ -33,6 +35,8 @@ class Clearance:
         self._placement = placement.reshape(-1, len(links))
         # The base cannot move away from anything, and stands on the table.
         self._moving = np.flatnonzero(frames > 0)
+        # Nor can a shoulder that only turns about the vertical come any nearer to the table.
+        self._lifting = np.flatnonzero(frames[self._moving] > _level_joints(chain))
 
         pairs = [
             (a, b)
@@ -57,7 +61,9 @@ class Clearance:
         depths = {
             Reason.JOINT_LIMIT: np.maximum(limits.lower - path, path - limits.upper),
             Reason.WORKSPACE: np.maximum(space.workspace.low - tool, tool - space.workspace.high),
-            Reason.TABLE: space.table_height + space.table_clearance + radii - moving[:, 2],
+            Reason.TABLE: space.table_height
+            + space.table_clearance
+            + (radii - moving[:, 2])[:, self._lifting],
             Reason.SELF_COLLISION: self._overlaps(centres),
         }
         if space.keep_out:
@@ -76,6 +82,12 @@ class Clearance:
         near = np.flatnonzero(gap <= travel[first] + travel[second])
         each = self._apart[near] - _distances(centres.take(first[near], 2), centres.take(second[near], 2))
         return np.maximum.reduceat(each, np.flatnonzero(np.diff(self._link_pair[near], prepend=-1)), axis=1)
+
+
+def _level_joints(chain: Chain) -> int:
+    """How many joints, from the base on, neither raise nor tilt what they carry."""
+    rise_and_tilt = chain.jacobians(chain.frames(np.zeros((1, len(chain.names)))))[0, 2:5]
+    return int(np.cumprod(np.abs(rise_and_tilt).max(axis=0) < _LEVEL).sum())
 
 
 def _distances(a: Array, b: Array | float) -> Array:

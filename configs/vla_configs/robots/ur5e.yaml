@@ -1,16 +1,17 @@
 # Universal Robots UR5e. Ranges are inside the maker's, which also allows 3.14 rad/s.
+# servoJ follows some 40 ms behind its goal, and these speeds keep that within the default tracking_error.
 version: 2
 urdf: ur5e.urdf
 tool: tool
 home: [2.87, -1.6, 1.85, -1.82, -1.57, -1.84]
 park: [2.87, -1.9, 1.6, -1.27, -1.57, -1.84]
 joints:
-  shoulder_pan: {range: [-6.2, 6.2], velocity: 2.0, acceleration: 8, jerk: 400}
-  shoulder_lift: {range: [-6.2, 6.2], velocity: 2.0, acceleration: 6, jerk: 300}
-  elbow: {range: [-3.1, 3.1], velocity: 2.0, acceleration: 8, jerk: 400}
-  wrist_1: {range: [-6.2, 6.2], velocity: 2.5, acceleration: 15, jerk: 750}
-  wrist_2: {range: [-6.2, 6.2], velocity: 2.5, acceleration: 15, jerk: 750}
-  wrist_3: {range: [-6.2, 6.2], velocity: 2.5, acceleration: 15, jerk: 750}
+  shoulder_pan: {range: [-6.2, 6.2], velocity: 1.5, acceleration: 8, jerk: 400}
+  shoulder_lift: {range: [-6.2, 6.2], velocity: 1.5, acceleration: 6, jerk: 300}
+  elbow: {range: [-3.1, 3.1], velocity: 1.5, acceleration: 8, jerk: 400}
+  wrist_1: {range: [-6.2, 6.2], velocity: 1.5, acceleration: 15, jerk: 750}
+  wrist_2: {range: [-6.2, 6.2], velocity: 1.5, acceleration: 15, jerk: 750}
+  wrist_3: {range: [-6.2, 6.2], velocity: 1.5, acceleration: 15, jerk: 750}
 never_touch:
   base: [upper_arm]
   forearm: [wrist_2_link]
