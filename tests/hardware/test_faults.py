@@ -212,7 +212,6 @@ def test_fault_13_the_robots_own_stop_is_never_cleared_for_it(wired, switch):
     bench.arm.arm()
     bench.drive(held, 5)
     assert bench.wait(0.1) == pytest.approx(held, abs=1e-3)
-    bench.arm.arm()
     bench.drive(bench.rig.home, 10)
     assert not (bench.arm.resting or bench.device.orders.watchdog_tripped)
     bench.wait(0.3)

@@ -160,7 +160,6 @@ def test_an_arm_at_rest_takes_its_next_order_after_a_pause(wired):
         sent = len(bench.device.goals)
         pause(bench, 0.6)
         assert len(bench.device.goals) <= sent + 1 and not bench.device.orders.watchdog_tripped
-        bench.arm.state = bench.arm.measure()
         assert bench.arm.move_to(target)
 
 

@@ -98,8 +98,8 @@ def _servos(rig: Rig) -> Iterator[Check]:
 def _controller(rig: Rig) -> Iterator[Check]:
     with open_robot(rig, RealClock()) as robot:
         joints = ", ".join(f"{joint:.2f}" for joint in robot.read().joints)
-        detail = f"the rig's model is running at {rig.config.connection.host}, with its joints at {joints}"
-        yield Check("arm", True, detail, "")
+        place = f" at {host}" if (host := rig.config.connection.host) else ""
+        yield Check("arm", True, f"running{place}, with its joints at {joints}", "")
 
 
 def _camera(rig: Rig, name: str, images: dict[str, Image]) -> Iterator[Check]:
