@@ -16,11 +16,11 @@ demo: $(VENV)/.run
 	$(BIN)/vla demo
 
 # Tracing slows everything down, so only the gate's own tests count toward its coverage.
-# Live tests need the machine to themselves. A stall rightly trips their watchdogs, so they get a second try.
+# Live tests need the machine to themselves.
 test: lint
 	$(PYTEST) $(GATE_TESTS) --cov=vla_safety --cov-branch --cov-report=term-missing:skip-covered --cov-fail-under=100
 	$(PYTEST) $(addprefix --ignore=,$(GATE_TESTS) $(LIVE_TESTS)) -m 'not slow'
-	$(BIN)/pytest $(LIVE_TESTS) || $(BIN)/pytest $(LIVE_TESTS) --last-failed
+	$(BIN)/pytest $(LIVE_TESTS)
 
 test-slow: $(VENV)/.dev
 	$(PYTEST) -m slow

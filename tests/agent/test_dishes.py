@@ -12,7 +12,7 @@ from tests.agent.support import BALL, BOASTER, BOWL, GREEN, RED, TABLE, agent_at
 from tests.support import panda, steps_chunk
 from vla.agent._skills import SkillPolicy
 from vla.agent.planning import plan
-from vla.agent.spot import Spot
+from vla.agent.spot import in_dish
 from vla.collect.episodes import Job, collect
 from vla.data.reader import Dataset
 from vla.data.schema import decode_image
@@ -143,7 +143,7 @@ def test_a_lesson_draws_its_dot_where_the_labels_say_and_the_expert_goes_there(t
 def test_three_objects_get_spots_in_a_dish_that_keep_them_apart(shape):
     places = {(dish := Thing("blue", shape)): np.array([0.5, 0.1])}
     for thing in (RED, GREEN, BALL):
-        places[thing] = (spot := Spot.in_dish(thing, dish, places)).place
+        places[thing] = (spot := in_dish(thing, dish, places)).place
         assert spot.high == (shape == "bowl" or thing != RED)
         assert np.hypot(*(spot.place - places[dish])) < dish.radius - thing.radius
     assert all(np.hypot(*(places[a] - places[b])) > 0.05 for a, b in combinations((RED, GREEN, BALL), 2))

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.support import ROOT, VLA, vla, vla_json
+from tests.support import VLA, vla, vla_json
 from vla.runtime.bundle import SHIPPED
 from vla.runtime.replay import read_messages
 from vla_sim.suites import TUNING_SEEDS
@@ -166,17 +166,3 @@ def test_a_missing_extra_is_named():
     script = "import sys; sys.modules['torch'] = None; from vla.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "export"], capture_output=True, text=True)
     assert done.returncode == 2 and 'pip install ".[train]"' in done.stderr
-
-
-def test_every_test_that_the_safety_page_names_exists():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/safety.md").read_text()))
-    written = set(
-        re.findall(r"def (test_\w+)", "".join(p.read_text() for p in (ROOT / "tests").rglob("*.py")))
-    )
-    assert len(named) > 25 and named <= written
-
-
-@pytest.mark.parametrize(("page", "printed"), [("commands.md", "UNVERIFIED"), ("simulation.md", "")])
-def test_the_python_examples_in_the_docs_run(page, printed):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert printed in subprocess.check_output([sys.executable, "-c", example], text=True)

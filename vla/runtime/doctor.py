@@ -51,7 +51,7 @@ def examine(bundle: Bundle, rig: Rig, device: str) -> list[Check]:
         Check(
             "references",
             parity.within(bounds),
-            f"{precision} on {device} is within {parity} of torch; the bounds are {bounds}",
+            f"{precision} on {device} is within {parity} of its references; the bounds are {bounds}",
             "use another --device, or export at a higher --precision",
         ),
         Check(
