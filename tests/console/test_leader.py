@@ -52,7 +52,7 @@ def test_a_pose_mismatch_causes_no_jump_and_the_follower_then_copies_the_motion(
         seat.wait(0.05)
     moved = seat.table.goals[-1] - RIG.home
     assert 0.17 < moved[0] < 0.26 and np.abs(moved[1:]).max() < 0.003
-    assert seat.press("clutch").session.request is None
+    assert seat.press("clutch").loop.request is None
     assert not any(servo[sts.TORQUE_ON] for servo in hand.device.servos) and not hand.device.goals
 
 

@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 
 from tests.support import panda
+from vla.agent.agent import Agent, Report
 from vla.collect._labels import Recorder
 from vla.evaluation.episode import Episode
 from vla.evaluation.expert import ScriptedExpert
+from vla.evaluation.jobs import play_long
+from vla.runtime.policy import load_skills
+from vla.runtime.result import Outcome
 from vla.runtime.types import ActionSpace
 from vla_drivers.rig import load_rig
 from vla_sim.disturbance import KINDS
+from vla_sim.long import LongTask
 from vla_sim.scene import Placed, Scene, Vase
 from vla_sim.settings import setting_for
 from vla_sim.suites import TUNING_SEEDS, Trial, draw_trials
@@ -73,3 +78,29 @@ def test_a_disturbance_really_happens_and_can_be_recovered_from(kind):
     places = columns["labels.poses"].reshape(-1, 8, 7)[:, role, :3]
     assert verdict.success and columns["labels.hazards"][:, 0].any() == (kind == "slip")
     assert (np.linalg.norm(np.diff(places[:, :2], axis=0), axis=1).max() > 0.06) == (kind != "slip")
+
+
+def test_each_long_episode_draws_its_own_mishap_and_the_same_one_again():
+    seeds = TUNING_SEEDS, TUNING_SEEDS + 1, TUNING_SEEDS
+    first, second, again = (draw_trials("long", seed)[0].mishaps().random() for seed in seeds)
+    assert first == again != second != draw_trials("long", TUNING_SEEDS + 1, layout=1)[0].mishaps().random()
+
+
+@pytest.mark.parametrize("wrong", [True, False])
+def test_a_long_episode_reports_an_object_that_was_put_where_it_is_not_wanted(monkeypatch, wrong):
+    block, ball, bowl = (Thing(*name.split()) for name in ("red block", "green ball", "blue bowl"))
+    scene = Scene((Placed(block, 0.42, -0.18), Placed(ball, 0.42, 0.0), Placed(bowl, 0.55, 0.18)))
+    task = LongTask((block, ball, bowl), {}, "", {block: bowl})
+    with Episode(panda(), Trial(scene, "", None, long=task)) as episode:
+        world = episode.world
+
+        def misplace(*_):
+            world.bullet.resetBasePositionAndOrientation(
+                world.bodies[ball if wrong else block], (0.55, 0.18, 0.03), (0, 0, 0, 1)
+            )
+            world.sleep_until(1.0)
+            return Report(Outcome.SUCCESS, "so it says")
+
+        monkeypatch.setattr(Agent, "run", misplace)
+        verdict = play_long(episode, load_skills(None, panda()), None)
+    assert (verdict.wrong_object, verdict.success) == (wrong, not wrong)

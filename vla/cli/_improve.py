@@ -1,6 +1,7 @@
 """`vla improve`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,7 +28,7 @@ from vla.cli._hints import (
     UnitsOption,
     hints_of,
 )
-from vla.cli._options import FullSpeedOption
+from vla.cli._options import FullSpeedOption, SlowOption
 from vla_configs.storage import claimed, is_vacant
 from vla_safety.errors import InputError
 
@@ -58,6 +59,7 @@ def improve(
     drop_camera: DropCameraOption = None,
     skip_bad: SkipBadOption = False,
     workers: WorkersOption = None,
+    slow: SlowOption = False,
     full_speed: FullSpeedOption = False,
     log_dir: LogOption = None,
     as_json: JsonOption = False,
@@ -107,7 +109,9 @@ def improve(
             from vla.station import Options
 
             options = Options(log=log_dir or True, full_speed=full_speed)
-            scores = _in_turns(hints.rig, bundles, corrections, count, out / "trials.json", options)
+            scores = _in_turns(
+                replace(hints.rig, slow=slow), bundles, corrections, count, out / "trials.json", options
+            )
         report, lines = _compare(scores) if count else ({}, [])
         lines.append(f"the new bundle is {out / 'bundle'}; the old one is unchanged")
         show({"path": str(out / "bundle"), **report, "notes": notes.texts}, "\n".join(lines))

@@ -156,6 +156,7 @@ def report(suite: str, scores: Sequence[Score]) -> dict[str, Any]:
                 "steps": sum(verdict.result.steps for verdict in score.verdicts),
                 "failed_at": score.failure.stage if score.failure else None,
                 "warned_at": next((v.warned_at for v in score.verdicts if v.warned_at is not None), None),
+                "violations": dict(sum((Counter(v.violations) for v in score.verdicts), Counter[str]())),
                 "knocked_at": score.verdicts[-1].knocked_at,
                 "seconds": round(sum(verdict.seconds for verdict in score.verdicts), 2),
                 "reason": (score.failure or score.verdicts[-1]).result.reason,
