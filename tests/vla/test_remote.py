@@ -48,11 +48,11 @@ def openvla(answer, status=200):
     return running(ThreadingHTTPServer(("127.0.0.1", 0), Handler), "http")
 
 
-def openpi(answer):
+def openpi(answer, metadata=None):
     codec = pytest.importorskip("openpi_client.msgpack_numpy")
 
     def handle(websocket):
-        websocket.send(codec.packb({}))
+        websocket.send(codec.packb(metadata or {}))
         for frame in websocket:
             reply = answer(codec.unpackb(frame))
             if reply is None:
@@ -112,7 +112,7 @@ def test_a_nonsensical_reply_is_no_chunk(server, reply):
         (lambda: openvla(lambda _: SIDEWAYS, status=307), "answered 307"),
         (lambda: openvla(lambda _: b" " * MAX_MESSAGE_BYTES + b"[0,0,0,0,0,0,1]"), "over 16,000,000 bytes"),
         (lambda: openvla(lambda _: time.sleep(2)), "timed out"),
-        (lambda: openpi(lambda _: "Traceback\n\x1b[2J oops"), r"answered Traceback \[2J oops"),
+        (lambda: openpi(lambda _: "Traceback\n\x1b[2J oops"), r"answered Traceback \\x1b\[2J oops"),
         (lambda: openpi(lambda _: bytes(MAX_MESSAGE_BYTES + 1)), "too big"),
         (lambda: openpi(lambda _: time.sleep(2)), "timed out"),
     ],
@@ -150,7 +150,16 @@ def test_an_address_beyond_loopback_needs_a_key(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "url", ["", "localhost:8000", "ftp://localhost", "http://", "http://localhost:x", "http://a:b@localhost"]
+    "url",
+    [
+        "",
+        "localhost:8000",
+        "ftp://localhost",
+        "http://",
+        "http://localhost:x",
+        "http://a:b@localhost",
+        "http://a..b",
+    ],
 )
 def test_a_bad_url_is_refused(url):
     with pytest.raises(InputError, match="write http://HOST:PORT"):
@@ -183,3 +192,17 @@ def test_a_slow_server_pauses_the_arm_and_a_dead_or_nonsensical_one_stops_it(tmp
 
     done = vla("run", "go", "--policy", url)  # now nothing listens there
     assert done.returncode == 2 and "cannot use" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_fingerprint_follows_the_url_the_configuration_and_the_servers_model():
+    def fingerprint(url, config=None):
+        policy = RemotePolicy(url, panda(), config)
+        policy.prepare("go")
+        return policy.fingerprint
+
+    with openpi(lambda _: SIDEWAYS, metadata := {"model": "one"}) as url:
+        first, again, *others = map(fingerprint, (url, url, f"{url}/other"))
+        others.append(fingerprint(url, "openvla"))
+        metadata["model"] = "two"
+        others.append(fingerprint(url))
+    assert first == again and len({first, *others}) == 4

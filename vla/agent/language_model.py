@@ -1,15 +1,15 @@
 """A language model rewrites free text as a plain request. What it writes is only ever parsed into a goal."""
 
 import json
-import os
-import urllib.error
-import urllib.request
-from urllib.parse import urlsplit
+from functools import partial
+
+import httpx2
 
 from vla.agent.request import Rewriter
+from vla.serve.access import read_key
+from vla.serve.endpoint import Endpoint, parse_url
 from vla_safety.errors import InputError
 
-KEY_VARIABLE = "OPENAI_API_KEY"
 _MOST_TOKENS, _MOST_BYTES, _PATIENCE = 80, 1_000_000, 60.0
 _TASK = (
     "Rewrite the user's words as short commands for a robot arm, and write nothing else. Things are "
@@ -35,11 +35,25 @@ _EXAMPLES = (
 
 def rewriter_for(name: str, model: str | None) -> Rewriter:
     """`name` is the URL of an OpenAI-compatible API, with its `model`; or a hub name or a folder."""
-    if name.lower().startswith(("http://", "https://")):
-        if not model:
-            raise InputError("an endpoint needs to be told which model; give --llm-model")
-        return lambda text: _first_line(_ask_endpoint(name, model, text))
-    return _local(name)
+    if "://" not in name:
+        return _local(name)
+    if not model:
+        raise InputError("an endpoint needs to be told which model; give --llm-model")
+    return partial(_ask, chat_endpoint(name), model)
+
+
+def chat_endpoint(api: str) -> Endpoint:
+    """Where an OpenAI-compatible API takes chats, with the key that is meant for that host."""
+    if not (url := parse_url(api, ("http", "https"))):
+        raise InputError("cannot use that URL; write --llm https://HOST/v1, and put any key in VLA_LLM_KEY")
+    key = read_key(_key_variable(url))
+    url = url.copy_with(path=f"{url.path.rstrip('/')}/chat/completions")
+    return Endpoint(url, _PATIENCE, f"Bearer {key}" if key else None, may_use_proxy=True)
+
+
+def _key_variable(url: httpx2.URL) -> str:
+    is_openai = url.scheme == "https" and f".{url.host}".endswith(".api.openai.com")
+    return "OPENAI_API_KEY" if is_openai else "VLA_LLM_KEY"
 
 
 def _messages(text: str) -> list[dict[str, str]]:
@@ -77,20 +91,15 @@ def _local(name: str) -> Rewriter:
     return rewrite
 
 
-def _ask_endpoint(url: str, model: str, text: str) -> str:
-    body = {"model": model, "messages": _messages(text), "temperature": 0, "max_tokens": _MOST_TOKENS}
+def _ask(endpoint: Endpoint, model: str, text: str) -> str:
+    chat = {"model": model, "messages": _messages(text), "temperature": 0, "max_tokens": _MOST_TOKENS}
     try:
-        request = urllib.request.Request(
-            f"{url.rstrip('/')}/chat/completions",
-            json.dumps(body).encode(),
-            {"Content-Type": "application/json"},
-        )
-        if key := os.environ.get(KEY_VARIABLE, "").strip():
-            request.add_unredirected_header("Authorization", f"Bearer {key}")
-        with urllib.request.urlopen(request, timeout=_PATIENCE) as reply:
-            return str(json.loads(reply.read(_MOST_BYTES))["choices"][0]["message"]["content"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        why = getattr(error, "reason", "no chat completion")
+        response = endpoint.post(json.dumps(chat).encode(), _MOST_BYTES)
+        if response.status != 200:
+            raise ConnectionError(f"status {response.status}")
+        return _first_line(json.loads(response.body)["choices"][0]["message"]["content"] or "")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        why, url = error if isinstance(error, OSError) else "no chat completion", endpoint.url
         raise InputError(
-            f"{urlsplit(url).hostname} gave no answer ({why}); check --llm, --llm-model and {KEY_VARIABLE}"
+            f"{url.host} gave no answer ({why}); check --llm, --llm-model and {_key_variable(url)}"
         ) from None

@@ -10,11 +10,17 @@ from vla_safety.errors import InputError
 KEY_VARIABLE = "VLA_API_KEY"  # not a flag, which other users could read in the process list
 
 
+def read_key(variable: str) -> str:
+    """The key in an environment variable; empty if there is none."""
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} must be printable ASCII; choose another key")
+    return key
+
+
 def key_for(host: str) -> str | None:
     """The `Authorization` header for serving on `host` or connecting to it, if there is a key."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if key and not (key.isascii() and key.isprintable()):
-        raise InputError(f"{KEY_VARIABLE} must be printable ASCII; choose another key")
+    key = read_key(KEY_VARIABLE)
     if not key and not is_loopback(host):
         raise InputError(
             f"{host} is not a loopback address, so it needs a key; set {KEY_VARIABLE} at both ends"

@@ -1,31 +1,18 @@
 """A policy on another machine, behind the same gate as our own."""
 
-import http.client
-import socket
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+import hashlib
 from typing import Any, Literal
-from urllib.parse import SplitResult, unquote, urlsplit
 
 import numpy as np
 from pydantic import Field, PositiveFloat
-from websockets.exceptions import WebSocketException
-from websockets.sync.client import ClientConnection, connect
 
 from vla.runtime.follower import InvalidChunk
 from vla.runtime.preprocess import fit_image, instruction_words
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla.serve._wire import (
-    MAX_MESSAGE_BYTES,
-    WireError,
-    dump_json,
-    dump_msgpack,
-    load_json,
-    load_msgpack,
-    numbers,
-)
-from vla.serve.access import key_for
+from vla.serve._links import HttpLink, WebsocketLink
+from vla.serve._wire import WireError, numbers
+from vla.serve.access import KEY_VARIABLE, key_for
+from vla.serve.endpoint import Endpoint, parse_url
 from vla_configs import Config, load, locate
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
@@ -53,28 +40,32 @@ class ServerConfig(Config):
     timeout: PositiveFloat = 10.0
 
 
-@dataclass(frozen=True)
-class _Reply:
-    actions: object
-    done: bool = False
-    refusal: str = ""
-
-
 class RemotePolicy:
-    """A server that fails or is silent raises `OSError`; one that talks nonsense, `InvalidChunk`."""
+    """A policy that a server runs. Making one opens no connection.
+
+    A server that fails or is silent raises `OSError`; one that talks nonsense, `InvalidChunk`.
+    """
 
     def __init__(self, url: str, rig: Rig, config: str | None = None) -> None:
-        address = _parse(url)
+        if not (address := parse_url(url, _DEFAULTS)) or address.query:
+            raise InputError(  # without the URL, which may hold a secret
+                "cannot use that URL as a policy; write http://HOST:PORT for OpenVLA, or ws://HOST:PORT "
+                f"for openpi, and put any key in {KEY_VARIABLE}"
+            )
         path = locate("servers", config or _DEFAULTS[address.scheme])
         self._config, self._rig, self._url = load(ServerConfig, "servers", path), rig, url
         self._check(str(path))
-        key = key_for(address.hostname or "")
-        headers, timeout = {"Authorization": key} if key else {}, self._config.timeout
-        self._ask: Callable[[dict[str, Any]], _Reply] = (
-            _Websocket(url, headers, timeout).ask
-            if address.scheme.startswith("ws")
-            else partial(_post, address, headers, timeout)
-        )
+        endpoint = Endpoint(address, self._config.timeout, key_for(address.host))
+        self._link = WebsocketLink(endpoint) if address.scheme.startswith("ws") else HttpLink(endpoint)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the URL, the configuration, and what the server has announced about its model.
+
+        Read it after `prepare`: until then the server has announced nothing.
+        """
+        facts = self._url, self._config.model_dump_json(), self._link.announced
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def prepare(self, instruction: str) -> None:
         """One whole exchange, so that a wrong address, key or mapping is refused before arming."""
@@ -95,7 +86,7 @@ class RemotePolicy:
     def decide(self, observation: Observation) -> ActionChunk:
         config, (closed, opened) = self._config, self._config.gripper
         try:
-            reply = self._ask(self._message(observation))
+            reply = self._link.ask(self._message(observation))
             actions = np.atleast_2d(numbers(reply.actions, "the actions"))
         except WireError as error:
             raise InvalidChunk(str(error)) from None
@@ -103,7 +94,7 @@ class RemotePolicy:
             raise InvalidChunk(f"the actions have shape {actions.shape}, not rows of {self._width + 1}")
         actions[:, :-1] *= config.scale or 1.0
         actions[:, -1] = (actions[:, -1] - closed) / (opened - closed)
-        time, anchor, refusal = observation.time, observation.commanded, _printable(reply.refusal) or None
+        time, anchor, refusal = observation.time, observation.commanded, reply.refusal or None
         return ActionChunk(time, anchor, actions, config.action_space, 1 / config.rate, reply.done, refusal)
 
     @property
@@ -146,90 +137,3 @@ class RemotePolicy:
         elif self._config.action_space is ActionSpace.JOINT_POSITIONS:
             place = place / (self._config.scale or 1.0)
         return np.append(place, closed + pose.gripper * (opened - closed))
-
-
-def _post(address: SplitResult, headers: dict[str, str], timeout: float, message: dict[str, Any]) -> _Reply:
-    """Straight to the address: no proxy and no redirect, so the key goes nowhere else."""
-    kind = http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-    connection, path = kind(address.netloc, timeout=timeout), address.path.rstrip("/") or "/act"
-    try:
-        connection.request("POST", path, dump_json(message), {"Content-Type": "application/json", **headers})
-        response = connection.getresponse()
-        body = response.read(MAX_MESSAGE_BYTES + 1)
-    except http.client.HTTPException as error:
-        raise ConnectionError(f"the server broke off: {type(error).__name__}") from None
-    finally:
-        connection.close()
-    if len(body) > MAX_MESSAGE_BYTES:
-        raise WireError(f"the reply is over {MAX_MESSAGE_BYTES:,} bytes")
-    if response.status != 200 or body.strip() == b'"error"':  # OpenVLA's server fails with status 200
-        raise ConnectionError(
-            f"the server answered {response.status} {_printable(body.decode(errors='replace'))}"
-        )
-    done, refusal = response.getheader("X-Vla-Done") == "1", unquote(response.getheader("X-Vla-Refusal", ""))
-    return _Reply(load_json(body), done, refusal)
-
-
-class _Websocket:
-    """Reconnects after any failure, so that a late reply is never taken for the next one's."""
-
-    def __init__(self, url: str, headers: dict[str, str], timeout: float) -> None:
-        self._url, self._headers, self._timeout = url, headers, timeout
-        self._connection: ClientConnection | None = None
-
-    def ask(self, message: dict[str, Any]) -> _Reply:
-        connection, self._connection = self._connection, None
-        try:
-            if connection is None:
-                connection = self._connect()
-                connection.recv(self._timeout)  # the server's metadata
-            connection.send(dump_msgpack(message))
-            frame = connection.recv(self._timeout)
-            if isinstance(frame, str):
-                raise ConnectionError(f"the server answered {_printable(frame)}")
-        except (OSError, ValueError, WebSocketException) as error:
-            if connection is not None:
-                connection.close()
-            raise ConnectionError(str(error) or type(error).__name__) from None
-        self._connection, reply = connection, load_msgpack(frame)
-        if not isinstance(reply, dict):
-            raise WireError("the reply is not a map")
-        return _Reply(reply.get("actions"), reply.get("done") is True, str(reply.get("refusal") or ""))
-
-    def _connect(self) -> ClientConnection:
-        """On a socket of our own: no proxy and no redirect, so the key goes nowhere else."""
-        address = urlsplit(self._url)
-        port = address.port or (443 if address.scheme == "wss" else 80)
-        link = socket.create_connection((address.hostname, port), self._timeout)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        link.settimeout(None)
-        return connect(
-            self._url,
-            sock=link,
-            additional_headers=self._headers,
-            compression=None,
-            max_size=MAX_MESSAGE_BYTES,
-            open_timeout=self._timeout,
-            close_timeout=0.2,
-            ping_interval=None,  # openpi's server does not answer pings while it thinks
-        ).__enter__()
-
-
-def _parse(url: str) -> SplitResult:
-    try:
-        address = urlsplit(url)
-        plain = (
-            url.isascii() and url.isprintable() and " " not in url and not (address.username or address.query)
-        )
-        if plain and address.scheme in _DEFAULTS and address.hostname and address.port != 0:
-            return address
-    except ValueError:
-        pass
-    raise InputError(
-        f"cannot use {url!r} as a policy; write http://HOST:PORT for OpenVLA, or ws://HOST:PORT for openpi"
-    )
-
-
-def _printable(text: str) -> str:
-    """A server's words, made fit for one line on a terminal."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())

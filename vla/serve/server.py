@@ -1,5 +1,6 @@
 """One port that answers OpenVLA's `POST /act` and openpi's websocket."""
 
+import hashlib
 import hmac
 import time
 from collections.abc import Callable
@@ -97,7 +98,11 @@ def _act(served: ServedPolicy, body: bytes) -> Response:
     chunk = served.answer(message)
     reply = dump_json(list(chunk.actions) if "full_image" in message else chunk.actions[0])
     # Neither protocol has a place for these, and stock clients ignore headers.
-    headers = {"X-Vla-Done": str(int(chunk.done)), "X-Vla-Refusal": quote(chunk.refusal or "")}
+    headers = {
+        "X-Vla-Done": str(int(chunk.done)),
+        "X-Vla-Refusal": quote(chunk.refusal or ""),
+        "X-Vla-Model": hashlib.sha256(dump_msgpack(served.metadata)).hexdigest(),
+    }
     return Response(dump_json(reply.decode()) if encoded else reply, 200, headers, "application/json")
 
 
