@@ -3,27 +3,49 @@
 import base64
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from vla.runtime.inference import Answer
-from vla_configs import validate
+from vla_configs import validate, versions
 from vla_drivers.arm import Tick
 from vla_drivers.rig import Rig, RigConfig, RobotConfig
-from vla_safety.errors import InputError
 from vla_safety.types import Command, Decision, JointState, Reason, Stop
 
-VERSION = 1
-RUN, TICK, CHUNK, RESULT, CAMERA = "/run", "/tick", "/chunk", "/result", "/camera/"
+RUN, TICK, CHUNK, RESULT, END, CAMERA = "/run", "/tick", "/chunk", "/result", "/end", "/camera/"
+MARKS_OF_A_STOP = b'"stopped": true', b'"outcome": "stopped"'  # in `/end`; and in `/result`, as in version 1
 
 Message = dict[str, Any]
 
 
-def encode_run(rig: Rig, instruction: str) -> Message:
+def _from_version_1(record: versions.Record) -> versions.Record:
+    """It was one file with no `/end`. Its ticks knew neither of slow requests nor of a grip."""
+    message = record["message"]
+    if record["topic"] == RUN:
+        message = {"part": 1} | message
+    elif record["topic"] == TICK:
+        message = {"slow": False} | message | {"state": {"gripping": False} | message["state"]}
+    return record | {"message": message}
+
+
+_UPGRADES = (_from_version_1,)
+VERSION = versions.current(_UPGRADES)
+
+
+def upgrade(topic: str, message: Message, version: int, log: Path) -> Message:
+    """A message as today's decoders take it, from a log of any version. The rig has a version of its own."""
+    return versions.upgraded({"version": version, "topic": topic, "message": message}, _UPGRADES, log)[
+        "message"
+    ]
+
+
+def encode_run(rig: Rig, instruction: str, part: int) -> Message:
     return {
         "version": VERSION,
+        "part": part,
         "instruction": instruction,
         "rig": rig.config.model_dump(mode="json", exclude={"connection"}),  # a URL may hold a password
         "robot": rig.robot.model_dump(mode="json"),
@@ -33,15 +55,16 @@ def encode_run(rig: Rig, instruction: str) -> Message:
 
 
 def decode_rig(run: Message) -> Rig:
-    if run["version"] != VERSION:
-        raise InputError(
-            f"the log has format version {run['version']}, not {VERSION}; upgrade vla-controller"
-        )
     config, robot = (
         validate(RigConfig, run["rig"], "the log"),
         validate(RobotConfig, run["robot"], "the log"),
     )
     return Rig(config, robot, run["urdf"], run["slow"])
+
+
+def encode_end(continued: bool, stopped: bool) -> Message:
+    """Whether another part follows, and whether the arm has been stopped in this run."""
+    return {"continued": continued, "stopped": stopped}
 
 
 def encode_tick(tick: Tick) -> Message:
@@ -70,7 +93,7 @@ def decode_tick(message: Message) -> Tick:
         request=request and Command(**_decode(request)),
         stop=stop and Stop(Reason(stop["reason"]), stop["detail"]),
         decision=Decision(Command(**_decode(message["sent"])), tuple(map(Reason, message["reasons"]))),
-        slow=message.get("slow", False),
+        slow=message["slow"],
     )
 
 

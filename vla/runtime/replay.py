@@ -1,19 +1,17 @@
-"""Runs a log through the gate again. Nothing here can reach a robot."""
+"""Runs a log through the gate again, in the same memory whatever its length. It cannot reach a robot."""
 
-import json
-import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import tee
 from pathlib import Path
 
 import numpy as np
-from mcap.exceptions import McapError
-from mcap.records import Channel, Message
-from mcap.stream_reader import StreamReader
 
 from vla.runtime import _log_format as log_format
-from vla.runtime.log import MAX_LOG_BYTES
+from vla.runtime._log_format import Message
+from vla.runtime._log_reader import MALFORMED, IncompleteLog, UnfinishedLog, read_log
 from vla_drivers.arm import Tick
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
@@ -23,47 +21,32 @@ from vla_safety.types import Decision
 _SAME = 1e-9  # radians
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replay:
-    instruction: str
-    outcome: str | None  # None when the log was cut short
-    ticks: int
-    differences: int  # ticks in which the gate now decides otherwise
-    first_difference: float | None  # seconds from the first tick
-    reasons: dict[str, int]  # in how many ticks the gate now gives each
+    """How today's gate decides the ticks of a log."""
+
+    instruction: str = ""
+    outcome: str | None = None  # of the last request; a console may have had none
+    ticks: int = 0
+    differences: int = 0  # ticks in which the gate now decides otherwise
+    first_difference: float | None = None  # seconds from the first tick
+    reasons: dict[str, int] = field(default_factory=dict)  # in how many ticks the gate now gives each
+    incomplete: str | None = None  # why this is not the whole run
 
 
-def replay(path: Path, rig: Rig | None = None) -> Replay:
-    """With the rig that the log records, or with `rig`, to see what other limits would have done."""
+def replay(path: Path, rig: Rig | None = None, partial: bool = False) -> Replay:
+    """With the rig that the log records, or with `rig`, to see what other limits would have done.
+
+    A log that is damaged or cut short is refused, unless `partial` asks for as much as can be read.
+    """
+    found = Replay()
     try:
-        topics: dict[str, list[log_format.Message]] = {}
-        for topic, message in read_messages(path):
-            topics.setdefault(topic, []).append(message)
-        run, ticks = (
-            topics[log_format.RUN][0],
-            [log_format.decode_tick(m) for m in topics.get(log_format.TICK, [])],
-        )
-        recorded, instruction = log_format.decode_rig(run), str(run["instruction"])
-        outcome = topics.get(log_format.RESULT, [{"outcome": None}])[0]["outcome"]
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(
-            f"{path} is damaged, or is no run log; name an .mcap file that `vla run` wrote"
-        ) from None
-
-    decisions = list(decide_again((rig or recorded).gate(), ticks))
-    differing = [tick.time for tick, new in zip(ticks, decisions, strict=True) if _differ(tick.decision, new)]
-    return Replay(
-        instruction=instruction,
-        outcome=outcome,
-        ticks=len(ticks),
-        differences=len(differing),
-        first_difference=differing[0] - ticks[0].time if differing else None,
-        reasons=dict(Counter(reason.value for decision in decisions for reason in decision.reasons)),
-    )
+        _compare(path, rig, found)
+    except IncompleteLog as why:
+        if not partial:
+            raise InputError(f"{why}; to replay as much as can be read, add --partial") from None
+        found.incomplete = str(why)
+    return found
 
 
 def decide_again(gate: Gate, ticks: Iterable[Tick]) -> Iterator[Decision]:
@@ -77,22 +60,46 @@ def decide_again(gate: Gate, ticks: Iterable[Tick]) -> Iterator[Decision]:
         yield gate.step(tick.request, tick.state, tick.time, tick.frame_time, tick.slow)
 
 
-def read_messages(path: Path) -> Iterator[tuple[str, log_format.Message]]:
-    """Each topic and message, as far as the file is whole."""
-    size = path.stat().st_size
-    if size > 2 * MAX_LOG_BYTES:
-        raise InputError(f"{path} is over {2 * MAX_LOG_BYTES:,} bytes, which no run log is; check the path")
-    topics = {}
-    with path.open("rb") as file:
-        try:
-            for record in StreamReader(file, record_size_limit=MAX_LOG_BYTES).records:
-                if isinstance(record, Channel):
-                    topics[record.id] = record.topic
-                elif isinstance(record, Message):
-                    yield topics[record.channel_id], json.loads(record.data)
-        except (McapError, struct.error, ValueError, MemoryError, OverflowError) as error:
-            if file.tell() < size:  # at the very end it was only cut short
-                raise ValueError(error) from None
+def read_messages(path: Path) -> Iterator[tuple[str, Message]]:
+    """Each topic and message so far, of a run that may still be going. Damage raises `InputError`."""
+    with suppress(UnfinishedLog):
+        yield from read_log(path)
+
+
+def _compare(path: Path, rig: Rig | None, found: Replay) -> None:
+    messages, reasons, began = read_log(path), Counter[str](), None
+    try:
+        _, run = next(messages)
+        found.instruction, gate = str(run["instruction"]), (rig or log_format.decode_rig(run)).gate()
+        ticks, recorded = tee(_ticks(messages, found))
+        for decision, tick in zip(decide_again(gate, ticks), recorded, strict=True):
+            began = tick.time if began is None else began
+            if _differ(tick.decision, decision):
+                found.first_difference = found.first_difference if found.differences else tick.time - began
+                found.differences += 1
+            found.ticks += 1
+            reasons.update(reason.value for reason in decision.reasons)
+    except MALFORMED as error:  # which an `InputError` is too
+        raise _explain(error, path, messages) from None
+    finally:
+        found.reasons = dict(reasons)
+
+
+def _ticks(messages: Iterator[tuple[str, Message]], found: Replay) -> Iterator[Tick]:
+    for topic, message in messages:
+        if topic == log_format.TICK:
+            yield log_format.decode_tick(message)
+        elif topic == log_format.RESULT:
+            found.outcome = message["outcome"]
+
+
+def _explain(error: Exception, path: Path, rest: Iterator[tuple[str, Message]]) -> InputError:
+    """When the gate refuses what it is given, a checksum further on may show that the file is to blame."""
+    if not isinstance(error, InputError):
+        return IncompleteLog(f"{path} is damaged")
+    for _ in rest:
+        pass
+    return error if path.stem in str(error) else InputError(f"cannot replay {path}: {error}")
 
 
 def _differ(a: Decision, b: Decision) -> bool:
