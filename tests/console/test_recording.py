@@ -2,19 +2,27 @@
 
 import json
 import os
+import resource
 import subprocess
-from contextlib import contextmanager
+import threading
+import time
+import tracemalloc
+from contextlib import closing, contextmanager
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from tests.console.support import DOWN, LEFT, Seat
-from tests.support import SAMPLES, contents, panda, turning, vla_json
+from tests.console.support import DOWN, LEFT, Seat, until
+from tests.support import SAMPLES, contents, panda, turning, vla, vla_json
+from vla.console._controls import Button
 from vla.console._recorder import Recorder
-from vla.data import recording as take
 from vla.data.reader import Dataset
+from vla.data.recording import FPS, features, provenance
 from vla.data.source import Hints, Source
 from vla.data.writer import DatasetWriter
+from vla.runtime.thread import ControlThread
+from vla_drivers.protocols import Frame
 from vla_safety.errors import InputError
 from vla_sim.camera import SimCamera
 from vla_sim.suites import TUNING_SEEDS
@@ -23,13 +31,58 @@ FRONT = "observation.images.front"
 
 
 @contextmanager
-def recording(table, root):
-    made = table(rig := panda())
-    seat = Seat(made, turning, {name: SimCamera(made.world, c) for name, c in rig.config.cameras.items()})
-    with DatasetWriter(root, take.FPS, take.features(rig), take.provenance(rig)) as writer:
+def recording(table, root, rig=None, camera=SimCamera):
+    made = table(rig := rig or panda())
+    seat = Seat(made, turning, {name: camera(made.world, c) for name, c in rig.config.cameras.items()})
+    with DatasetWriter(root, FPS, features(rig), provenance(rig)) as writer:
         seat.panel.recorder = Recorder(seat.loop, writer)
         yield seat
         seat.panel.recorder.close()
+
+
+@contextmanager
+def room_for(size):
+    """The kernel refuses to let any file grow past `size` bytes, as a full disk would."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+class ClockCamera:
+    """Each frame shows the tick in which it was read, in its first pixel, and otherwise noise."""
+
+    def __init__(self, world, config):
+        self.newest_time, self.readers, self.delay = world.now, set(), 0.0
+        self._noise = np.random.default_rng(0).integers(
+            256, size=(config.height, config.width, 3), dtype=np.uint8
+        )
+
+    def read(self):
+        now, image = self.newest_time(), self._noise.copy()
+        image[0, 0, :2] = divmod(round(now * 100), 256)
+        self.readers.add(threading.current_thread().name)
+        time.sleep(self.delay)
+        return Frame(now, image)
+
+
+def ticks_shown(root):
+    dataset = Dataset(root)
+    return np.array([image[0, 0, :2] @ (256, 1) for image in dataset.images(dataset.episodes[0], FRONT)])
+
+
+@contextmanager
+def in_real_time(seat):
+    def tick():
+        seat.wait(0.01, LEFT * np.cos(3 * seat.table.world.now()))
+        time.sleep(0.01)
+
+    seat.loop.thread = ControlThread(tick, seat.table.arm)
+    with closing(seat.loop.thread):
+        seat.panel.press(seat, Button.RECORD)
+        yield until(lambda: seat.panel.recorder.episode)
 
 
 def attempt(seat, ending):
@@ -79,8 +132,10 @@ def test_attempts_are_kept_discarded_resumed_and_saved_at_the_end(table, tmp_pat
     assert Dataset(tmp_path).tasks == ["put the red block in the blue bowl"]
 
 
-@pytest.mark.parametrize("file", ["data/chunk-000/file-001.parquet", "meta/tasks.parquet", "meta/info.json"])
-def test_on_a_full_disk_the_attempt_waits_in_memory_until_there_is_room(table, tmp_path, file):
+@pytest.mark.parametrize(
+    "file", ["meta/episodes/chunk-000/file-001.parquet", "meta/tasks.parquet", "meta/info.json"]
+)
+def test_on_a_full_disk_the_attempt_waits_until_there_is_room(table, tmp_path, file):
     with recording(table, tmp_path / "smooth") as seat:
         attempt(seat, "success")
         attempt(seat, "success")
@@ -102,11 +157,74 @@ def test_an_attempt_that_cannot_be_saved_at_the_end_is_reported(table, tmp_path)
         seat.press("record").wait(0.3, LEFT)
 
 
-def test_an_attempt_stops_growing_at_its_limit(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(take, "MOST_BYTES", 200_000)
-    with recording(table, tmp_path) as seat:
-        assert seat.press("record").wait(1, LEFT).panel.recorder.take.full
-    assert Dataset(tmp_path).frames == 3
+def test_a_disk_that_fills_during_an_attempt_stops_the_arm_and_loses_no_frame(table, tmp_path):
+    with recording(table, tmp_path, camera=ClockCamera) as seat:
+        with room_for(200_000):
+            seat.press("record").wait(1, LEFT)
+            assert seat.control == "stopped" and "cannot write the recording" in seat.reason
+            before = seat.panel.recorder.episode.frames
+        seat.wait(0.5).press("rearm", 0.1).wait(0.5, LEFT).wait(0.5)
+        frames = seat.panel.recorder.episode.frames
+        with room_for(200_000):
+            seat.press("success").panel.recorder._wait()
+        assert "cannot save" in seat.loop.notice and not Dataset(tmp_path).episodes
+        seat.press("success")
+    steps = np.diff(ticks_shown(tmp_path))
+    assert before < 10 and len(steps) + 1 == frames >= before + 5 and (steps != 10).sum() == 1
+
+
+def test_frames_that_wait_for_the_disk_are_bounded(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("vla.data.recording._BACKLOG_BYTES", 0)
+    with recording(table, tmp_path, camera=ClockCamera) as seat:
+        seat.press("record")
+        with room_for(1):
+            for _ in range(5):
+                seat.wait(0.3, LEFT).wait(0.5).press("rearm", 0.1)
+        assert seat.panel.recorder.episode.frames == 2
+        seat.wait(0.3, LEFT).wait(0.5).press("rearm", 0.1).wait(0.5, LEFT)
+        assert seat.control == "teleop"
+    assert Dataset(tmp_path).frames > 4
+
+
+def test_a_long_attempt_is_recorded_and_saved_whole_in_little_memory(table, tmp_path, monkeypatch):
+    rig, arrow = panda().with_cameras(lambda _: {"width": 320, "height": 240}), []
+    read = pa.ipc.read_record_batch
+    monkeypatch.setattr(
+        pa.ipc, "read_record_batch", lambda *a: arrow.append(pa.total_allocated_bytes()) or read(*a)
+    )
+    with recording(table, tmp_path, rig, ClockCamera) as seat:
+        tracemalloc.start()
+        seat.press("record")
+        for way in (1, -1) * 10:
+            seat.wait(1, way * LEFT / 4)
+        seat.wait(0.01).press("success").panel.recorder._wait()
+        peak = tracemalloc.get_traced_memory()[1] + max(arrow) - arrow[0]
+        tracemalloc.stop()
+    assert peak < 40e6 and Dataset(tmp_path).episodes[0].path.stat().st_size > 90e6
+    assert np.diff(ticks_shown(tmp_path)).tolist() == [10] * 199
+    assert columns(tmp_path)["frame_index"].ravel().tolist() == list(range(200))
+
+
+def test_in_real_time_the_control_thread_neither_reads_nor_writes_and_frames_stay_in_step(
+    table, tmp_path, monkeypatch
+):
+    writers, write = set(), os.pwrite
+    monkeypatch.setattr(os, "pwrite", lambda *a: writers.add(threading.current_thread().name) or write(*a))
+    with recording(table, tmp_path, camera=ClockCamera) as seat:
+        camera = seat.loop.cameras["front"]
+        camera.delay = 0.05
+        with in_real_time(seat) as episode:
+            until(lambda: episode.frames >= 10)
+    assert camera.readers and writers and "control" not in camera.readers | writers
+    seconds = columns(tmp_path)["seconds"][:, 0]
+    assert np.ptp(ticks_shown(tmp_path) - 100 * seconds) < 5 and np.median(np.diff(seconds)) < 0.11
+
+
+def test_cameras_that_are_too_slow_to_record_stop_the_arm(table, tmp_path):
+    with recording(table, tmp_path, camera=ClockCamera) as seat:
+        seat.loop.cameras["front"].delay = 2.0
+        with in_real_time(seat):
+            assert "10 times a second" in until(lambda: seat.table.arm.stopped).detail
 
 
 def test_a_scripted_operator_demonstrates_helps_and_resumes(tmp_path):
@@ -115,6 +233,9 @@ def test_a_scripted_operator_demonstrates_helps_and_resumes(tmp_path):
     again = vla_json(*options, "--scripted", 2, "--record", tmp_path)
     assert [row["seed"] for row in again["results"]] == [TUNING_SEEDS + 1] and again["operator_share"] == 1
     assert len(Dataset(tmp_path).episodes) == 2 and not columns(tmp_path, 1)["intervention"].any()
+    for other, option in ((["--suite", "clutter"], "suite"), (["--bundle", SAMPLES / "v1/bundle"], "bundle")):
+        mixed = vla(*options, "--scripted", 3, "--record", tmp_path, *other)
+        assert mixed.returncode == 2 and f"another --{option}" in mixed.stderr
     helped = vla_json(*options, "--scripted", 1, "--bundle", SAMPLES / "v1/bundle")
     assert helped["helped"] == helped["successes"] == 1
 

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import SAMPLES, VLA, contents, panda, vla
+from tests.support import SAMPLES, VLA, contents, panda, vla, with_limits
 from vla.collect.episodes import Job, collect
 from vla.data import writer
 from vla.data.reader import Dataset
+from vla.data.recipe import Recipe
 from vla.data.schema import decode_image
 from vla.evaluation.episode import Episode
 from vla_safety.errors import InputError
@@ -131,3 +132,72 @@ def test_a_version_1_dataset_still_opens():
     rows = dataset.read(dataset.episodes[0], list(dataset.features))
     assert dataset.provenance.robot == "panda" and decode_image(rows[FRONT][-1]).shape == (16, 16, 3)
     assert rows["action"].shape == (dataset.frames, 7) and rows["labels.done"][-1, 0]
+
+
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [
+        (["meta/info.json"], "has lost .*info.json"),
+        (["meta"], "has lost .*info.json"),
+        (["meta/info.json", "data"], "has lost .*info.json"),
+        (["meta/vla.json"], "has lost meta/vla.json"),
+        (["meta/tasks.parquet"], "tasks.parquet is missing"),
+        (["meta/episodes"], "describes 0"),
+        (["data/chunk-000/file-002.parquet"], "has lost .*file-002"),
+    ],
+)
+def test_a_dataset_that_has_lost_files_is_refused_as_it_is(tmp_path, demonstrations, lost, message):
+    root = shutil.copytree(demonstrations, tmp_path / "data")
+    for name in lost:
+        (root / name).rename(tmp_path / f"lost-{name.replace('/', '-')}")
+    before = contents(root)
+    with pytest.raises(InputError, match=message):
+        grow(root, 5)
+    assert contents(root) == before
+
+
+def test_an_outdated_info_file_costs_no_episode(tmp_path, demonstrations):
+    root = shutil.copytree(demonstrations, tmp_path / "data")
+    grow(tmp_path / "earlier", 1)
+    shutil.copy(tmp_path / "earlier/meta/info.json", root / "meta")
+    before = contents(root)
+    with pytest.raises(InputError, match=r"counts 1 episodes, but there is also .*file-003"):
+        grow(root, 5)
+    assert contents(root) == before
+
+
+OTHER_KINDS = {
+    "experience": lambda: Job(panda(), experience="play"),
+    "bundle": lambda: Job(panda(), driver=SAMPLES / "v1/bundle"),
+    "rig": lambda: Job(with_limits(panda(), tool_speed=0.1)),
+}
+
+
+@pytest.mark.parametrize("option", OTHER_KINDS)
+def test_kinds_of_episode_are_never_mixed(demonstrations, option):
+    before = contents(demonstrations)
+    with pytest.raises(InputError, match=f"another --{option}"):
+        list(collect(OTHER_KINDS[option](), demonstrations, 5, TRAINING_SEEDS, 1))
+    assert contents(demonstrations) == before
+
+
+def test_a_bundle_counts_by_its_weights_and_not_by_its_place(tmp_path):
+    copy = shutil.copytree(SAMPLES / "v1/world-bundle", tmp_path / "bundle")
+    first = Recipe.of(panda(), SAMPLES / "v1/world-bundle", True, planner="on")
+    first.check_repeated(Recipe.of(panda(), copy, True, planner="on"), tmp_path)
+    with pytest.raises(InputError, match=r"another --planner \(on, not off\)"):
+        first.check_repeated(Recipe.of(panda(), copy, True, planner="off"), tmp_path)
+    shutil.rmtree(copy / "world")
+    with pytest.raises(InputError, match="another --bundle"):
+        first.check_repeated(Recipe.of(panda(), copy, True, planner="on"), tmp_path)
+
+
+def test_a_dataset_from_before_recipes_grows_by_its_own_kind_only(tmp_path, demonstrations):
+    root = shutil.copytree(demonstrations, tmp_path / "data")
+    (root / ".lock").touch()
+    for path in root.glob("meta/episodes/*/*.parquet"):
+        pq.write_table(pq.ParquetFile(path).read().replace_schema_metadata(), path)
+    for option in ("experience", "bundle"):
+        with pytest.raises(InputError, match="another kind of episode"):
+            list(collect(OTHER_KINDS[option](), root, 5, TRAINING_SEEDS, 1))
+    assert grow(root, 5) == [4, 5]

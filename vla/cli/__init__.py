@@ -34,7 +34,7 @@ _EXTRAS = {
         "onnx",
         "onnxscript",
     ),
-    "data": ("pyarrow", "filelock", "av"),
+    "data": ("pyarrow", "av"),
     "cluster": ("distributed",),
     "serve": ("fastapi", "uvicorn", "websockets", "msgpack"),
     "mcp": ("mcp", "anyio"),

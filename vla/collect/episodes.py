@@ -11,6 +11,7 @@ from vla.collect import _tables
 from vla.collect._actors import Actor, LatePolicy, NoisyExpert, Play
 from vla.collect._labels import Recorder, features
 from vla.collect._skills import crowded_lesson, with_room_for_a_dot
+from vla.data.recipe import Recipe, check_begins_with
 from vla.data.schema import EpisodeData, Provenance, encode_episode
 from vla.data.writer import DatasetWriter
 from vla.evaluation.episode import Episode
@@ -32,6 +33,7 @@ Experience = Literal["play", "rollouts", "tables", "skills", "dots"]
 
 _TIME_LIMITS = {None: 7.0, "skills": 7.0, "dots": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
 _MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
+_TELLTALES = ("labels.kinds", "labels.task", "arm.executed_action")  # of the table, and of who drives
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) ->
         first_seed=seed,
     )
     columns = _tables.features(job.rig) if job.experience == "tables" else features(job.rig, job.space)
-    with DatasetWriter(root, round(1 / PERIOD), columns, provenance) as writer:
+    drives = bool(job.driver) or job.for_world_model
+    recipe = Recipe.of(job.rig, job.driver, drives, experience=job.experience, planner=job.planner)
+    with DatasetWriter(root, round(1 / PERIOD), columns, provenance, recipe) as writer:
+        if writer.lacks_recipe:
+            check_begins_with(root, _record(job, seed), [name for name in _TELLTALES if name in columns])
         if writer.episodes > episodes:
             raise InputError(
                 f"{root} already has {writer.episodes} episodes; ask for more, or use another folder"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from vla.collect.operator import ScriptedOperator
-from vla.data.recording import FPS, Take, features, provenance
+from vla.data.recipe import Recipe, check_begins_with
+from vla.data.recording import FPS, EpisodeRecorder, features, provenance
 from vla.data.schema import EpisodeData
 from vla.data.writer import DatasetWriter
 from vla.evaluation.episode import Episode
@@ -50,11 +52,11 @@ def run_scripted(job: Job, seeds: range, root: Path | None, workers: Workers) ->
         yield from ordered_map(_work, job, seeds, workers)
         return
     rig = as_recorded(evaluation.rig, evaluation.trials(seeds[0])[0].scene)
-    with DatasetWriter(root, FPS, features(rig), provenance(rig, seeds[0])) as writer:
+    with DatasetWriter(root, FPS, features(rig), provenance(rig, seeds[0]), _recipe(job)) as writer:
+        if writer.lacks_recipe:
+            check_begins_with(root, _frames(_work(job, seeds[0])), ["control"])
         for shift in ordered_map(_work, job, seeds[writer.episodes :], workers):
-            if shift.frames is None:
-                raise InputError(f"seed {shift.score.seed} ended before its first frame; run it again")
-            writer.add(shift.frames)
+            writer.add(_frames(shift))
             yield Shift(shift.score, shift.ticks, shift.requests, None)
 
 
@@ -69,6 +71,18 @@ def summarise(suite: str, shifts: Sequence[Shift]) -> dict[str, Any]:
     }
 
 
+def _recipe(job: Job) -> Recipe:
+    run, helps = job.evaluation, not job.demonstrate
+    planner = run.planner if helps else None
+    return Recipe.of(run.rig, run.bundle, helps, suite=run.suite, planner=planner)
+
+
+def _frames(shift: Shift) -> EpisodeData:
+    if shift.frames is None:
+        raise InputError(f"seed {shift.score.seed} ended before its first frame; run it again")
+    return shift.frames
+
+
 def _work(job: Job, seed: int) -> Shift:
     (trial,) = job.evaluation.trials(seed)
     assert trial.task is not None
@@ -79,11 +93,11 @@ def _work(job: Job, seed: int) -> Shift:
         loop.teleops.append(jog := Jog(station.rig))
         loop.instruct(trial.instruction)
         station.power()
-        take = Take(loop)
-        loop.tick_listeners += [take.watch] * job.record
         operator = ScriptedOperator(loop, jog, episode.world, trial.task, np.random.default_rng(seed))
-        verdict = episode.judge(station, lambda: _attend(loop, operator, episode.time_limit))
-    frames = take.encode(verdict.success) if take.frames else None
+        with closing(EpisodeRecorder(loop, None)) as recorder:
+            loop.tick_listeners += [recorder.watch] * job.record
+            verdict = episode.judge(station, lambda: _attend(loop, operator, episode.time_limit))
+            frames = recorder.encode(verdict.success) if recorder.frames else None
     return Shift(Score(seed, (trial.instruction,), (verdict,)), operator.ticks, operator.requests, frames)
 
 

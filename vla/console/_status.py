@@ -38,7 +38,7 @@ class Status:
     def brief(self) -> dict[str, Any]:
         panel, now, plan = self._panel, self._arm.clock.now(), self._plan()
         loop, recorder, leader = panel.loop, panel.recorder, panel.leader
-        answer, foresight, take = loop.answer, self._foresight(plan), recorder and recorder.take
+        answer, foresight, episode = loop.answer, self._foresight(plan), recorder and recorder.episode
         limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
         job = panel.jobs.describe() if panel.jobs else None
         return {
@@ -58,8 +58,7 @@ class Status:
             and {
                 "state": recorder.state,
                 "episodes": recorder.writer.episodes,
-                "seconds": take.frames / FPS if take else 0.0,
-                "full": bool(take and take.full),
+                "seconds": episode.frames / FPS if episode else 0.0,
             },
         }
 

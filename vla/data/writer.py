@@ -1,24 +1,30 @@
 """Writes LeRobot v3.0, one file for each episode. A kill loses at most the episode being added."""
 
 import json
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from vla.data import schema
+from vla.data._buffer import side_by_side
 from vla.data._stats import Stats, merge_stats
+from vla.data.layout import reading
 from vla.data.reader import Dataset
+from vla.data.recipe import AGAIN, Recipe
 from vla.data.schema import EpisodeData, Feature, Provenance
-from vla_configs.storage import is_vacant, write_atomically
+from vla_configs.storage import claimed, write_atomically, writing_atomically
 from vla_safety.errors import InputError
 
 _FILES_IN_A_CHUNK = 1000
-_LOCK = ".lock"
+_BEFORE_INFO = {".lock", schema.PROVENANCE, schema.TASKS, schema.STATS}  # the lock is an earlier release's
+_EPISODE_FILES = "data/*/*.parquet", "meta/episodes/*/*.parquet"
+_PLAIN = {"write_statistics": False, "use_dictionary": False, "store_schema": True}
 _BOOKKEEPING = {
     "timestamp": Feature("float32", (1,)),
     **{name: Feature("int64", (1,)) for name in ("frame_index", "episode_index", "index", "task_index")},
@@ -35,72 +41,69 @@ _TASK_IS_INDEX = {
 
 
 class DatasetWriter:
-    """Creates a dataset, or adds to one with the same columns. Use it as a context manager.
+    """The one writer of a dataset: it creates it, or adds to one with the same columns and `recipe`.
 
-    `info.json` is replaced last, and an episode exists once its totals count it. Files that a
-    kill left beyond those totals are removed at the next opening.
+    Use it as a context manager. `info.json` is replaced last, and an episode exists once its totals count it.
+    The one episode that a kill can leave beyond those totals is removed at the next opening. A folder with
+    more than that, or with a file missing, is refused as it is.
     """
 
     def __init__(
-        self, root: Path, fps: float, features: Mapping[str, Feature], provenance: Provenance
+        self,
+        root: Path,
+        fps: float,
+        features: Mapping[str, Feature],
+        provenance: Provenance,
+        recipe: Recipe | None = None,
     ) -> None:
-        self.episodes = self._frames = 0
-        self._root, self._fps, self._provenance = root, fps, provenance
+        self.root, self.episodes, self._frames = root, 0, 0
+        self.lacks_recipe = False  # it has episodes, and none says how it was made
+        self._fps, self._provenance, self._recipe = fps, provenance, recipe
         self._features = {**features, **_BOOKKEEPING}
         self._tasks: dict[str, int] = {}
         self._stats: dict[str, Stats] = {}
-        self._lock = FileLock(root / _LOCK, timeout=0)
 
     def __enter__(self) -> "DatasetWriter":
-        root = self._root
-        ours = (root / _LOCK).exists() or (root / schema.PROVENANCE).exists()
-        if not (ours or is_vacant(root)):
-            raise InputError(f"{root} holds other files; name a new or empty folder")
-        root.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"another process is writing to {root}; wait, or use another folder") from None
-        try:
-            if (root / schema.INFO).exists():
-                self._resume()
-            else:
-                write_atomically(
-                    root / schema.PROVENANCE, self._provenance.model_dump_json(indent=2).encode()
-                )
+        with ExitStack() as stack:
+            stack.enter_context(claimed(self.root))
+            self._resume() if (self.root / schema.INFO).exists() else self._create()
             self._write_totals()
-        except BaseException:
-            self._lock.release()
-            raise
+            self._claim = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self._claim.close()
 
     def add(self, episode: EpisodeData) -> None:
-        """If this fails, as on a full disk, the dataset is as it was, and the episode may be added again."""
+        self.add_pieces(episode.task, [episode.table], episode.stats)
+
+    def add_pieces(self, task: str, pieces: Iterable[pa.Table], stats: dict[str, Stats]) -> None:
+        """Adds one episode, with only one piece of its rows in memory at a time.
+
+        If this fails, as on a full disk, the dataset is as it was, and the episode may be added again.
+        """
         try:
-            self._add(episode)
-        except OSError:
+            self._add(task, pieces, stats)
+        except Exception:
             self._resume()
             raise
 
-    def _add(self, episode: EpisodeData) -> None:
-        frames = np.arange(episode.table.num_rows)
+    def _add(self, task: str, pieces: Iterable[pa.Table], stats: dict[str, Stats]) -> None:
+        frames = np.arange(next(iter(stats.values()))["count"][0])
         columns = {
             "timestamp": frames / self._fps,
             "frame_index": frames,
             "episode_index": np.full(len(frames), self.episodes),
             "index": frames + self._frames,
-            "task_index": np.full(len(frames), self._tasks.setdefault(episode.task, len(self._tasks))),
+            "task_index": np.full(len(frames), self._tasks.setdefault(task, len(self._tasks))),
         }
-        numbers = schema.encode_episode(episode.task, columns, _BOOKKEEPING)
-        stats = episode.stats | numbers.stats
+        numbers = schema.encode_episode(task, columns, _BOOKKEEPING)
+        stats = stats | numbers.stats
         data, meta = self._paths(self.episodes)
         chunk, file = divmod(self.episodes, _FILES_IN_A_CHUNK)
         row = {
             "episode_index": self.episodes,
-            "tasks": [episode.task],
+            "tasks": [task],
             "length": len(frames),
             "data/chunk_index": chunk,
             "data/file_index": file,
@@ -110,31 +113,72 @@ class DatasetWriter:
             "meta/episodes/chunk_index": chunk,
             "meta/episodes/file_index": file,
         }
-        both = (episode.table, numbers.table)
-        _write_table(data, pa.table({name: table[name] for table in both for name in table.column_names}))
-        _write_table(meta, pa.Table.from_pylist([row]))
+        _write_pieces(data, pieces, numbers.table)
+        entry = pa.Table.from_pylist([row])
+        _write_table(meta, self._recipe.stamp(entry) if self._recipe else entry)
         self._count(stats)
         self.episodes, self._frames = self.episodes + 1, self._frames + len(frames)
         self._write_totals()
 
+    def _create(self) -> None:
+        if any(self._files(*_EPISODE_FILES)):
+            raise self._has_lost(self.root / schema.INFO)
+        if any(path.relative_to(self.root).as_posix() not in _BEFORE_INFO for path in self._files("**/*")):
+            raise InputError(f"{self.root} holds other files; name a new or empty folder")
+        write_atomically(self.root / schema.PROVENANCE, self._provenance.model_dump_json(indent=2).encode())
+
     def _resume(self) -> None:
-        dataset = Dataset(self._root)
-        if dataset.provenance != self._provenance or dataset.features != self._features:
-            raise InputError(
-                f"{self._root} was made with another rig, seed, action space or command; "
-                "repeat the first command's options, or use another folder"
-            )
+        dataset = Dataset(self.root)
+        self._check_whole(dataset)
         self.episodes, self._frames, self._stats = len(dataset.episodes), dataset.frames, {}
         self._tasks = {task: index for index, task in enumerate(dataset.tasks)}
+        recipes = [self._read_entry(self._paths(index)[1]) for index in range(self.episodes)]
+        self.lacks_recipe = bool(recipes) and not any(recipes)
+        for recipe in filter(None, recipes):
+            recipe.check_repeated(self._recipe, self.root)
+        if dataset.provenance != self._provenance or dataset.features != self._features:
+            raise InputError(f"{self.root} was made with another rig, seed, action space or command; {AGAIN}")
         for path in self._paths(self.episodes):
             path.unlink(missing_ok=True)
-        for index in range(self.episodes):
-            (row,) = pq.ParquetFile(self._paths(index)[1]).read().to_pylist()
-            stats: dict[str, Stats] = {key: {} for key in self._features}
+            for scratch in path.parent.glob(f".{path.name}.*.partial"):
+                shutil.rmtree(scratch)
+
+    def _check_whole(self, dataset: Dataset) -> None:
+        if dataset.provenance is None:
+            raise InputError(
+                f"{self.root} is another program's, or has lost {schema.PROVENANCE}; "
+                "restore that, or use another folder"
+            )
+        count, found = len(dataset.episodes), set(self._files(*_EPISODE_FILES))
+        counted = {path for index in range(count) for path in self._paths(index)}
+        if missing := counted - found:
+            raise self._has_lost(min(missing))
+        if uncounted := found - counted - set(self._paths(count)):
+            raise InputError(
+                f"{self.root / schema.INFO} counts {count} episodes, but there is also {max(uncounted)}; "
+                "restore its newest copy, or use another folder"
+            )
+
+    def _has_lost(self, path: Path) -> InputError:
+        return InputError(
+            f"{self.root} holds episodes, but has lost {path}; restore it, or use another folder"
+        )
+
+    def _files(self, *patterns: str) -> Iterator[Path]:
+        """Without unfinished writes."""
+        found = (path for pattern in patterns for path in self.root.glob(pattern))
+        return (path for path in found if not path.is_dir() and path.suffix != ".partial")
+
+    def _read_entry(self, path: Path) -> Recipe | None:
+        """Counts one stored episode's statistics, and gives its recipe."""
+        with reading(path):
+            (row,) = (table := pq.ParquetFile(path).read()).to_pylist()
+            stats: dict[str, Stats] = {}
             for column in (column for column in row if column.startswith("stats/")):
                 _, key, name = column.split("/")
-                stats[key][name] = np.array(row[column])
+                stats.setdefault(key, {})[name] = np.array(row[column])
             self._count(stats)
+            return Recipe.stored_in(table, path)
 
     def _count(self, stats: dict[str, Stats]) -> None:
         old = self._stats
@@ -143,7 +187,7 @@ class DatasetWriter:
     def _paths(self, episode: int) -> list[Path]:
         chunk, file = divmod(episode, _FILES_IN_A_CHUNK)
         patterns = schema.DATA_PATH, schema.EPISODES_PATH
-        return [self._root / pattern.format(chunk_index=chunk, file_index=file) for pattern in patterns]
+        return [self.root / pattern.format(chunk_index=chunk, file_index=file) for pattern in patterns]
 
     def _write_totals(self) -> None:
         tasks = pa.table(
@@ -165,14 +209,25 @@ class DatasetWriter:
             "video_path": None,
             "splits": {"train": f"0:{self.episodes}"},
         }
-        _write_table(self._root / schema.TASKS, tasks)
+        _write_table(self.root / schema.TASKS, tasks)
         write_atomically(
-            self._root / schema.STATS, json.dumps(self._stats, default=np.ndarray.tolist).encode()
+            self.root / schema.STATS, json.dumps(self._stats, default=np.ndarray.tolist).encode()
         )
-        write_atomically(self._root / schema.INFO, json.dumps(info, indent=2).encode())
+        write_atomically(self.root / schema.INFO, json.dumps(info, indent=2).encode())
 
 
 def _write_table(path: Path, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_statistics=False, use_dictionary=False, store_schema=True)
+    pq.write_table(table, sink, **_PLAIN)
     write_atomically(path, sink.getvalue().to_pybytes())
+
+
+def _write_pieces(path: Path, pieces: Iterable[pa.Table], bookkeeping: pa.Table) -> None:
+    """Each piece becomes a row group, beside its rows of `bookkeeping`."""
+    with writing_atomically(path) as draft, draft.open("wb") as file, ExitStack() as stack:
+        writer, done = None, 0
+        for piece in pieces:
+            table = side_by_side(piece, bookkeeping.slice(done, piece.num_rows))
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema, **_PLAIN))
+            writer.write_table(table)
+            done += piece.num_rows

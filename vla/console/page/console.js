@@ -233,7 +233,7 @@ function showButtons(mine) {
   byId("seat").disabled = status.seat === "taken";
   const now = recorder && {
     ready: "", saving: "saving; ", unsaved: "not saved; ",
-    recording: `● ${recorder.seconds.toFixed(1)} s${recorder.full ? ", full" : ""}; `,
+    recording: `● ${recorder.seconds.toFixed(1)} s; `,
   }[recorder.state];
   setText("recording", recorder ? `${now}${recorder.episodes} saved` : "start with --record FOLDER");
   byId("recording").className = recorder?.state ?? "";
