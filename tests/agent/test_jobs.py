@@ -220,7 +220,7 @@ def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
             }
             self.wfile.write(json.dumps(reply if len(seen) == 1 else {}).encode())
 
-    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    monkeypatch.setenv("VLA_LLM_KEY", "secret")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         options = "--llm", f"http://127.0.0.1:{server.server_port}/v1/", "--llm-model", "tiny", "--dry-run"

@@ -1,5 +1,6 @@
 """`vla serve` as a real process, with the real `json-numpy` and `openpi-client`."""
 
+import hashlib
 import http.client
 import json
 import os
@@ -18,6 +19,7 @@ from websockets.sync.client import connect
 from tests.support import ROOT, VLA, first_observation, panda, vla, vla_json
 from vla.runtime.policy import load_policy
 from vla.serve import _wire as wire
+from vla.serve.client import RemotePolicy
 from vla.serve.server import serve
 from vla_safety.errors import InputError
 
@@ -195,3 +197,17 @@ def test_an_act_checkpoint_is_served_with_lerobot(tmp_path):
         assert np.array(json_numpy.loads(post(port, message)[1])) == pytest.approx(
             np.array(expected), abs=1e-3
         )
+
+
+def test_it_announces_its_weights_in_both_protocols(port, asked, monkeypatch):
+    digest = hashlib.sha256(load_policy(None, panda()).fingerprint.encode()).hexdigest()
+    with connect(f"ws://127.0.0.1:{port}", additional_headers=KEY) as link:
+        assert wire.load_msgpack(link.recv(30))["fingerprint"] == digest
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("POST", "/act", json_numpy.dumps(asked[0]), KEY)
+        assert connection.getresponse().getheader("X-Vla-Model") == digest
+    monkeypatch.setenv("VLA_API_KEY", KEY["Authorization"].removeprefix("Api-Key "))
+    policy = RemotePolicy(f"http://127.0.0.1:{port}", panda(), "openvla-oft")
+    unheard = policy.fingerprint
+    policy.prepare("put the red block in the blue bowl")
+    assert policy.fingerprint != unheard

@@ -1,5 +1,6 @@
 """A LeRobot checkpoint behind the `Policy` protocol. It needs the `lerobot` package."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class LeRobotPolicy:
         self._sizes = {key.removeprefix(_IMAGES): f.shape[1:] for key, f in config.image_features.items()}
         self.cameras = {name: "wrist" not in name for name in self._sizes}
         self.state_size: int = config.input_features[_STATE].shape[0]
-        self._steps = config.n_action_steps
+        self._steps, self.fingerprint = config.n_action_steps, _digest(folder)
 
     def prepare(self, instruction: str) -> None:
         instruction_words(instruction)
@@ -60,3 +61,13 @@ class LeRobotPolicy:
             ActionSpace.JOINT_POSITIONS,
             1.0,
         )
+
+
+def _digest(folder: Path) -> str:
+    """Of a checkpoint's configuration and weights."""
+    digest = hashlib.sha256()
+    for path in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()

@@ -1,5 +1,6 @@
 """From a client's message, in whichever protocol's words, to a policy's observation."""
 
+import hashlib
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,12 @@ class ServedPolicy:
     keys: Mapping[str, str] = field(default_factory=dict)  # a camera, "state" or "prompt" -> the client's key
     allow_missing: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def announcement(self) -> dict[str, object]:
+        """What a client is told of the policy. It changes with the weights, whose first run must be slow."""
+        weights = str(getattr(self.policy, "fingerprint", None))
+        return {**self.metadata, "fingerprint": hashlib.sha256(weights.encode()).hexdigest()}
 
     def answer(self, message: object) -> ActionChunk:
         if not isinstance(message, dict):

@@ -1,6 +1,5 @@
 """One port that answers OpenVLA's `POST /act` and openpi's websocket."""
 
-import hashlib
 import hmac
 import time
 from collections.abc import Callable
@@ -76,7 +75,7 @@ def _make_app(served: ServedPolicy, key: str | None) -> FastAPI:
             return
         await websocket.accept()
         with suppress(WebSocketDisconnect):
-            await websocket.send_bytes(dump_msgpack(served.metadata))
+            await websocket.send_bytes(dump_msgpack(served.announcement))
             while (frame := await websocket.receive())["type"] == "websocket.receive":
                 try:
                     await websocket.send_bytes(
@@ -101,7 +100,7 @@ def _act(served: ServedPolicy, body: bytes) -> Response:
     headers = {
         "X-Vla-Done": str(int(chunk.done)),
         "X-Vla-Refusal": quote(chunk.refusal or ""),
-        "X-Vla-Model": hashlib.sha256(dump_msgpack(served.metadata)).hexdigest(),
+        "X-Vla-Model": str(served.announcement["fingerprint"]),
     }
     return Response(dump_json(reply.decode()) if encoded else reply, 200, headers, "application/json")
 
