@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
 LIVE_TESTS := tests/hardware/test_processes.py tests/console/test_console.py
 
-.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model eyes skills figures figures-planner figures-teleop figures-agent beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model backbone eyes skills figures figures-planner figures-teleop figures-agent beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -66,6 +66,10 @@ bundle-so101: $(VENV)/.dev
 	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/data --episodes 650 --seed 2000000
 	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
 	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101 --overwrite --keep-frames
+
+# Rebuilds the backbone's weightless graphs, and the embeddings of its general words.
+backbone: $(VENV)/.dev
+	$(BIN)/python -m vla.export.backbone
 
 # Rebuilds the agent's eyes.
 eyes: $(VENV)/.dev

@@ -12,6 +12,7 @@ from vla.cli import (
     _data,
     _hardware,
     _improve,
+    _look,
     _measure,
     _memory,
     _pipeline,
@@ -27,7 +28,6 @@ _EXTRAS = {
     "train": (
         "torch",
         "accelerate",
-        "safetensors",
         "transformers",
         "peft",
         "tensorboard",
@@ -55,6 +55,7 @@ _app = typer.Typer(
 for _command in (
     _run.demo,
     _run.run,
+    _look.look,
     _teleop.teleop,
     _run.imagine,
     _replay.replay,

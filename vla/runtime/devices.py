@@ -36,10 +36,21 @@ def choose_device(name: str) -> str:
     return built_for[0] if name == "auto" else name
 
 
-def onnx_graph(model: bytes, device: str = "cpu", precision: str = "fp32") -> Graph:
+def onnx_graph(
+    model: bytes,
+    device: str = "cpu",
+    precision: str = "fp32",
+    weights: Mapping[str, np.ndarray] | None = None,
+    threads: int = 1,
+) -> Graph:
+    """`weights` fill a graph that was stored without them. One thread leaves the rest to the control loop."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # leaves the other cores to the control loop
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle graphs slow the next
     options.log_severity_level = 3
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in (weights or {}).values()]
+    if weights:
+        options.add_external_initializers(list(weights), values)
     provider = _PROVIDERS[device], _tensorrt_options(model, precision) if device == "tensorrt" else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

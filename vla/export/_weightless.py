@@ -1,0 +1,107 @@
+"""Writes ONNX graphs of transformers that name a publisher's tensors and hold none of them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from safetensors import safe_open
+
+_OPSET, _IR_VERSION = 20, 9
+_HEAD = 64  # features in each head of attention
+
+
+class Weightless:
+    """A graph that is being written. Values are names, and a sequence of tokens is a matrix (T, D).
+
+    With no batch axis each layer is one Gemm on the weights as they were published, which ONNX Runtime
+    takes without a transposed copy.
+    """
+
+    def __init__(self, checkpoint: Path, epsilon: float) -> None:
+        with safe_open(checkpoint, "numpy") as file:
+            names = file.keys()
+            self._shapes = {name: file.get_slice(name).get_shape() for name in names}
+        self._epsilon = epsilon
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._tensors: dict[str, TensorProto] = {}
+
+    def input(self, name: str, *shape: int | str, kind: int = TensorProto.FLOAT) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
+
+    def weight(self, name: str) -> str:
+        tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=self._shapes[name])
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="given-at-load")
+        self._tensors[name] = tensor
+        return name
+
+    def constant(self, value: Any) -> str:
+        array, name = np.asarray(value), f"c{len(self._tensors)}"
+        exact = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._tensors[name] = numpy_helper.from_array(exact, name)
+        return name
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        self._nodes.append(helper.make_node(kind, inputs, [output := f"v{len(self._nodes)}"], **attributes))
+        return output
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.op("Reshape", x, self.constant(shape))
+
+    def rows(self, x: str, start: int, end: int = 2**31) -> str:
+        return self.op("Slice", x, self.constant([start]), self.constant([end]))
+
+    def unit(self, x: str) -> str:
+        return self.op("Div", x, self.op("ReduceL2", x, self.constant([-1])))
+
+    def linear(self, x: str, layer: str) -> str:
+        bias = [self.weight(f"{layer}.bias")] if f"{layer}.bias" in self._shapes else []
+        weight = self.weight(name := f"{layer}.weight")
+        if len(self._shapes[name]) > 2:  # a convolution over patches that do not overlap
+            weight = self.op("Flatten", weight)
+        return self.op("Gemm", x, weight, *bias, transB=1)
+
+    def norm(self, x: str, layer: str) -> str:
+        scale, bias = self.weight(f"{layer}.weight"), self.weight(f"{layer}.bias")
+        return self.op("LayerNormalization", x, scale, bias, epsilon=self._epsilon)
+
+    def attend(self, query: str, key: str, value: str, mask: str | None = None) -> str:
+        def heads(x: str, *order: int) -> str:
+            return self.op("Transpose", self.reshape(x, 0, -1, _HEAD), perm=order)
+
+        scores = self.op("MatMul", heads(query, 1, 0, 2), heads(key, 1, 2, 0))
+        scores = self.op("Mul", scores, self.constant(_HEAD**-0.5))
+        shares = self.op("Softmax", self.op("Add", scores, mask) if mask else scores)
+        mixed = self.op("MatMul", shares, heads(value, 1, 0, 2))
+        return self.reshape(self.op("Transpose", mixed, perm=(1, 0, 2)), 0, -1)
+
+    def mlp(self, x: str, layer: str, quick: bool) -> str:
+        """`quick` is CLIP's x sigmoid(1.702 x), in place of the GELU by tanh."""
+        x = self.linear(x, f"{layer}.fc1")
+        if quick:
+            x = self.op("Mul", x, self.op("Sigmoid", self.op("Mul", x, self.constant(1.702))))
+        else:
+            x = self.op("Gelu", x, approximate="tanh")
+        return self.linear(x, f"{layer}.fc2")
+
+    def encoder(self, x: str, tower: str, quick: bool = False, mask: str | None = None) -> str:
+        """Every layer of a tower, each with its norms first."""
+        layers = (f"{tower}.encoder.layers.{index}" for index in range(len(self._shapes)))
+        for layer in (each for each in layers if f"{each}.layer_norm1.weight" in self._shapes):
+            normed = self.norm(x, f"{layer}.layer_norm1")
+            query, key, value = (self.linear(normed, f"{layer}.self_attn.{each}_proj") for each in "qkv")
+            attended = self.linear(self.attend(query, key, value, mask), f"{layer}.self_attn.out_proj")
+            x = self.op("Add", x, attended)
+            x = self.op("Add", x, self.mlp(self.norm(x, f"{layer}.layer_norm2"), f"{layer}.mlp", quick))
+        return x
+
+    def finish(self, **outputs: str) -> bytes:
+        nodes = self._nodes + [helper.make_node("Identity", [x], [name]) for name, x in outputs.items()]
+        given = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None]) for name in outputs]
+        graph = helper.make_graph(nodes, "tower", self._inputs, given, list(self._tensors.values()))
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()

@@ -1,0 +1,96 @@
+"""From OWL-ViT's box for every patch to one box for each object."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vla.perception.boxes import area, overlap, pixels_of, within
+from vla.perception.detector import Box, Mask
+from vla.perception.nouns import HOLDERS, THINGS
+from vla.perception.towers import Floats
+from vla.perception.words import GeneralWords, Name
+
+NESTED = 0.8  # the share of a box that is within another
+
+_MOST = 40  # boxes in a frame
+_SAME, _IDENTICAL = 0.5, 0.85  # overlaps
+_ARM = 0.5  # the share of a box that is hidden
+_BACKDROP = 0.9  # the share of the frame that a box covers
+# The rest are logits. They are lower throughout in some pictures, so most are gaps from a stronger box.
+_FAINTEST, _FAINT_GAP, _CLEAR_GAP = -4.0, 3.0, 2.5
+_INSIDE_GAP, _AROUND_GAP, _HOLDER_GAP = 0.25, 0.5, 1.5
+_HOLDS = 0.6  # the most by which a holder's best noun may beat all of HOLDERS
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A box that may be an object."""
+
+    patch: int
+    box: Box
+    strength: float  # the logit of its best noun
+    holds: bool  # whether other things may lie in or on it
+    whole: bool  # or else it is faint, or seems to be a part of an object or a group of them
+
+
+class Proposals:
+    """What OWL-ViT saw in one frame."""
+
+    def __init__(self, boxes: Floats, features: Floats, words: GeneralWords) -> None:
+        self._boxes, self._features = boxes, features
+        self.nouns = (words.owl @ features.T).max(axis=0).T  # logits (patches, NOUNS)
+        self._strengths = self.nouns[:, : len(THINGS)].max(axis=1)
+        self._holds = self.nouns[:, : len(HOLDERS)].max(axis=1) > self._strengths - _HOLDS
+
+    def logits(self, name: Name) -> Floats:
+        """For each patch."""
+        return (name.owl @ self._features.T).max(axis=0)
+
+    def distinct(self, hidden: Mask | None) -> list[Proposal]:
+        """Strongest first, whatever is asked for."""
+        kept: list[Proposal] = []
+        for patch in self._visible(self._strengths, hidden):
+            strength, box = self._strengths[patch], self._boxes[patch]
+            gap = kept[0].strength - strength if kept else 0.0
+            if strength < _FAINTEST or gap > _FAINT_GAP or len(kept) == _MOST:
+                break
+            twins = [other for other in kept if overlap(box, other.box) > _SAME]
+            if all(self._fills(patch, twin) for twin in twins):
+                apart = all(self._is_apart(patch, other) for other in kept if other.whole)
+                kept.append(self._proposal(patch, whole=bool(apart and gap < _CLEAR_GAP)))
+        return kept
+
+    def beyond(self, known: list[Proposal], name: Name, hidden: Mask | None) -> list[Proposal]:
+        """The name's own best box if it is a new one, as for a thing that no general noun fits."""
+        patch = next(self._visible(self.logits(name), hidden), None)
+        if patch is None or any(overlap(self._boxes[patch], each.box) > _IDENTICAL for each in known):
+            return []
+        return [self._proposal(patch, whole=False)]
+
+    def _visible(self, logits: Floats, hidden: Mask | None) -> Iterator[int]:
+        for patch in np.argsort(-logits):
+            box = self._boxes[patch]
+            if 0 < area(box) < _BACKDROP and (hidden is None or pixels_of(hidden, box).mean() < _ARM):
+                yield int(patch)
+
+    def _fills(self, patch: int, stronger: Proposal) -> bool:
+        """Whether two much alike boxes may be a holder and what fills it, as a banana does a bowl."""
+        near = stronger.strength - self._strengths[patch] < _HOLDER_GAP
+        differ = overlap(self._boxes[patch], stronger.box) < _IDENTICAL
+        return bool(near and differ and self._holds[patch] != stronger.holds)
+
+    def _is_apart(self, patch: int, stronger: Proposal) -> bool:
+        """Whether it is neither a part of that object, nor a group that the object is in."""
+        box, gap = self._boxes[patch], stronger.strength - self._strengths[patch]
+        if within(box, stronger.box) > NESTED:
+            return bool(stronger.holds or gap < _INSIDE_GAP)
+        if within(stronger.box, box) > NESTED:
+            return bool(gap < (_HOLDER_GAP if self._holds[patch] else _AROUND_GAP))
+        return True
+
+    def _proposal(self, patch: int, whole: bool) -> Proposal:
+        x0, y0, x1, y1 = self._boxes[patch].tolist()
+        return Proposal(
+            patch, (x0, y0, x1, y1), float(self._strengths[patch]), bool(self._holds[patch]), whole
+        )

@@ -1,0 +1,149 @@
+"""The pretrained detector: any everyday object, by its English name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from vla.perception._crops import Crops
+from vla.perception._proposals import NESTED, Proposal, Proposals
+from vla.perception.boxes import overlap, within
+from vla.perception.change import alike, thumbnail
+from vla.perception.detector import Box, Detection, Mask
+from vla.perception.nouns import COLOURS, NOUNS, SCENERY, SHAPES
+from vla.perception.towers import Floats, Owl, Siglip
+from vla.perception.weights import fetch
+from vla.perception.words import GeneralWords, Name, plain
+from vla.runtime.devices import choose_device
+from vla_drivers.protocols import Image
+
+# The terms of a match's evidence, in logits. A name fits where their sum is above zero.
+_ALLOWANCE = 4.5  # since a synonym among the nouns may beat the name
+_CLARITY, _CLEAR = 0.5, 14.0  # the weight of SigLIP's own logit for the name, and a usual one
+_COLOUR, _SHAPE = 3.0, 2.0  # the weights of the gaps to the colour and the shape that fit best
+_DOUBTFUL = 3.0  # against a box that is not a whole object
+
+# How far down OWL-ViT's ranking for a name boxes are embedded.
+_MOST_CROPS = 5
+_SURE, _RIVAL_GAP, _HOPELESS_GAP = 2.0, 1.0, 3.5
+
+_RUNNER_UP_GAP = 2.5  # of evidence, past which a second match is only a look-alike
+_CLEAR_COLOUR = 0.7  # the lead of a colour that a label tells
+_SHAPES = [NOUNS.index(shape) for shape in SHAPES]
+
+
+@dataclass(frozen=True)
+class _Match:
+    proposal: Proposal
+    evidence: float
+    label: str
+
+
+class Backbone:
+    """A `Detector` in which OWL-ViT proposes boxes, and SigLIP 2 says what is in each.
+
+    It keeps the last frame's boxes, recent crops and names, so give each thread its own. A look takes
+    seconds, and never belongs on the control thread. Weights that are not at hand are fetched.
+    """
+
+    def __init__(self, device: str = "cpu", threads: int = 1) -> None:
+        device = choose_device(device)
+        fetch()
+        self._owl, self._siglip = Owl(device, threads), Siglip(device, threads)
+        self._words, self._crops = GeneralWords.shipped(), Crops(self._siglip)
+        self._name = lru_cache(maxsize=1024)(self._read)
+        self._last: tuple[Image, Proposals] | None = None
+
+    def boxes(self, frame: Image, hidden: Mask | None = None) -> list[Box]:
+        """Where the objects are, clearest first, without the cost of naming them."""
+        return [each.box for each in self._see(frame).distinct(hidden) if each.whole]
+
+    def survey(self, frame: Image, hidden: Mask | None = None) -> list[Detection]:
+        seen = self._see(frame)
+        labelled = ((each, self._label(frame, seen, each)) for each in seen.distinct(hidden) if each.whole)
+        return [Detection(p.box, _score(p.strength), label) for p, label in labelled if label not in SCENERY]
+
+    def find(
+        self, frame: Image, names: Sequence[str], hidden: Mask | None = None
+    ) -> dict[str, list[Detection]]:
+        wanted = {text: self._name(plain(text)) for text in names}
+        seen = self._see(frame)
+        known = seen.distinct(hidden)
+        return {
+            text: _one_each(self._matches(frame, seen, known + seen.beyond(known, name, hidden), name))
+            for text, name in wanted.items()
+        }
+
+    def appearance(self, frame: Image, box: Box) -> Floats:
+        """A unit vector, free for a box that was just named. Two of one object have a product near 1."""
+        features = self._crops.features(frame, box)
+        return features / np.linalg.norm(features)
+
+    def _read(self, phrase: str) -> Name:
+        return self._words.noun(phrase) if phrase in NOUNS else Name.read(phrase, self._owl, self._siglip)
+
+    def _see(self, frame: Image) -> Proposals:
+        small = thumbnail(frame)
+        if not (self._last and alike(small, self._last[0])):
+            self._last = small, Proposals(*self._owl.see(frame), self._words)
+        return self._last[1]
+
+    def _matches(self, frame: Image, seen: Proposals, boxes: list[Proposal], name: Name) -> list[_Match]:
+        """Embeds the likeliest boxes first, and stops once the rest can hardly change the answer."""
+        logits = seen.logits(name)
+        promise = {each: logits[each.patch] - (0 if each.whole else _DOUBTFUL / 2) for each in boxes}
+        floor, matches = max(promise.values(), default=0.0) - _HOPELESS_GAP, []
+        for proposal in sorted(boxes, key=promise.__getitem__, reverse=True)[:_MOST_CROPS]:
+            if promise[proposal] < floor:
+                break
+            evidence = self._evidence(frame, seen, proposal, name)
+            if evidence > 0:
+                matches.append(_Match(proposal, evidence, self._label(frame, seen, proposal)))
+            if evidence > _SURE:
+                floor = max(floor, promise[proposal] - _RIVAL_GAP)
+        return matches
+
+    def _evidence(self, frame: Image, seen: Proposals, proposal: Proposal, name: Name) -> float:
+        """How much better the name fits than all the general nouns, and its colour than the others."""
+        crop = self._crops.features(frame, proposal.box)
+        fit = crop @ name.siglip
+        nouns = self._noun_logits(crop, seen, proposal)
+        prior = seen.logits(name)[proposal.patch]
+        evidence = _ALLOWANCE + fit + prior - np.logaddexp.reduce(nouns) + _CLARITY * (fit - _CLEAR)
+        if name.colours:
+            colours = self._words.colours @ crop
+            asked = colours[list(name.colours)].max()
+            evidence -= (
+                _COLOUR * (colours.max() - asked) + asked
+            )  # the nouns would gain that from the colour too
+        if name.shape is not None:
+            shapes = nouns[_SHAPES]
+            evidence -= _SHAPE * (shapes.max() - shapes[name.shape])
+        return float(evidence - (0 if proposal.whole else _DOUBTFUL))
+
+    def _noun_logits(self, crop: Floats, seen: Proposals, proposal: Proposal) -> Floats:
+        """Both models have a say, since a crop of a full bowl looks most like what is in it."""
+        return self._words.siglip @ crop + seen.nouns[proposal.patch]
+
+    def _label(self, frame: Image, seen: Proposals, proposal: Proposal) -> str:
+        crop = self._crops.features(frame, proposal.box)
+        noun, colours = NOUNS[self._noun_logits(crop, seen, proposal).argmax()], self._words.colours @ crop
+        colour, (second, first) = COLOURS[colours.argmax()], np.sort(colours)[-2:]
+        told = first - second > _CLEAR_COLOUR and noun not in (*SCENERY, colour)
+        return f"{colour} {noun}" if told else noun
+
+
+def _one_each(matches: list[_Match]) -> list[Detection]:
+    """Best first, without a match that is a part of a better one, or what a better one lies in."""
+    kept: list[_Match] = []
+    for match in sorted(matches, key=lambda each: -each.evidence):
+        box, others = match.proposal.box, np.reshape([each.proposal.box for each in kept], (-1, 4))
+        same = (np.maximum(within(box, others), within(others, box)) > NESTED) | (overlap(box, others) > 0.5)
+        if not kept or (kept[0].evidence - match.evidence < _RUNNER_UP_GAP and not same.any()):
+            kept.append(match)
+    return [Detection(each.proposal.box, _score(each.evidence / 3), each.label) for each in kept]
+
+
+def _score(logit: float) -> float:
+    return float(1 / (1 + np.exp(-logit)))

@@ -1,0 +1,29 @@
+"""Whether a camera still sees the same, whatever its noise."""
+
+import numpy as np
+
+from vla.perception.boxes import pixels_of
+from vla.perception.detector import Box
+from vla.perception.towers import resized
+from vla_drivers.protocols import Image
+
+WHOLE: Box = 0.0, 0.0, 1.0, 1.0
+
+_CELL = 5  # pixels along each side of a mean, which has a fifth of their noise
+_LEVELS = 12  # by which one such mean must differ, in any colour
+
+
+def unchanged(before: Image, after: Image, box: Box = WHOLE) -> bool:
+    """Whether all within `box` looks as it did. If so, it is the same object, and has not moved."""
+    return before.shape == after.shape and alike(thumbnail(before, box), thumbnail(after, box))
+
+
+def thumbnail(frame: Image, box: Box = WHOLE) -> Image:
+    part = pixels_of(frame, box)
+    height, width = (max(side // _CELL, 1) for side in part.shape[:2])
+    return resized(part, height, width)
+
+
+def alike(first: Image, second: Image) -> bool:
+    """For two thumbnails."""
+    return first.shape == second.shape and bool(np.abs(first.astype(np.int16) - second).max() <= _LEVELS)

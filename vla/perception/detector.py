@@ -1,0 +1,34 @@
+"""What the controller needs from anything that finds objects in a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vla_drivers.protocols import Image
+
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the image from its top left
+Mask = NDArray[np.bool_]  # (height, width)
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One object in one frame."""
+
+    box: Box
+    score: float  # from 0 to 1
+    label: str  # the general noun that fits it best, with its colour if that is clear
+
+
+class Detector(Protocol):
+    """Finds objects in a full RGB frame. `hidden` marks the arm's own pixels, which are never an object."""
+
+    def survey(self, frame: Image, hidden: Mask | None = None) -> list[Detection]:
+        """Every object that is seen, with one box each."""
+
+    def find(
+        self, frame: Image, names: Sequence[str], hidden: Mask | None = None
+    ) -> dict[str, list[Detection]]:
+        """For each name, each distinct object that it fits, best first; none if it is not there."""

@@ -1,0 +1,55 @@
+"""Between a calibrated camera's full frame and the base frame: where the arm appears, and where a box is."""
+
+import cv2
+import numpy as np
+
+from vla.perception.detector import Box, Mask
+from vla_drivers.lens import projection
+from vla_drivers.rig import Rig
+from vla_safety.types import Array
+
+_NEAREST = 0.005  # metres in front of the lens
+_USUAL_HEIGHT = 0.04  # metres, of a thing on a table
+
+
+def arm_mask(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...]) -> Mask:
+    """The pixels that the arm's collision spheres cover, in a frame of that shape."""
+    lens, frames = _to_pixels(rig, camera, joints, shape), rig.chain.frames(joints[None])[0]
+    focal, mask = _focal_length(rig, camera, shape), np.zeros(shape[:2], np.uint8)
+    housings = [(each.link, each.spheres) for each in rig.body.attachments]
+    for link, spheres in (*rig.body.spheres.items(), *housings):
+        mount = rig.chain.links[link]
+        matrix = lens @ frames[mount.frame] @ mount.offset
+        seen = spheres[:, :3] @ matrix[:, :3].T + matrix[:, 3]
+        for (x, y, depth), radius in zip(seen, spheres[:, 3], strict=True):
+            if depth > radius + _NEAREST:  # or it is behind the lens, or holds it
+                reach = focal * radius / np.sqrt(depth**2 - radius**2)
+                cv2.circle(mask, (round(x / depth), round(y / depth)), int(np.ceil(reach)), (1,), cv2.FILLED)
+    return mask.astype(bool)
+
+
+def position(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...], box: Box) -> Array | None:
+    """x, y, z of the box's middle, taking it for a low thing on the table. None above the horizon."""
+    height = rig.config.table_height + _USUAL_HEIGHT / 2
+    plane = np.array([[1, 0, 0], [0, 1, 0], [0, 0, height], [0, 0, 1]])
+    pixel = np.reshape(box, (2, 2)).mean(axis=0) * shape[1::-1]
+    x, y, nearness = np.linalg.lstsq(_to_pixels(rig, camera, joints, shape) @ plane, [*pixel, 1], rcond=None)[
+        0
+    ]
+    return np.array([x / nearness, y / nearness, height]) if nearness > 0 else None
+
+
+def _to_pixels(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...]) -> Array:
+    """P (3, 4), with P [x y z 1]' = depth [column row 1]'."""
+    config = rig.config.cameras[camera]
+    mount = rig.chain.links[config.link] if config.link else None
+    carrier = rig.chain.frames(joints[None])[0, mount.frame] @ mount.offset if mount else None
+    half = _focal_length(rig, camera, shape) * np.tan(config.fov / 2)
+    scale = [[half * config.width / config.height, 0, shape[1] / 2], [0, half, shape[0] / 2], [0, 0, 1]]
+    return np.array(scale) @ projection(config, carrier)
+
+
+def _focal_length(rig: Rig, camera: str, shape: tuple[int, ...]) -> float:
+    """In pixels. A rig's camera is the middle part of a full frame that has other proportions."""
+    config = rig.config.cameras[camera]
+    return min(shape[0], shape[1] * config.height / config.width) / 2 / np.tan(config.fov / 2)
