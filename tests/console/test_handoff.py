@@ -136,6 +136,35 @@ def test_it_keeps_its_grip_away_from_the_target(table, aside, calibrated, lets_g
     assert ("not over the target" in seat.reason) != lets_go
 
 
+@pytest.mark.parametrize(
+    ("lay_there_for", "then", "wrist_sees_it", "doubts"),
+    [
+        (0.3, "toward the hand", False, False),
+        (0.1, "toward the hand", False, True),  # it fell behind the target at once
+        (0.3, "aside", False, True),  # it rolled off late
+        (0.0, "aside", True, False),  # the bowl hides it from the front, which shows a look-alike
+    ],
+)
+def test_a_hand_or_a_bowl_that_hides_a_placed_object_raises_no_doubt(
+    table, lay_there_for, then, wrist_sees_it, doubts
+):
+    made = table(panda().with_cameras(lambda _: {"calibrated": True}), start=joints_for(0.5, 0, 0.15))
+    rig, began = made.rig, made.world.now()
+    target, hand = project(
+        rig.config.cameras["front"], rig.chain, rig.home, np.array([[0.5, 0, 0], made.tool])
+    )
+    later = hand if then == "toward the hand" else target + np.array([0.3, 0])
+
+    def decide(seen):
+        place = target if seen.time - began < lay_there_for else later
+        points = {"front": [[*place, 1], [*target, 1]], "wrist": [[0, 0, float(wrist_sees_it)], [0, 0, 1]]}
+        chunk = steps_chunk(seen, (0, 0, 0), points={name: np.array(each) for name, each in points.items()})
+        return replace(chunk, done=True)
+
+    alarms = made.loop(decide).run("put the red block in the blue bowl", 2).alarms
+    assert ["do not see the object" in alarm.reason for alarm in alarms] == [True] * doubts
+
+
 def test_it_asks_when_it_presses_on_something_before_the_gate_has_to_stop_it(table):
     made = table(start=joints_for(0.5, 0, 0.08), scene=Scene((Placed(Thing("red", "block"), 0.5, 0.048),)))
     seat = Seat(made, lambda seen: steps_chunk(seen, (0, 0, -0.005))).press("hand_over")

@@ -19,8 +19,8 @@ _MOSTLY = 0.5  # the share of a run for which one that claims to be done may hav
 _NEAR = 0.025  # seconds at the tool's top speed; staying within that far is standing still
 _PUSHING = 0.1  # of the time for which the gate lets a joint strain
 _MOST_GRASPS = 2
-_SETTLING = 0.6  # seconds
-_SURE = 0.8  # a probability
+_SETTLING, _AT_REST = 0.6, 0.15  # seconds from when it first says that it is done
+_SURE, _FOUND = 0.8, 0.5  # probabilities
 _CALM = 0.5  # the risk below which a world model's warning is over
 _TOGETHER, _OVER = 0.13, 0.14  # in u and v, which run from -1 to 1; and in v alone
 
@@ -47,6 +47,7 @@ class Monitor:
         self._targets: dict[str, Array] = {}  # where each camera last showed it clearly
         self._blocked_by, self._ticks, self._blocked_ticks = Counter[Reason](), 0, 0
         self._warned, self._done_since = False, np.inf
+        self._seen_at_target = -np.inf  # when any camera last showed the object there
 
     def hear(self, answer: Answer) -> None:
         """Call with each of the policy's answers. A world model's risk gives one alarm for each rise."""
@@ -67,10 +68,12 @@ class Monitor:
     def settled(self, now: float, chunk: ActionChunk) -> bool:
         """Call for each chunk that says that it is done. What was let go of may yet fall or roll away."""
         self._done_since = min(self._done_since, now)
+        if any(_together(points) and points[:, 2].min() > _FOUND for points in chunk.points.values()):
+            self._seen_at_target = now
         if chunk.points and now - self._done_since < _SETTLING:
             return False
-        views = [points for name, points in chunk.points.items() if name in self._fixed]
-        if views and all(np.linalg.norm(points[0, :2] - points[1, :2]) > _TOGETHER for points in views):
+        views = [name for name in chunk.points if name in self._fixed]
+        if views and self._seen_at_target < now and all(self._astray(n, chunk.points[n]) for n in views):
             self._doubt("I have let go, but I do not see the object at the target")
         return True
 
@@ -127,5 +130,23 @@ class Monitor:
                 return None
         return "I am about to let go, and I am not over the target"
 
+    def _astray(self, name: str, points: Array) -> bool:
+        """Whether a fixed camera shows the object away from the target.
+
+        The rising hand hides the object, and draws the pointing up after it. That is no news of one that has
+        been seen to lie at the target.
+        """
+        rig, camera = self._arm.rig, self._fixed[name]
+        if not camera.calibrated or self._seen_at_target - self._done_since < _AT_REST:
+            return not _together(points)
+        (hand,) = project(camera, rig.chain, rig.home, self._tool()[None])
+        way_up = np.linspace(points[1, :2], np.where(np.isnan(hand), points[1, :2], hand))
+        return bool(np.linalg.norm(way_up - points[0, :2], axis=1).min() > _TOGETHER)
+
     def _tool(self) -> Array:
         return self._arm.rig.chain.tool_pose(self._arm.decision.command.joints)[:3, 3]
+
+
+def _together(points: Array) -> bool:
+    """Whether one camera's points, for the object and the target, are at one place."""
+    return bool(np.linalg.norm(points[0, :2] - points[1, :2]) <= _TOGETHER)
