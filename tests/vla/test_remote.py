@@ -194,15 +194,30 @@ def test_a_slow_server_pauses_the_arm_and_a_dead_or_nonsensical_one_stops_it(tmp
     assert done.returncode == 2 and "cannot use" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_the_fingerprint_follows_the_url_the_configuration_and_the_servers_model():
-    def fingerprint(url, config=None):
-        policy = RemotePolicy(url, panda(), config)
-        policy.prepare("go")
-        return policy.fingerprint
+def fingerprint(url, config=None, instruction="go"):
+    policy = RemotePolicy(url, panda(), config)
+    policy.prepare(instruction)
+    return policy.fingerprint
 
-    with openpi(lambda _: SIDEWAYS, metadata := {"model": "one"}) as url:
+
+def test_the_fingerprint_follows_the_url_the_configuration_and_the_weights_that_are_announced():
+    rng = np.random.default_rng(0)
+    with openpi(lambda _: rng.random() * SIDEWAYS, metadata := {"fingerprint": "one"}) as url:
         first, again, *others = map(fingerprint, (url, url, f"{url}/other"))
         others.append(fingerprint(url, "openvla"))
-        metadata["model"] = "two"
+        metadata["fingerprint"] = "two"
         others.append(fingerprint(url))
     assert first == again and len({first, *others}) == 4
+
+
+@pytest.mark.parametrize("server", [openvla, openpi])
+def test_other_weights_behind_one_url_are_noticed_though_the_server_announces_none(server):
+    weights = [1.0]
+
+    def answer(message):
+        return weights[0] * len(message.get("instruction") or message["prompt"]) / 50 * SIDEWAYS
+
+    with server(answer) as url:
+        first, again = fingerprint(url), fingerprint(url, instruction="another task")
+        weights[0] = 0.5
+        assert first == again != fingerprint(url)

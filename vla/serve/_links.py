@@ -1,6 +1,7 @@
 """The client's end of each protocol. A link sends one message and waits for its reply."""
 
 import socket
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import unquote
@@ -23,7 +24,7 @@ class HttpLink:
     """OpenVLA's `POST /act`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.announced: str | bytes = ""  # about its model; of these servers, only ours says anything
+        self.weights = ""  # their digest, which only `vla serve` announces
         self._endpoint = replace(
             endpoint, url=endpoint.url.copy_with(path=endpoint.url.path.rstrip("/") or "/act")
         )
@@ -35,7 +36,7 @@ class HttpLink:
             raise ConnectionError(
                 f"the server answered {response.status} {quote(body.decode(errors='replace'))}"
             )
-        self.announced = headers.get("X-Vla-Model", "")
+        self.weights = headers.get("X-Vla-Model", "")
         refusal = quote(unquote(headers.get("X-Vla-Refusal", "")))
         return Reply(load_json(body), headers.get("X-Vla-Done") == "1", refusal)
 
@@ -44,7 +45,7 @@ class WebsocketLink:
     """openpi's websocket. It reconnects after any failure, so a late reply is never taken for the next."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.announced: str | bytes = b""  # the server's metadata, as it came
+        self.weights = ""  # their digest, which only `vla serve` announces
         self._endpoint = endpoint
         self._connection: ClientConnection | None = None
 
@@ -54,7 +55,7 @@ class WebsocketLink:
         try:
             if connection is None:
                 connection = self._connect()
-                self.announced = connection.recv(timeout)
+                self.weights = _weights_in(connection.recv(timeout))
             connection.send(dump_msgpack(message))
             frame = connection.recv(timeout)
             if isinstance(frame, str):
@@ -85,3 +86,11 @@ class WebsocketLink:
             close_timeout=0.2,
             ping_interval=None,  # openpi's server does not answer pings while it thinks
         ).__enter__()
+
+
+def _weights_in(metadata: str | bytes) -> str:
+    """Another program's metadata may hold anything."""
+    with suppress(WireError):
+        if isinstance(metadata, bytes) and isinstance(told := load_msgpack(metadata), dict):
+            return str(told.get("fingerprint", ""))
+    return ""

@@ -19,6 +19,7 @@ from vla_safety.errors import InputError
 from vla_safety.poses import roll_pitch_yaw
 from vla_safety.types import Command, JointState
 
+_PROBE = "put the red block in the blue bowl"
 _DEFAULTS = {"http": "openvla", "https": "openvla", "ws": "openpi", "wss": "openpi"}
 
 
@@ -60,24 +61,26 @@ class RemotePolicy:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the URL, the configuration, and what the server has announced about its model.
+        """Changes with the URL, the configuration and the weights. Read it after `prepare`.
 
-        Read it after `prepare`: until then the server has announced nothing.
+        A server that does not announce its weights is known by its answer to a fixed question. So one that
+        answers at random is never known again, since it could have been given other weights unseen.
         """
-        facts = self._url, self._config.model_dump_json(), self._link.announced
-        return hashlib.sha256(repr(facts).encode()).hexdigest()
+        weights = self._link.weights or self._try(_PROBE).actions.tobytes()
+        return hashlib.sha256(repr((self._url, self._config.model_dump_json(), weights)).encode()).hexdigest()
 
     def prepare(self, instruction: str) -> None:
         """One whole exchange, so that a wrong address, key or mapping is refused before arming."""
         instruction_words(instruction)
+        self._try(instruction)
+
+    def _try(self, instruction: str) -> ActionChunk:
+        """Asks about black frames, at the home pose."""
         home, cameras = self._rig.home, self._rig.config.cameras
         images = {name: np.zeros((c.height, c.width, 3), np.uint8) for name, c in cameras.items()}
+        state = JointState(0.0, home, 1.0, 0 * home)
         try:
-            self.decide(
-                Observation(
-                    0.0, instruction, images, JointState(0.0, home, 1.0, 0 * home), Command(home, 1.0)
-                )
-            )
+            return self.decide(Observation(0.0, instruction, images, state, Command(home, 1.0)))
         except (OSError, InvalidChunk) as error:
             raise InputError(
                 f"cannot use {self._url}: {error}; check the server, the key and --policy-config"
