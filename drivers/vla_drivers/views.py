@@ -1,6 +1,7 @@
 """Saved views: what each camera saw when the rig was set up, by which a later swap is noticed."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Mapping
 from itertools import permutations
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import numpy as np
 from vla_configs import is_preset, lineage
 from vla_configs.storage import state_folder, write_atomically
 from vla_drivers.lens import crop
-from vla_drivers.opencv import is_stable
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
@@ -29,7 +29,8 @@ Views = Mapping[str, Image]
 def check_views(rig: Rig, images: Views) -> None:
     """Raises `InputError` if two cameras have changed places since the rig's views were saved.
 
-    Cameras that are known only by number may swap at any restart, so their first views are saved here.
+    A number, a USB socket or an address may come to mean another camera, so unless all are named by their
+    serial numbers, the first views are kept in the state folder without being asked for.
     """
     saved = saved_views(rig)
     for one, other in permutations(saved, 2):
@@ -38,20 +39,14 @@ def check_views(rig: Rig, images: Views) -> None:
                 f"the cameras {one} and {other} are swapped: each shows what the other showed; "
                 f"exchange them in connection.cameras, or {SAVE_AGAIN}"
             )
-    numbered = not all(map(is_stable, rig.config.connection.cameras.values()))
-    if rig.path and numbered and len(images) > 1 and not saved:
-        save_views(rig, images)
+    may_swap = any("/by-id/" not in source for source in rig.config.connection.cameras.values())
+    if rig.path and may_swap and len(images) > 1 and not saved:
+        _write(_in_state_folder(rig.path), images)
 
 
 def save_views(rig: Rig, images: Views) -> None:
     """As PNG files beside the rig's file, which only their owner can read."""
-    folder = next(_folders(rig))
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name, image in images.items():
-            write_atomically(folder / f"{name}.png", cv2.imencode(".png", image[..., ::-1])[1].tobytes())
-    except OSError as error:
-        raise InputError(f"cannot save views in {folder}: {error.strerror}; make it writable") from None
+    _write(_folders(rig)[0], images)
 
 
 def saved_views(rig: Rig) -> dict[str, Image]:
@@ -87,9 +82,24 @@ def _pattern(image: Image) -> Array:
     return np.asarray(coarse / (np.linalg.norm(coarse) + 1e-6), float)
 
 
-def _folders(rig: Rig) -> Iterator[Path]:
-    for file in lineage("rigs", rig.path) if rig.path else ():
-        yield state_folder() / "views" / file.stem if is_preset(file) else file.with_suffix(".views")
+def _folders(rig: Rig) -> list[Path]:
+    """Views that someone saved come before those that were kept unasked."""
+    files = list(lineage("rigs", rig.path)) if rig.path else []
+    saved = [state_folder() / "views" / f.stem if is_preset(f) else f.with_suffix(".views") for f in files]
+    return saved + [_in_state_folder(file) for file in files]
+
+
+def _in_state_folder(rig_file: Path) -> Path:
+    return state_folder() / "first-views" / hashlib.sha256(bytes(rig_file.resolve())).hexdigest()[:16]
+
+
+def _write(folder: Path, images: Views) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name, image in images.items():
+            write_atomically(folder / f"{name}.png", cv2.imencode(".png", image[..., ::-1])[1].tobytes())
+    except OSError as error:
+        raise InputError(f"cannot save views in {folder}: {error.strerror}; make it writable") from None
 
 
 def _read(file: Path) -> Image:

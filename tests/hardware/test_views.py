@@ -60,11 +60,18 @@ def test_views_are_found_through_extends_and_the_nearest_count(tmp_path):
     assert (saved_views(rig)["front"] == views["front"]).all()
 
 
-def test_numbered_cameras_are_checked_though_nobody_saved_their_views(tmp_path):
-    rig = rig_at(tmp_path / "arm.yaml", connection={"cameras": {"front": 0, "wrist": "/dev/video2"}})
+@pytest.mark.parametrize(
+    "source", ["{}", "/dev/video{}", "/dev/v4l/by-path/usb-0:{}", "rtsp://camera-{}/live"]
+)
+def test_cameras_that_may_swap_are_checked_though_nobody_saved_their_views(tmp_path, source):
+    cameras = {"front": source.format(0), "wrist": source.format(2)}
+    rig = rig_at(tmp_path / "arm.yaml", connection={"cameras": cameras})
     check_views(rig, views := views_of(rig))
+    assert not (tmp_path / "arm.views").exists()  # the rig's folder may be shared, or read-only
     with pytest.raises(InputError, match="swapped"):
         check_views(rig, swapped(views))
+    save_views(rig, swapped(views))
+    check_views(rig, swapped(views))
 
 
 def test_a_damaged_view_is_refused_by_name(tmp_path):
