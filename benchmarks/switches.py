@@ -62,7 +62,7 @@ def switch_at_random(rig_name: str, switches: int, seed: int, longest: int = 60)
         arm.listeners.append(lambda _: audit.watch())
         loop = ControlLoop(arm, {}, InlineInference(policy, rig, lambda: rng.uniform(0, 0.25)))
         loop.instruct("keep moving")
-        (panel := Panel(loop)).sit(me, heartbeat=False)
+        (panel := Panel(loop)).sit(me)
         delays, kinds, stale, fresh = Counter[int](), Counter[str](), 0, 0
         while kinds.total() < switches:
             before, switched = loop.handoff.control, world.now()

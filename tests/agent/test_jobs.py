@@ -154,8 +154,8 @@ def test_a_question_a_refusal_a_lesson_or_no_approval_moves_nothing():
 @pytest.mark.parametrize("seconds", [0.2, 1.05, 2.5])  # in a move, between two, and in a skill
 def test_the_operator_wins_and_the_agent_does_not_take_the_arm_back(seconds):
     with agent_at() as agent:
-        (panel := Panel(agent.loop)).sit(agent, heartbeat=False)
-        at(agent, seconds, lambda: panel.steer(agent, UP))
+        panel = Panel(agent.loop)
+        at(agent, seconds, lambda: (panel.sit(agent), panel.steer(agent, UP)))
         assert agent.run(JOB).outcome == "stopped" and "operator" in agent.asked[0]
         assert agent.loop.handoff.control == "teleop" and agent.episode.world.now() < seconds + 0.1
 

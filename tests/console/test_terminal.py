@@ -2,13 +2,17 @@
 
 import os
 import termios
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.console.support import teleop, until
-from vla.console.terminal import KeyReader
+from tests.console.support import Seat, teleop, until
+from tests.support import turning
+from vla.console._status import Status
+from vla.console.terminal import ANSWER, KeyReader, Terminal
 from vla.data.reader import Dataset
 
 
@@ -20,7 +24,7 @@ def test_pasted_text_is_never_a_key_and_any_input_splits_into_single_keys(pasted
         *reader.keys(f"{pasted[3:]}\x1b[201~\x1b[D\x1bOA\x1b[15~\x1b"),
     ]
     assert [key for key, was_pasted in keys if not was_pasted] == ["w", "a", "w", "\x1b"]
-    assert all(len(key) == 1 for key, _ in reader.keys(anything))
+    assert all(len(key) == 1 or key == ANSWER for key, _ in reader.keys(anything))
 
 
 def test_keys_type_a_task_drive_record_and_stop(tmp_path):
@@ -55,3 +59,40 @@ def test_keys_type_a_task_drive_record_and_stop(tmp_path):
     assert Dataset(tmp_path / "data").tasks == ["pick it up"] and Dataset(tmp_path / "data").frames > 5
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.fixture
+def keyboard():
+    """The far end of a pty that is this process's standard input."""
+    (ours, theirs), before = os.openpty(), os.dup(0)
+    os.dup2(theirs, 0)
+    os.set_blocking(ours, False)
+    yield ours
+    os.dup2(before, 0)
+    for each in (ours, theirs, before):
+        os.close(each)
+
+
+def test_a_connection_that_hangs_holds_the_arm_and_what_was_typed_into_it_moves_nothing(table, keyboard):
+    seat = Seat(table(), lambda seen: turning(seen, 0.3 if seen.time % 2 < 1 else -0.3))
+    seat.panel.leave(seat)
+
+    def live(seconds, answers=True):
+        """In real time, as the terminal's thread is."""
+        for _ in range(round(seconds / 0.01)):
+            with suppress(BlockingIOError):
+                if answers and b"\x1b[5n" in os.read(keyboard, 4096):
+                    os.write(keyboard, ANSWER.encode())
+            time.sleep(0.01)
+            seat.loop.tick()
+        return seat.control
+
+    with closing(Terminal(seat.panel, Status(seat.panel, {}))):
+        live(0.3)
+        os.write(keyboard, b"h")
+        assert live(1.5) == "autonomy"
+        assert live(1.2, answers=False) == "waiting" and "connection is lost" in seat.reason
+        os.write(keyboard, b"hrrr")
+        assert live(0.3) == "waiting" and "hung" in seat.loop.notice
+        os.write(keyboard, b"h")
+        assert live(0.3) == "autonomy"

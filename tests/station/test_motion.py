@@ -109,6 +109,14 @@ def test_after_a_stop_in_mid_carry_nothing_drops_what_is_held(own_rig):
     assert world.pose_of(BLOCK)[2] < 0.08 and "Hold what is in it" in asked[0]
 
 
+def test_the_console_hands_a_real_arm_over_only_once_it_is_home_or_has_been_driven(own_rig, table):
+    rig = own_rig()
+    seat = Seat(table(rig, start=rig.robot.park), turning).press("hand_over", 0.2)
+    assert seat.control == "idle" and "press Home" in seat.loop.notice and not seat.table.speeds.any()
+    assert seat.press("home", 3).press("hand_over", 0.2).control == "autonomy"
+    assert Seat(table(rig), turning).press("hand_over", 0.2).control == "autonomy"
+
+
 def test_the_console_hands_over_a_held_object_only_for_the_task_that_it_was_grasped_for(table):
     made = table(start=joints_for(0.5, 0, 0.027), scene=Scene((Placed(BLOCK, 0.5, 0),)))
     seat = Seat(made, turning).press("close", 0.5)

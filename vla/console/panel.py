@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vla_drivers.so101.leader import Leader
 
 SILENCE = 1.0  # seconds without a word, after which the operator counts as gone
+_AT_HOME = 0.1  # radians
 
 
 class Panel:
@@ -35,16 +36,17 @@ class Panel:
         self.new_scene: Callable[[], None] | None = None  # only a simulator has one
         self._jog, self._errand, self._turn = Jog(loop.arm.rig), Errand(), _view_to_base(loop.arm.rig)
         self._heard: float | None = None
+        self._placed = not loop.arm.rig.is_real  # a real arm is found wherever it was left, often folded
         loop.attended = True
         loop.teleops += [self._jog, *filter(None, [leader]), self._errand]
         loop.tick_listeners.append(self._watch)
 
-    def sit(self, who: object, heartbeat: bool = True) -> None:
-        """Take the seat if it is free. With `heartbeat`, `steer` must then be called every `SILENCE`."""
+    def sit(self, who: object) -> None:
+        """Take the seat if it is free. `hear` or `steer` must then be called every `SILENCE`."""
 
         def take() -> None:
             if self.seat is None:
-                self.seat, self._heard = who, self._now() if heartbeat else None
+                self.seat, self._heard = who, self._now()
 
         self.loop.order(take)
 
@@ -58,12 +60,13 @@ class Panel:
     def steer(self, who: object, axes: Sequence[float]) -> None:
         """Six numbers from -1 to 1, in the order of `AXES`."""
         now = self._now()
+        self.hear(who)
+        self._order(who, lambda: self._jog.hold(self._turn @ axes, now))
 
-        def hold() -> None:
-            self._heard = None if self._heard is None else now
-            self._jog.hold(self._turn @ axes, now)
-
-        self._order(who, hold)
+    def hear(self, who: object) -> None:
+        """A sign that the operator's controls still reach the arm."""
+        now = self._now()
+        self._order(who, lambda: setattr(self, "_heard", now))
 
     def instruct(self, who: object, text: str) -> None:
         try:  # here, since it reads the memory's file
@@ -120,6 +123,7 @@ class Panel:
         elif button is Button.HAND_OVER and self.jobs and (self.is_job or self.jobs.running):
             self.jobs.start(loop.instruction)
         elif button is Button.HAND_OVER:
+            self._check_placed()
             loop.hand_over()
         elif button in (Button.OPEN, Button.CLOSE):
             self._jog.grip(float(button is Button.OPEN))
@@ -131,6 +135,12 @@ class Panel:
                 self.new_scene()
             elif button in (Button.HOME, Button.PARK):
                 self._errand.go(arm.way_to(getattr(arm.rig.robot, button.value)))
+
+    def _check_placed(self) -> None:
+        rig, joints = self.loop.arm.rig, self.loop.arm.state.joints
+        if not self._placed and np.abs(joints - rig.nearest(rig.home, joints)).max() > _AT_HOME:
+            raise InputError("the arm is not where tasks start; press Home first, or drive it there")
+        self._placed = True
 
     def _record(self, button: Button) -> None:
         if self.recorder is None:
@@ -149,6 +159,7 @@ class Panel:
             self.leader.engage(self.loop.arm.decision.command)
 
     def _watch(self) -> None:
+        self._placed |= self.loop.handoff.control is Control.TELEOP
         if self._heard is not None and self._now() - self._heard > SILENCE:
             self._lose("the operator's connection is lost")
 

@@ -1,11 +1,13 @@
 """Keys in a terminal, as over SSH. A terminal reports no release, so a key moves the arm while it repeats."""
 
+import math
 import os
 import re
 import select
 import sys
 import termios
 import threading
+import time
 import tty
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,11 +16,13 @@ import numpy as np
 
 from vla.console._controls import AXES, GENTLE, KEYS, Button
 from vla.console._status import Status
-from vla.console.panel import Panel
+from vla.console.panel import SILENCE, Panel
 from vla_safety.errors import InputError
 
 ESCAPE = "\x1b"
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
+_ARE_YOU_THERE, ANSWER = b"\x1b[5n", "\x1b[0n"  # a status report, which every VT100's heir gives
+_BEAT = 0.25  # seconds between questions
 _KEY = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|.", re.DOTALL)
 _ARROWS = {"A": "w", "B": "s", "D": "a", "C": "d"}
 _BUTTONS = KEYS | {"4": Button.DISCARD, "!": Button.REARM, "#": Button.NEW_SCENE, "_": Button.PARK}
@@ -37,7 +41,7 @@ class KeyReader:
         for key in _KEY.findall(text):
             if key in (_PASTE_START, _PASTE_END):
                 self._pasting = key == _PASTE_START
-            elif len(key) == 1:
+            elif len(key) == 1 or key == ANSWER:
                 yield key, self._pasting
             elif key[-1] in _ARROWS:
                 yield _ARROWS[key[-1]], self._pasting
@@ -49,11 +53,15 @@ def check_terminal() -> None:
 
 
 class Terminal:
-    """Has the seat for as long as it is open. The terminal is left as it was found."""
+    """Has the seat for as long as it is open. The terminal is left as it was found.
+
+    A connection that hangs sends no sign of that, so the terminal is asked again and again for its status.
+    """
 
     def __init__(self, panel: Panel, status: Status) -> None:
         self._panel, self._status, self._closing = panel, status, False
         self._line: str | None = None  # an instruction that is being typed
+        self._asked_at, self._answered_at = 0.0, math.inf  # one that never answers is heard by its keys alone
         self._before = termios.tcgetattr(0)
         tty.setcbreak(0)
         lines = [f"  {forward} {back}  {name}" for name, forward, back in AXES]
@@ -65,7 +73,7 @@ class Terminal:
                 [*lines, f"  {_TYPE}  type an instruction", "Shift is faster. Ctrl+C ends.\n\x1b[?2004h"]
             )
         )
-        panel.sit(self, heartbeat=False)
+        panel.sit(self)
         self._thread = threading.Thread(target=self._work, name="terminal", daemon=True)
         self._thread.start()
 
@@ -79,7 +87,12 @@ class Terminal:
     def _work(self) -> None:
         reader, shown = KeyReader(), ""
         with suppress(OSError):
-            while not self._closing:
+            while (
+                not self._closing or time.monotonic() < self._asked_at + _BEAT
+            ):  # or the shell gets the answer
+                if not self._closing and time.monotonic() > self._asked_at + _BEAT:
+                    self._asked_at = time.monotonic()
+                    os.write(0, _ARE_YOU_THERE)
                 if select.select([0], [], [], 0.05)[0]:
                     if not (data := os.read(0, 4096)):
                         break
@@ -90,9 +103,15 @@ class Terminal:
         self._panel.leave(self)
 
     def _take(self, key: str, pasted: bool) -> None:
-        if key == ESCAPE:
+        is_late = time.monotonic() > self._answered_at + SILENCE  # typed into a connection that hung
+        self._panel.hear(self)
+        if key == ANSWER:
+            self._answered_at = time.monotonic()
+        elif key == ESCAPE or (is_late and key == " " and self._line is None):
             self._line = None
             self._panel.press(self, Button.STOP)
+        elif is_late:
+            self._panel.refuse(self, "the connection hung, so those keys moved nothing; press them again")
         elif self._line is not None:
             self._type(self._line, key)
         elif pasted:
