@@ -9,11 +9,9 @@ from collections import Counter
 
 import numpy as np
 
-from vla.agent.english import read
-from vla.agent.goal import Refusal, ground
+from vla.agent.grounding import ground
 from vla.agent.language_model import rewriter_for
-from vla.agent.memory import Memory
-from vla.agent.request import Order, understand
+from vla.language import Refusal, Request, read
 from vla.perception.view import View
 from vla.rates import wilson_interval
 from vla_sim.things import Thing
@@ -21,7 +19,7 @@ from vla_sim.things import Thing
 NAMES = "red ball, green ball, red block, green block, blue cylinder, blue bowl, red plate"
 THINGS = [Thing(*name.split()) for name in NAMES.split(", ")]
 VIEW = View(dict.fromkeys(THINGS, np.zeros(2)), dict.fromkeys(THINGS[:5]) | {THINGS[1]: THINGS[6]})
-# Each with what it means. The offline reader knows none of them.
+# Each with what it means. The model gets only those that the offline reader cannot read.
 SENTENCES = {
     "the balls all belong in the blue bowl": "put every ball in the bowl",
     "I'd like both blocks on the red plate": "put every block on the plate",
@@ -54,9 +52,9 @@ def judge(name: str, model: str | None) -> dict:
     rewriter, counts = rewriter_for(name, model), Counter[str]()
     for sentence, meaning in SENTENCES.items():
         try:
-            order = understand(sentence, Memory(None), rewriter)
-            assert isinstance(order, Order) and order.rewritten
-            right = meaning and ground(order.goal, VIEW)[-1] == ground(read(meaning), VIEW)[-1]
+            order = read(sentence, rewriter=rewriter)
+            assert isinstance(order, Request)
+            right = meaning and ground(order.goal, VIEW)[-1] == ground(read(meaning).goal, VIEW)[-1]
             ground(order.goal, VIEW)
             counts["right" if right else "a wrong goal"] += 1
         except Refusal:

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from vla.agent.assembly import AgentParts
+from vla.agent.demonstration import shown
 from vla.agent.job import Budget
 from vla.agent.memory import Memory
-from vla.agent.request import shown
 from vla.collect.operator import ScriptedOperator
 from vla.evaluation.episode import Episode
 from vla.perception.view import Eyes

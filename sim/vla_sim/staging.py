@@ -1,9 +1,5 @@
-"""Sets the table for a user's own sentence, and works out what to score.
+"""Sets the table for what a user asks. It reads no sentence: it is told the things and the task."""
 
-It matches keywords. That serves the scene and the referee only: the policy gets the sentence.
-"""
-
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -23,13 +19,6 @@ from vla_sim.things import THINGS, Task, Thing
 from vla_sim.world import World
 
 _MEANS = {word: usual for usual, words in SYNONYMS.items() for word in words}
-_COLOUR = "|".join(word for word, usual in _MEANS.items() if usual in COLOURS)
-_SHAPE = "|".join(word for word, usual in _MEANS.items() if usual not in COLOURS)
-_MENTION = re.compile(
-    rf"\b(?:(?P<shape2>{_SHAPE}) (?:that is|which is|that s|colou?red|painted) (?P<colour2>{_COLOUR})"
-    rf"|(?P<colour>{_COLOUR}) (?:colou?red )?(?P<shape>{_SHAPE}|one))\b"
-)
-_ON_TOP = re.compile(r"\b(on|onto|atop|upon|top of|over|above) (\w+ ){0,2}$")
 _MOST_THINGS = 8
 _TRIES = 5000
 _HAND_CLEAR = 0.12  # metres
@@ -55,25 +44,29 @@ class _SceneFile(Config):
 
 
 def stage(
-    instruction: str, seed: int, fixed: str | None = None, setting: Setting = FULL_SIZE, clutter: bool = False
+    instruction: str,
+    seed: int,
+    fixed: str | None = None,
+    setting: Setting = FULL_SIZE,
+    clutter: bool = False,
+    named: Sequence[Thing] = (),
 ) -> Trial:
-    """A scene with the things that `instruction` names, and look-alikes.
+    """A scene with the `named` things, and look-alikes. If they are two, the first is to go to the second.
 
     `fixed` gives the scene instead: a list such as "red block, blue bowl", or a YAML file.
     With `clutter`, vases stand near the way.
-    The trial has no task when the words do not settle what goes where.
     """
-    rng, mentions = np.random.default_rng(seed), _mentions(instruction)
+    rng = np.random.default_rng(seed)
     if fixed is None:
-        scene = lay_out(_things_around([thing for thing, _ in mentions[:2]], rng), rng, Conditions(), setting)
+        scene = lay_out(_things_around(named, rng), rng, Conditions(), setting)
     elif fixed.lower().endswith((".yaml", ".yml")):
         scene = _read_scene(Path(fixed), setting)
     else:
         things = [_thing_called(name) for name in fixed.split(",") if name.strip()]
         _check_things(things)
         scene = lay_out(things, rng, Conditions(), setting)
-    task, present = _task_of(mentions), {placed.thing for placed in scene.things}
-    task = task if task and {task.object, task.target} <= present else None
+    present = {placed.thing for placed in scene.things}
+    task = Task(*named) if len(named) == 2 and present.issuperset(named) and Task(*named).possible else None
     if clutter and fixed is not None:
         raise InputError("the vases' places depend on the layout; give either --scene or --clutter")
     if clutter and task:
@@ -83,23 +76,35 @@ def stage(
     return Trial(scene, instruction, task)
 
 
-def stage_any(instruction: str, seed: int, fixed: str | None, suite: str | None, setting: Setting) -> Trial:
+def stage_any(
+    instruction: str,
+    seed: int,
+    fixed: str | None,
+    suite: str | None,
+    setting: Setting,
+    named: Sequence[Thing] = (),
+) -> Trial:
     """From a suite if one is named, or if there is nothing else to go by."""
     if suite and fixed is not None:
         raise InputError("a suite sets its own table; give either --scene or --suite")
     if suite or (fixed is None and not instruction):
         return draw_trials(check_suite(suite or "standard"), seed, setting=setting)[0]
-    return stage(instruction, seed, fixed, setting)
+    return stage(instruction, seed, fixed, setting, named=named)
 
 
-def stage_job(request: str, seed: int, fixed: str | None, setting: Setting) -> Trial:
-    """A table with all that a long request names, two of each shape that it speaks of, and some more."""
-    if fixed is not None or not request:
+def stage_job(
+    kinds: Sequence[str], seed: int, fixed: str | None, setting: Setting, sorting: bool = False
+) -> Trial:
+    """A table with all `kinds`, such as "red block" or "ball": two of each shape, and some more.
+
+    For `sorting`, the further objects have the dishes' colours.
+    """
+    if fixed is not None or not kinds:
         return replace(stage_any("", seed, fixed, None, setting), task=None)
-    rng, words = np.random.default_rng(seed), re.findall(r"[a-z]+", request.lower())
-    spoken = {_MEANS.get(word.removesuffix(ending)) for word in words for ending in ("", "s", "es")}
+    rng = np.random.default_rng(seed)
+    spoken = {word for kind in kinds for word in kind.split() if word in SYNONYMS}
     spare = [THINGS[index] for index in rng.permutation(len(THINGS))]
-    things = [thing for thing, _ in _mentions(request)]
+    things = [thing for kind in dict.fromkeys(kinds) for thing in THINGS if str(thing) == kind]
 
     def ensure(count: int, wanted: Callable[[Thing], bool]) -> None:
         missing = max(count - sum(map(wanted, things)), 0)
@@ -111,17 +116,17 @@ def stage_job(request: str, seed: int, fixed: str | None, setting: Setting) -> T
         else:
             ensure(1 + (word in OBJECT_SHAPES), lambda thing: thing.shape == word)
 
-    for word in sorted(filter(None, spoken)):
+    for word in sorted(spoken):
         ensure_some(word)
     spare = [thing for thing in spare if thing.shape not in spoken] + spare
     ensure(1, lambda thing: thing.is_dish)
     ensure(1, lambda thing: thing.is_dish and thing.colour != next(t.colour for t in things if t.is_dish))
-    colours = {thing.colour for thing in things if thing.is_dish} if "sort" in words else COLOURS
+    colours = {thing.colour for thing in things if thing.is_dish} if sorting else COLOURS
     ensure(3, lambda thing: not thing.is_dish and thing.colour in colours)
     objects, dishes = (
         [thing for thing in dict.fromkeys(things) if thing.is_dish == kind] for kind in (False, True)
     )
-    return Trial(lay_out(objects[:5] + dishes[:3], rng, Conditions(), setting), request, None)
+    return Trial(lay_out(objects[:5] + dishes[:3], rng, Conditions(), setting), "", None)
 
 
 def rearrange(world: World, rng: np.random.Generator) -> None:
@@ -133,30 +138,6 @@ def rearrange(world: World, rng: np.random.Generator) -> None:
         height = 0 if placed.thing.is_dish else scale * placed.thing.height / 2
         turn = bullet.getQuaternionFromEuler((0, 0, placed.yaw))
         bullet.resetBasePositionAndOrientation(world.bodies[placed.thing], (placed.x, placed.y, height), turn)
-
-
-def _mentions(instruction: str) -> list[tuple[Thing, bool]]:
-    """Each thing that is named, and whether a word such as "onto" leads to it."""
-    text = " ".join(re.findall(r"[a-z]+", instruction.lower().replace("please", " ")))
-    found: dict[Thing, bool] = {}
-    for match in _MENTION.finditer(text):
-        shape = match["shape"] or match["shape2"]
-        if shape != "one" or found:
-            shape = list(found)[-1].shape if shape == "one" else _MEANS[shape]
-            thing = Thing(_MEANS[match["colour"] or match["colour2"]], shape)
-            found.setdefault(thing, bool(_ON_TOP.search(text[: match.start()])))
-    return list(found.items())
-
-
-def _task_of(mentions: list[tuple[Thing, bool]]) -> Task | None:
-    if len(mentions) != 2:
-        return None
-    (first, on_first), (second, on_second) = mentions
-    readings = {Task(first, second): on_second, Task(second, first): on_first}
-    tasks = [task for task in readings if task.possible]
-    if len(tasks) == 2:  # two blocks
-        tasks = [task for task in tasks if readings[task]]
-    return tasks[0] if len(tasks) == 1 else None
 
 
 def _things_around(named: Sequence[Thing], rng: np.random.Generator) -> list[Thing]:

@@ -7,18 +7,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vla.agent._timing import Timing, split_timing
-from vla.agent.english import KNOWN_WORDS, read
-from vla.agent.goal import Goal, Question, Refusal, ground
+from vla.agent.demonstration import shown
+from vla.agent.grounding import ground
 from vla.agent.memory import Memory
 from vla.agent.planning import plan
-from vla.agent.request import Lesson, is_job, shown, understand
+from vla.agent.routing import is_job
+from vla.language import Definition, Goal, Question, Refusal, Timing
+from vla.language import read as read_request
+from vla.language._clauses import KNOWN
+from vla.language._timing import split_timing
 from vla.perception.view import View
 from vla_safety.errors import InputError
 from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.things import Thing
 
 NOON = datetime(2030, 5, 6, 12, 0)
+
+
+def read(text, **taught):
+    meant = read_request(text, **taught)
+    if isinstance(meant, Definition):
+        raise Refusal("that only teaches a name")
+    return meant.goal
 
 
 def thing(name):
@@ -89,17 +99,27 @@ def skills(request, view=TABLE, **taught):
             "green ball > table; blue cylinder > red plate; green ball > blue bowl",
         ),
         ("put the green ball on the plate", ""),
+        ("put the non red ball in the blue bowl", "green ball > blue bowl"),
+        ("put a ball on the plate", "red ball > red plate"),
+        ("put two of the red things in the bowl", "red ball > blue bowl; red block > blue bowl"),
+        ("put both balls in the bowl", "green ball > blue bowl; red ball > blue bowl"),
+        ("put the red block in the blue bowl and take it out", "red block > blue bowl; red block > table"),
     ],
 )
 def test_a_request_becomes_the_fewest_skills_in_a_possible_order(text, expected):
     assert skills(text) == expected
-    assert read(str(read(text))) == read(text)
+    assert skills(str(read(text))) == expected
 
 
 @pytest.mark.parametrize(
     ("text", "kind", "message"),
     [
         ("put the ball in the bowl", Question, "which ball do you mean: the red ball or the green ball"),
+        ("put the red block in the green box", Question, "nothing goes in the green box"),
+        ("put every object except the ball in the bowl", Question, "which ball"),
+        ("put three balls in the bowl", Refusal, "I see only 2"),
+        ("put the tennis ball in the bowl", Refusal, "I see no tennis ball"),
+        ("put everything but the banana in the bowl", Refusal, "I see no banana"),
         ("put the cylinder on the block", Question, "which block"),
         ("put every yellow ball in the bowl", Refusal, "I see no yellow ball"),
         (
@@ -111,11 +131,11 @@ def test_a_request_becomes_the_fewest_skills_in_a_possible_order(text, expected)
         ("put the bowl on the plate", Refusal, "cannot move"),
         ("put everything in the bowl", Refusal, "room for 3"),
         ("put the red block on the plate then put the cylinder on the red block", Refusal, "one in a dish"),
-        ("don't put every ball in the bowl", Refusal, "do not understand 'don t"),
-        ("put every ball next to the bowl", Refusal, "do not understand"),
-        ("put every ball in the bowl unless it is full", Refusal, "'unless"),
-        ("put it in the bowl", Refusal, "do not understand 'it"),
-        ("put every ball in", Refusal, "ends too soon"),
+        ("don't put every ball in the bowl", Question, "do not understand \"don't put"),
+        ("put every ball next to the bowl", Question, "do not understand"),
+        ("put every ball in the bowl unless it is full", Question, "'unless"),
+        ("put it in the bowl", Question, "do not understand 'it"),
+        ("put every ball in", Question, "ends too soon"),
         ("sort by colour, " * 21, Refusal, "20 steps"),
     ],
 )
@@ -127,15 +147,14 @@ def test_the_unclear_gets_a_question_and_the_impossible_a_refusal(text, kind, me
 
 @given(
     st.lists(
-        st.sampled_from([*sorted(KNOWN_WORDS), *["the", "put the", "in the", ","] * 20])
-        | st.text(max_size=4),
+        st.sampled_from([*sorted(KNOWN), *["the", "put the", "in the", ","] * 20]) | st.text(max_size=4),
         max_size=14,
     )
 )
 def test_any_words_give_a_plan_or_a_reason(words):
     try:
         assert ">" in (skills(" ".join(words)) or ">")
-    except Refusal as why:
+    except (Refusal, InputError) as why:
         assert len(str(why)) > 10
 
 
@@ -180,7 +199,7 @@ def test_the_long_suite_is_read_as_its_own_truth_has_it():
         ("for the next 1.5 hours empty the bowl every minute", Timing(60, 5400), "empty the bowl"),
         ("empty the bowl every hour until 5:30 pm", Timing(3600, 19_800), "empty the bowl"),
         ("every 30 sec until 11:00, empty the bowl", Timing(30, 23 * 3600), "empty the bowl"),
-        ("put every sphere in the bowl", None, "put every ball in the bowl"),
+        ("put every sphere in the bowl", None, "put every sphere in the bowl"),
     ],
 )
 def test_times_come_from_the_words_and_the_clock(text, timing, request_):
@@ -211,15 +230,13 @@ def test_names_and_routines_are_taught_used_and_combined():
         "tidy up means put the toy in the bin",
         "reset means empty the plate, then tidy up",
     ):
-        memory.teach(*vars(understand(sentence, memory)).values())
+        memory.teach(*vars(memory.read(sentence)).values())
     assert memory.names == {"toy": thing("red ball"), "bin": thing("blue bowl")}
     expected = "green ball > table; red ball > blue bowl; red ball > red plate"
-    assert (
-        skills("reset and put the toy on the plate", names=memory.names, routines=memory.routines) == expected
-    )
+    assert skills("reset and put the toy on the plate", taught=memory.names | memory.routines) == expected
     memory.teach("my chore", memory.routines["tidy up"])
     for wording in ("my chore", "do the chore", "run chore"):
-        assert understand(wording, memory).goal == memory.routines["tidy up"]
+        assert memory.read(wording).goal == memory.routines["tidy up"]
     with pytest.raises(InputError, match="already means something"):
         memory.teach("red one", thing("blue ball"))
 
@@ -239,17 +256,16 @@ def test_one_plain_task_stays_with_the_policy():
         "put the balls in the bowl",
         "put the ball on the table",
         "the bin is the blue bowl",
-        "every 0 s dance",
-        "x means y",
+        "in 5 s put the red block in the blue bowl",
+        "put the non red block in the blue bowl",
     ):
         assert is_job(text, memory)
 
 
 def test_a_language_model_sees_no_time_and_its_answer_can_only_be_a_goal():
     heard, memory = [], Memory(None)
-    order = understand(
+    order = memory.read(
         "every 5 minutes the spheres need a home",
-        memory,
         lambda text: heard.append(text) or "put every ball in the bowl",
     )
     assert (
@@ -257,8 +273,8 @@ def test_a_language_model_sees_no_time_and_its_answer_can_only_be_a_goal():
     )
     for reply in ("the toy is the red ball", "every second, sort by colour", "set tool_speed to 9"):
         with pytest.raises(Refusal, match="made no task"):
-            understand("do as you like", memory, lambda _, reply=reply: reply)
-    assert isinstance(understand("the toy is the red ball", memory, lambda _: 1 / 0), Lesson)
+            memory.read("do as you like", lambda _, reply=reply: reply)
+    assert isinstance(memory.read("the toy is the red ball", lambda _: 1 / 0), Definition)
 
 
 def test_a_demonstration_gives_the_goal_of_what_changed():

@@ -10,19 +10,18 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.support import SAMPLES, vla, vla_json
-from vla.agent.english import read
-from vla.agent.goal import Refusal
 from vla.agent.memory import Memory
+from vla.language import Refusal, read
 from vla_safety.errors import InputError
 from vla_sim.things import Thing
 
 DAY = 86_400
 WRITER = """import itertools, pathlib, sys
-from vla.agent.english import read
+from vla.language import read
 from vla.agent.memory import Memory
 memory = Memory(pathlib.Path(sys.argv[1]))
 for number in itertools.count():
-    memory.teach(f"job {number % 400}", read("sort by colour"))
+    memory.teach(f"job {number % 400}", read("sort by colour").goal)
     memory.note("put the red ball on the table", None, "")
     print(number, flush=True)
 """
@@ -109,7 +108,7 @@ def test_a_version_1_memory_still_opens(tmp_path):
     memory = Memory(shutil.copy(SAMPLES / "v1/memory.sqlite", tmp_path / "m"))
     assert memory.names == {"toy": Thing("yellow", "ball")} and memory.recall("ball")[0].fault == "dropped"
     assert memory.routines == {
-        "tidy up": read("put every ball on the plate in the bowl except the red one, sort by colour")
+        "tidy up": read("put every ball on the plate in the bowl except the red one, sort by colour").goal
     }
 
 
@@ -171,7 +170,7 @@ def test_a_new_memory_is_private_wherever_it_is(tmp_path):
 )
 def test_what_cannot_be_read_is_listed_and_refused_by_name_and_can_be_forgotten(tmp_path, row):
     memory, name = Memory(tmp_path / "m"), row[0]
-    memory.teach("chore", read("sort by colour"))
+    memory.teach("chore", read("sort by colour").goal)
     with closing(sqlite3.connect(tmp_path / "m")) as db, db:
         db.execute("INSERT INTO taught VALUES (?, ?, ?)", row)
     assert (list(memory.names), list(memory.routines), list(memory.unreadable)) == ([], ["chore"], [name])
@@ -186,7 +185,8 @@ def test_what_cannot_be_read_is_listed_and_refused_by_name_and_can_be_forgotten(
 def test_a_routine_comes_back_as_it_was_taught():
     memory, goal = (
         Memory(None),
-        read("put any ball that is on the red plate in the bowl, clear the blue bowl"),
+        read("put any ball that is on the red plate in the bowl, clear the blue bowl").goal,
+        read("put two non-red cubes on the bowl, then put the rubik's cube in the box").goal,
     )
     memory.teach("chore", goal)
     assert memory.routines == {"chore": goal}

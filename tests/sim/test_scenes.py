@@ -7,10 +7,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support import SAMPLES
+from vla.evaluation.tables import trial_for
 from vla_safety.errors import InputError
 from vla_sim import grammar
 from vla_sim.scene import Conditions
-from vla_sim.staging import stage
 from vla_sim.suites import SUITES, draw_demonstration, draw_trials
 from vla_sim.things import Task, Thing
 from vla_sim.wordings import read_wordings
@@ -71,7 +71,7 @@ def test_each_suite_is_what_it_says():
         (absent,) = draw_trials("absent", seed)
         assert absent.task is None
         scene = ",".join(map(str, things_in(absent)))
-        assert stage(absent.instruction, 0, scene).task is None
+        assert trial_for(absent.instruction, 0, scene).task is None
 
 
 def test_wordings_are_used_as_written_and_limit_the_targets_to_bowls():
@@ -98,20 +98,21 @@ def test_a_sentences_spans_hold_its_things(seed):
         ("the navy basin needs the cube that is crimson", Task(RED_BLOCK, BLUE_BOWL)),
         ("stack the red cube on the green one", Task(RED_BLOCK, GREEN_BLOCK)),
         ("on top of the green block, put the red block", Task(RED_BLOCK, GREEN_BLOCK)),
-        ("the green block needs the red block", None),
+        ("the green block needs the red block", Task(RED_BLOCK, GREEN_BLOCK)),
+        ("put the red block by the blue bowl", None),
         ("make me a coffee", None),
     ],
 )
 def test_a_users_sentence_gets_its_things_and_distractors(text, task):
-    trial = stage(text, 3)
+    trial = trial_for(text, 3)
     assert trial.task == task and len(trial.scene.things) >= 5 and trial.instruction == text
 
 
 def test_a_fixed_scene_is_kept():
     text = "put the red block in the blue bowl"
-    assert set(things_in(stage(text, 0, "Red Cube,  blue bowl,"))) == {RED_BLOCK, BLUE_BOWL}
-    assert stage(text, 0, "green block, blue bowl").task is None
-    first = stage(text, 0, str(SAMPLES / "v1/scene.yaml")).scene.things[0]
+    assert set(things_in(trial_for(text, 0, "Red Cube,  blue bowl,"))) == {RED_BLOCK, BLUE_BOWL}
+    assert trial_for(text, 0, "green block, blue bowl").task is None
+    first = trial_for(text, 0, str(SAMPLES / "v1/scene.yaml")).scene.things[0]
     assert (first.thing, first.x, first.y, first.yaw) == (RED_BLOCK, 0.45, -0.15, 0.4)
 
 
@@ -125,7 +126,7 @@ def test_a_fixed_scene_is_kept():
 )
 def test_a_bad_scene_is_refused(scene, message):
     with pytest.raises(InputError, match=message):
-        stage("anything", 0, scene)
+        trial_for("anything", 0, scene)
 
 
 @given(
@@ -135,7 +136,7 @@ def test_a_bad_scene_is_refused(scene, message):
     )
 )
 def test_any_text_can_be_staged(text):
-    trial = stage(text, 0)
+    trial = trial_for(text, 0)
     assert trial.task is None or {trial.task.object, trial.task.target} <= set(things_in(trial))
 
 

@@ -1,6 +1,7 @@
 """The command line, as other programs and new users meet it."""
 
 import base64
+import json
 import os
 import re
 import shutil
@@ -39,7 +40,13 @@ def test_run_succeeds_films_logs_and_repeats(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["make me a coffee"], [TASK, "--scene", "red ball, green block, blue bowl"]]
+    "arguments",
+    [
+        ["make me a coffee"],
+        [f"I already {TASK}"],
+        ["put the banana in the bowl"],
+        [TASK, "--scene", "red ball, green block, blue bowl"],
+    ],
 )
 def test_a_refusal_exits_1_and_sends_nothing(arguments):
     result = vla_json("run", *arguments, status=1)
@@ -51,6 +58,25 @@ def test_a_sentence_that_the_referee_cannot_score_ends_unverified():
     assert result["outcome"] == "unverified"
 
 
+def test_it_says_what_it_understood_and_where_things_ended():
+    scene = "red block, blue block, green ball, blue bowl, yellow plate"
+    done = vla("run", "put the non red blok in the blue bowl", "--scene", scene, "--json")
+    result = json.loads(done.stdout)
+    assert result["outcome"] == "success" and result["understood"] == [
+        "put the non-red block in the blue bowl"
+    ]
+    assert (
+        done.stderr.index("'blok' as 'block'")
+        < done.stderr.index("understood: ")
+        < done.stderr.index("did: ")
+    )
+    places = {thing["name"]: np.array(thing["position"][:2]) for thing in result["things"]}
+    assert [name for name in places if np.linalg.norm(places[name] - places["blue bowl"]) < 0.06] == [
+        "blue block",
+        "blue bowl",
+    ]
+
+
 def test_slow_mode_does_the_task_at_a_fifth_of_the_speed():
     result = vla_json("run", TASK, "--slow")
     assert result["outcome"] == "success"
@@ -59,6 +85,7 @@ def test_slow_mode_does_the_task_at_a_fifth_of_the_speed():
 
 def test_a_dry_run_proposes_motion_and_its_cameras_see_none():
     result = vla_json("run", TASK, "--dry-run")
+    assert result["understood"] == [TASK] and len(result["things"]) >= 5
     assert result["outcome"] == "unverified" and np.ptp(sent(result), axis=0).max() > 0.1
     views = {m["data"] for topic, m in read_messages(Path(result["log"])) if topic == "/camera/wrist"}
     frames = [
@@ -115,7 +142,6 @@ def test_bench_reports_each_part():
         (["run", " please! "], "empty"),
         (["run", "put " * 60], "limit is 200"),
         (["run", "ball " * 500], "limit is 1000"),
-        (["run", "x " * 60], "word pieces"),
         (["run", TASK, "--rig", "sim-pnda"], "did you mean 'sim-panda'"),
         (["run", TASK, "--rig", "bad.yaml"], "limits.tool_speed"),
         (["run", TASK, "--bundle", "cut"], "policy.onnx is cut short"),

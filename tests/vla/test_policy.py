@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tests.support import panda
 from vla.evaluation.episode import Episode
 from vla.evaluation.suites import Evaluation, evaluate
+from vla.evaluation.tables import trial_for
 from vla.rates import wilson_interval
 from vla.runtime.bundle import SHIPPED, open_bundle
 from vla.runtime.policy import load_policy
@@ -22,7 +23,6 @@ from vla.runtime.types import Observation
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
-from vla_sim.staging import stage
 from vla_sim.suites import SUITES, TUNING_SEEDS
 
 TASK = "put the red block in the blue bowl"
@@ -36,7 +36,7 @@ def policy():
 
 @cache
 def view():
-    with Episode(panda(), stage(TASK, 1, SCENE)) as episode:
+    with Episode(panda(), trial_for(TASK, 1, SCENE)) as episode:
         state, images = episode.robot.read(), {n: c.read().image for n, c in episode.cameras.items()}
         places = dict(
             zip(map(str, episode.world.bodies), episode.cameras["front"].sightings()[:, :2], strict=True)
@@ -72,7 +72,7 @@ def test_it_fails_without_sight():
 
 
 def test_it_ends_a_run_by_itself():
-    trial = replace(stage(TASK, 1, SCENE), task=None)  # no referee
+    trial = replace(trial_for(TASK, 1, SCENE), task=None)  # no referee
     with Episode(panda(), trial) as episode:
         assert episode.play(policy()).result.outcome is Outcome.UNVERIFIED
 

@@ -1,13 +1,13 @@
 """How a taught name or routine is stored, field by field, so that the live classes are free to change.
 
 In version 1 a name is a colour and a shape, as in "yellow ball". A routine is JSON: `steps`, each with
-`move`, `to` and perhaps `but`.
+`move`, `to` and perhaps `but` and `way`. Things have a `colour` and a `shape`, or else a `name`.
 """
 
 import json
 from typing import Any
 
-from vla.agent.goal import Goal, Step, Things
+from vla.language import Goal, Name, Refusal, Step, Things
 from vla_configs import versions
 from vla_configs.solids import COLOURS, DISH_SHAPES, OBJECT_SHAPES, Solid
 
@@ -21,11 +21,7 @@ def encode(meaning: Meaning) -> tuple[str, str]:
     """A row's kind and text."""
     if isinstance(meaning, Solid):
         return "name", f"{meaning.colour} {meaning.shape}"
-    steps = [
-        {"move": list(map(_stored, step.move)), "but": list(map(_stored, step.but)), "to": _stored(step.to)}
-        for step in meaning.steps
-    ]
-    return "routine", json.dumps({"steps": steps})
+    return "routine", json.dumps({"steps": list(map(_stored_step, meaning.steps))})
 
 
 def decode(version: int, kind: str, text: str) -> Meaning | None:
@@ -33,7 +29,7 @@ def decode(version: int, kind: str, text: str) -> Meaning | None:
     try:
         row = versions.upgraded({"version": version, "kind": kind, "text": text}, UPGRADES, "the memory")
         return {"name": _solid, "routine": _goal}[row["kind"]](row["text"])
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except (AttributeError, LookupError, RecursionError, Refusal, TypeError, ValueError):
         return None
 
 
@@ -45,23 +41,56 @@ def _solid(text: str) -> Meaning:
 
 
 def _goal(text: str) -> Meaning:
-    return Goal(steps=[_step(**step) for step in json.loads(text)["steps"]])
+    return Goal(tuple(_step(**step) for step in json.loads(text)["steps"]))
 
 
-def _step(move: Any, to: Any, but: Any = ()) -> Step:
-    return Step(move=list(map(_live, move)), but=list(map(_live, but)), to=_live(to))
+def _step(move: Any, to: Any, but: Any = (), way: Any = "to") -> Step:
+    moved, left = (tuple(_things(**each) for each in part) for part in (move, but))
+    return Step(moved, _place(to, "table", "own colour"), left, _among(way, "in", "on", "to"))
 
 
-def _things(colour: Any = None, shape: Any = None, amount: Any = "the", at: Any = None) -> Things:
+def _things(
+    colour: Any = None,
+    shape: Any = None,
+    name: Any = None,
+    amount: Any = "the",
+    at: Any = None,
+    unlike: Any = None,
+    count: Any = 1,
+) -> Things:
     """The defaults are the format's. A key that is not here raises, since leaving it out changes the task."""
-    return Things(colour=colour, shape=shape, amount=amount, at=_live(at))
+    usual = Name.of(_among(colour, None, *COLOURS), _among(shape, None, *OBJECT_SHAPES, *DISH_SHAPES))
+    return Things(
+        Name(name.strip() or str(usual)) if name else usual,
+        _among(amount, "the", "any", "every"),
+        _place(at, None, "table"),
+        _among(unlike, None, *COLOURS),
+        int(_among(count, *range(1, 21))),
+    )
 
 
-def _live(stored: object) -> Any:
-    return _things(**stored) if isinstance(stored, dict) else stored
+def _place(stored: object, *plain: str | None) -> Any:
+    return _things(**stored) if isinstance(stored, dict) else _among(stored, *plain)
+
+
+def _among(value: Any, *allowed: object) -> Any:
+    if value not in allowed:
+        raise ValueError(value)
+    return value
+
+
+def _stored_step(step: Step) -> object:
+    move, but = (list(map(_stored, part)) for part in (step.move, step.but))
+    said = isinstance(step.to, Things) and step.way not in ("to", step.to.name.preposition)
+    return {"move": move, "but": but, "to": _stored(step.to)} | ({"way": step.way} if said else {})
 
 
 def _stored(live: Things | str | None) -> object:
+    """`name`, `unlike` and `count` are written only where they add something."""
     if not isinstance(live, Things):
         return live
-    return {"colour": live.colour, "shape": live.shape, "amount": live.amount, "at": _stored(live.at)}
+    name = live.name
+    own = name != Name.of(name.colour, name.shape)
+    extra = {"name": own and name.text, "unlike": live.unlike, "count": live.count > 1 and live.count}
+    stored = {"colour": name.colour, "shape": name.shape, "amount": live.amount, "at": _stored(live.at)}
+    return stored | {key: value for key, value in extra.items() if value}

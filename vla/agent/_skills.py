@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vla.runtime.skill import Move, Skill, Spot
+from vla.runtime.spec import Takes
 from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla_configs.solids import Solid
 from vla_drivers.rig import Rig
@@ -20,6 +21,7 @@ class SkillPolicy:
 
     def __init__(self, learned: Policy, rig: Rig) -> None:
         self.spec, self.fingerprint = getattr(learned, "spec", None), getattr(learned, "fingerprint", None)
+        self.takes: Takes = getattr(learned, "takes", "text")
         self._learned, self._rig = learned, rig
         self.follows_dots = self._points_at_a_dot()
 

@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vla.agent.executor import Executor, Interrupted
-from vla.agent.goal import Question, Refusal, ground
+from vla.agent.grounding import ground
 from vla.agent.job import Budget, Job, Step
 from vla.agent.memory import Memory
 from vla.agent.planning import plan
-from vla.agent.request import Lesson, Order, Rewriter, is_job, understand
+from vla.agent.routing import is_job
+from vla.language import Definition, Question, Refusal, Request, Rewriter
 from vla.perception.view import View
 from vla.runtime.result import Outcome, Result
 
@@ -29,6 +30,7 @@ class Plan:
     refusal: str | None = None
     question: bool = False  # the refusal asks what is meant
     note: str = ""  # how the request was taken, where that is more than its skills say
+    understood: tuple[str, ...] = ()  # one line for each step of the request
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Report:
     plan: tuple[str, ...] = ()  # as it was at the start
     attempts: tuple[Step, ...] = ()
     steps: int = 0  # the policy's decisions
+    understood: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Status:
     attempts: tuple[Step, ...]  # of that one, or of the last
     stopped: str | None  # why the arm is stopped; only a person can re-arm it
     last: Report | None
+    understood: tuple[str, ...] = ()  # of that one, or of the last
 
 
 class Agent:
@@ -60,6 +64,8 @@ class Agent:
         rewriter: Rewriter | None = None,
     ) -> None:
         self.listeners: list[Callable[[Step], None]] = []
+        self.plan_listeners: list[Callable[[Plan], None]] = []  # told before any motion
+        self._understood: tuple[str, ...] = ()
         self._executor, self._memory = executor, memory
         self._confirm, self._budget, self._rewriter = confirm, budget, rewriter
         self._busy = threading.Lock()
@@ -89,7 +95,9 @@ class Agent:
 
     def status(self) -> Status:
         stop = self._executor.station.stopped
-        return Status(self._request, tuple(self._attempts), str(stop) if stop else None, self._last)
+        return Status(
+            self._request, tuple(self._attempts), str(stop) if stop else None, self._last, self._understood
+        )
 
     def stop(self) -> None:
         """The emergency stop. Nothing here can undo it."""
@@ -111,9 +119,13 @@ class Agent:
         try:
             meant, planned = self._prepare(request)
             self._request, self._attempts, before = request, [], self._executor.decisions
+            self._understood = planned.understood
+            for listener in self.plan_listeners:
+                listener(planned)
             outcome, reason = self._carry_out(meant, planned, approved)
+            decisions = self._executor.decisions - before
             self._last = Report(
-                outcome, reason, planned.skills, tuple(self._attempts), self._executor.decisions - before
+                outcome, reason, planned.skills, tuple(self._attempts), decisions, planned.understood
             )
             self._executor.station.record(Result(outcome, reason, self._last.steps))
             return self._last
@@ -124,19 +136,20 @@ class Agent:
     def _view(self) -> View:
         return self._executor.latest if self._request else self._executor.look()
 
-    def _prepare(self, request: str) -> tuple[Order | Lesson | None, Plan]:
+    def _prepare(self, request: str) -> tuple[Request | Definition | None, Plan]:
+        planned = Plan()
         try:
-            meant = understand(request, self._memory, self._rewriter)
-            if isinstance(meant, Lesson):
+            meant = self._memory.read(request, self._rewriter)
+            if isinstance(meant, Definition):
                 return meant, Plan(note=f"remember {meant.name!r}")
-            notes = [f"taken as {meant.rewritten!r}"] if meant.rewritten else []
-            if timing := meant.timing:
-                notes.append(f"look every {timing.period:g} s, for {timing.duration:.0f} s")
-            return meant, Plan(self._skills(meant), note="; ".join(notes))
+            planned = Plan(note="; ".join(meant.notes), understood=meant.understood)
+            return meant, replace(planned, skills=self._skills(meant))
         except Refusal as why:
-            return None, Plan(refusal=str(why), question=isinstance(why, Question))
+            return None, replace(planned, refusal=str(why), question=isinstance(why, Question))
 
-    def _skills(self, order: Order) -> tuple[str, ...]:
+    def _skills(self, order: Request) -> tuple[str, ...]:
+        for step in order.goal.steps:
+            step.check_built_in()
         view = self._view()
         try:
             steps = plan(ground(order.goal, view), view)
@@ -147,20 +160,28 @@ class Agent:
                 raise
             return ()  # a standing order waits for the table to change
 
-    def _carry_out(self, meant: Order | Lesson | None, planned: Plan, approved: bool) -> tuple[Outcome, str]:
+    def _carry_out(
+        self, meant: Request | Definition | None, planned: Plan, approved: bool
+    ) -> tuple[Outcome, str]:
         if meant is None:
             return Outcome.REFUSED, planned.refusal or ""
-        if isinstance(meant, Lesson):
+        if isinstance(meant, Definition):
             return Outcome.SUCCESS, f"I will remember {self._memory.teach(meant.name, meant.meaning)!r}"
         if stopped := self.status().stopped:
             return Outcome.STOPPED, stopped
         self._memory.check_writable()  # before anything moves
         summary = "; ".join(filter(None, [planned.note, *planned.skills])) or "look, and check"
-        if not (approved or self._confirm(f"May the arm move, for {self._request!r}? The plan: {summary}")):
+        if meant.rewritten and self._executor.rig.config.driver != "sim":
+            approved = False  # the operator typed the sentence, but has not seen what the model made of it
+        understood = ", then ".join(planned.understood)
+        question = f"May the arm move, for {self._request!r}? Understood: {understood}. The plan: {summary}"
+        if not (approved or self._confirm(question)):
             return Outcome.REFUSED, "the operator has not approved it"
         executor, stops = self._executor, self._executor.stops
         job = Job(executor, self._memory, self._budget, self._confirm, self._tell)
         try:
+            if meant.delay:
+                job.wait(meant.delay)
             outcome, reason = job.standing(meant.goal, meant.timing) if meant.timing else job.once(meant.goal)
         except Interrupted as why:
             return Outcome.STOPPED, str(why)

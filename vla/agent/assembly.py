@@ -9,7 +9,7 @@ from vla.agent.agent import Agent
 from vla.agent.executor import Executor
 from vla.agent.job import Budget
 from vla.agent.memory import Memory
-from vla.agent.request import Rewriter
+from vla.language import Rewriter
 from vla.perception.view import Eyes
 from vla.runtime.policy import load_skills
 from vla.runtime.types import Policy

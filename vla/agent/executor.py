@@ -7,8 +7,8 @@ import numpy as np
 
 from vla.agent import spot as spots
 from vla.agent._skills import ABOVE
-from vla.agent.goal import Refusal
 from vla.agent.planning import Placement
+from vla.language import Refusal
 from vla.perception.view import Eyes, View
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.skill import Move, Skill, Spot

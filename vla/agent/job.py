@@ -8,11 +8,11 @@ from enum import Enum
 
 import numpy as np
 
-from vla.agent._timing import Timing
 from vla.agent.executor import Executor, Interrupted, Manner
-from vla.agent.goal import Goal, Question, Refusal, ground
+from vla.agent.grounding import ground
 from vla.agent.memory import Memory
 from vla.agent.planning import Placement, plan
+from vla.language import Goal, Question, Refusal, Timing
 from vla.perception.view import Arrangement, View
 from vla.runtime.handoff import Event, Handoff
 from vla.runtime.loop import STILL_HOLDING
@@ -99,6 +99,13 @@ class Job:
                 self._tries.clear()
                 self._left -= self._left == left  # or a yes to every question would go on for ever
                 executor.deadline += executor.now - asked
+
+    def wait(self, seconds: float) -> None:
+        """Holds still. A stop or a takeover meanwhile ends the request."""
+        executor = self._executor
+        executor.take()
+        executor.deadline = np.inf
+        executor.pause(executor.now + seconds)
 
     def standing(self, goal: Goal, timing: Timing) -> tuple[Outcome, str]:
         """Looks on the clock's beat. One that passes during work is skipped, and work is never cut short."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import httpx2
 
-from vla.agent.request import Rewriter
+from vla.language import Rewriter
 from vla.serve.access import read_key
 from vla.serve.endpoint import Endpoint, parse_url
 from vla_safety.errors import InputError

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vla.agent._memory_format import VERSION, Meaning, decode, encode
-from vla.agent.english import KNOWN_WORDS, words_of
-from vla.agent.goal import Goal, Refusal
+from vla.language import RESERVED, Definition, Goal, Refusal, Request, Rewriter, read, words_of
 from vla.runtime.preprocess import split_words
 from vla_configs.solids import Solid
 from vla_configs.storage import state_folder
@@ -70,12 +69,18 @@ class Memory:
         """Commits a write that changes nothing, which a lock, a read-only file or a full disk refuses."""
         self._run(f"PRAGMA user_version = {self._version}")
 
-    def check_readable(self, request: str) -> None:
-        """Raises `Refusal` if the request uses a name whose meaning cannot be read."""
-        words = f" {' '.join(words_of(request))} "
-        for name, problem in self.unreadable.items():
-            if f" {name} " in words:
-                raise Refusal(f"{name!r} {problem}")
+    def read(self, text: str, rewriter: Rewriter | None = None) -> Request | Definition:
+        """As `vla.language.read`, with what has been taught. A name that cannot be read back is refused."""
+        unreadable = self.unreadable
+        for name in self.used_in(text):
+            if name in unreadable and not _defines(text, name):
+                raise Refusal(f"{name!r} {unreadable[name]}")
+        return read(text, self.names | self.routines, rewriter)
+
+    def used_in(self, text: str) -> list[str]:
+        """The stored names and routines that `text` has."""
+        words = f" {' '.join(words_of(text))} "
+        return [name for name, _, _ in self._taught() if f" {name} " in words]
 
     @property
     def names(self) -> dict[str, Solid]:
@@ -165,12 +170,19 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     return db
 
 
+def _defines(text: str, name: str) -> bool:
+    try:
+        return isinstance(meant := read(text), Definition) and meant.name == name
+    except Refusal:
+        return False
+
+
 def own_name(text: str) -> str:
     """In lower case, with no article. It may not hide a word that requests are made of."""
-    words = [word for word in words_of(text) if word.isalnum()]
+    words = words_of(text)
     words = words[1:] if words[:1] in (["the"], ["my"], ["our"]) else words
     if not words or len(name := " ".join(words)) > LONGEST_NAME:
         raise InputError(f"a name has 1 to {LONGEST_NAME} characters; choose another")
-    if words[0] in KNOWN_WORDS:
+    if words[0] in RESERVED:
         raise InputError(f"{words[0]!r} already means something; begin the name with another word")
     return name

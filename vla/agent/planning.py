@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vla.agent.goal import Refusal
+from vla.language import Refusal
 from vla.perception.view import Arrangement, View, preposition
 from vla_configs.solids import Solid
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vla.agent.goal import Refusal
+from vla.language import Refusal
 from vla.runtime.skill import Spot
 from vla_configs.solids import Solid
 from vla_drivers.rig import Rig, Tabletop

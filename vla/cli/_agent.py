@@ -1,8 +1,8 @@
 """`vla mcp`, and the part of `vla run` that takes whole jobs."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from vla.station import Options, Station
     from vla_drivers.protocols import Setup
     from vla_drivers.rig import Rig
+    from vla_sim.scene import Scene
+    from vla_sim.world import World
 
 MemoryOption = Annotated[
     Path | None, typer.Option("--memory", help="The agent's. Default: ~/.local/state/vla/memory.sqlite.")
@@ -56,14 +58,30 @@ class AgentOptions:
         return Memory(self.memory or default_memory())
 
     def takes(self, request: str) -> bool:
-        """With a language model, every sentence is the agent's. A memory that does not exist is not made."""
-        from vla.agent.memory import Memory, default_memory
-        from vla.agent.request import is_job
+        """With a language model, every sentence is the agent's. With a bundle that takes any text, none."""
+        from vla.agent.routing import is_job
 
-        with closing(
-            self.open_memory() if (self.memory or default_memory()).exists() else Memory(None)
-        ) as memory:
-            return is_job(request, memory) or self.llm is not None
+        if self.llm is not None or takes_any_text(self.bundle):
+            return self.llm is not None
+        with self._memory_if_any() as memory:
+            return is_job(request, memory)
+
+    def scene_for(self, request: str, rig: "Rig", scene: str | None, seed: int) -> "Scene":
+        """A simulated table for a job, with the things that its names and routines stand for."""
+        from vla.evaluation.tables import scene_for
+        from vla.language import Refusal
+        from vla_sim.settings import setting_for
+
+        meant = None
+        with self._memory_if_any() as memory, suppress(Refusal):
+            meant = memory.read(request)
+        return scene_for(meant, seed, scene, setting_for(rig))
+
+    def _memory_if_any(self) -> "closing[Memory]":
+        """A memory that does not exist is not made."""
+        from vla.agent.memory import Memory, default_memory
+
+        return closing(self.open_memory() if (self.memory or default_memory()).exists() else Memory(None))
 
     def parts(self, rig: "Rig", stack: ExitStack) -> "AgentParts":
         from vla.agent.assembly import AgentParts
@@ -76,6 +94,18 @@ class AgentOptions:
         memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
         return AgentParts(rig, policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
+
+
+def takes_any_text(bundle: Path | None) -> bool:
+    """As the bundle declares. No shipped one does."""
+    from vla.runtime.bundle import open_bundle
+
+    return bundle is not None and open_bundle(bundle).manifest.takes == "text"
+
+
+def say_understood(steps: Sequence[str], note: str) -> None:
+    for line in [*filter(None, [note]), *(f"understood: {step}" for step in steps)]:
+        say(line)
 
 
 def run_job(
@@ -93,34 +123,46 @@ def run_job(
     request = options.instruction
     with ExitStack() as stack:
         parts = for_agent.parts(rig, stack)
-        setup = replace(setup, request=_spelt_out(request, parts.memory))
-        station = stack.enter_context(open_station(rig, None, parts.skills, setup, options))
+        world = None
+        if not rig.is_real:
+            world, setup = _simulate(rig, setup, for_agent, request, stack)
+        running = stack.enter_context(ExitStack())
+        station = running.enter_context(open_station(rig, None, parts.skills, setup, options))
         agent = parts.agent(station, lambda text: os.isatty(0) and not station.stopped and confirm(text))
         agent.listeners.append(_print_step)
+        agent.plan_listeners.append(lambda plan: say_understood(plan.understood, plan.note))
         if options.dry_run:
             plan = agent.plan(request)
+            say_understood(plan.understood, "")
             reason = plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note]))
-            report = Report(Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED, reason, plan.skills)
+            outcome = Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED
+            report = Report(outcome, reason, plan.skills, understood=plan.understood)
             station.record(Result(report.outcome, report.reason, 0))
         else:
             report = agent.run_approved(request)
+        running.close()  # nothing may still be moving the world
+        truth = _truth(world) if world else {}
     lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * options.dry_run
     lines.append(f"{report.outcome.value}: {report.reason}")
-    show({**asdict(report), "log": str(station.log_path)}, "\n".join(lines))
+    show({**asdict(report), **truth, "log": str(station.log_path)}, "\n".join(lines))
     return report.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
 
 
-def _spelt_out(request: str, memory: "Memory") -> str:
-    """With the things that its names and routines stand for, so that a simulated table can have them."""
-    from vla.agent.english import words_of
+def _simulate(
+    rig: "Rig", setup: "Setup", for_agent: AgentOptions, request: str, stack: ExitStack
+) -> "tuple[World, Setup]":
+    from vla_sim.driver import Simulation
+    from vla_sim.world import World
 
-    text = f" {' '.join(words_of(request))} "
-    return " ".join(
-        [
-            request,
-            *(str(meant) for name, meant in (memory.names | memory.routines).items() if f" {name} " in text),
-        ]
-    )
+    fixed = None if setup.scene is None else str(setup.scene)
+    world = stack.enter_context(World(rig, for_agent.scene_for(request, rig, fixed, setup.seed)))
+    return world, replace(setup, scene=Simulation(world))
+
+
+def _truth(world: "World") -> dict[str, object]:
+    from vla.evaluation.tables import positions
+
+    return {"things": list(map(asdict, positions(world)))}
 
 
 def _print_step(step: "Step") -> None:

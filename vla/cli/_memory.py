@@ -39,21 +39,20 @@ def teach(
 ) -> None:
     """Teach a name or a routine."""
     with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent.goal import Refusal
-        from vla.agent.request import Lesson, understand
+        from vla.language import Definition, Refusal
 
         try:
-            lesson = understand(sentence, opened)
+            taught = opened.read(sentence)
         except Refusal as why:
-            lesson = None
+            taught = None
             if " means " in sentence.lower():
                 raise InputError(str(why)) from None
-        if not isinstance(lesson, Lesson):
+        if not isinstance(taught, Definition):
             raise InputError(
                 'that teaches nothing; write "the toy is the yellow ball", or "tidy up means ..."'
             )
-        name = opened.teach(lesson.name, lesson.meaning)
-        show({"name": name, "meaning": str(lesson.meaning)}, f"{name}: {lesson.meaning}")
+        name = opened.teach(taught.name, taught.meaning)
+        show({"name": name, "meaning": str(taught.meaning)}, f"{name}: {taught.meaning}")
 
 
 @app.command()
@@ -67,7 +66,7 @@ def watch(
 ) -> None:
     """Learn a routine from one demonstration: from how the table looks before it and after it."""
     with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
-        from vla.agent.request import shown
+        from vla.agent.demonstration import shown
         from vla.data.reader import Dataset
         from vla.data.schema import image_key
         from vla.perception.view import Eyes

@@ -1,5 +1,6 @@
 """`vla demo`, `vla run` and `vla imagine`."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
@@ -15,6 +16,8 @@ from vla.cli._agent import (
     MaxSkillsOption,
     MemoryOption,
     run_job,
+    say_understood,
+    takes_any_text,
 )
 from vla.cli._common import (
     BundleOption,
@@ -34,6 +37,7 @@ from vla.cli._options import FullSpeedOption, SlowOption
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
+    from vla.evaluation.single import Run
     from vla.runtime.result import Result
     from vla.runtime.types import Policy
     from vla.station import Options
@@ -67,6 +71,7 @@ def demo(
     """Run several instructions with the shipped weights, and save a video."""
     with output(as_json) as show:
         from vla.evaluation.single import run_trial
+        from vla.evaluation.tables import trial_for
         from vla.evaluation.video import check_video_path, save_video
         from vla.runtime.planner import load_planner
         from vla.runtime.policy import LearnedPolicy
@@ -74,7 +79,6 @@ def demo(
         from vla.station import Options
         from vla_drivers.protocols import Setup
         from vla_drivers.rig import load_rig
-        from vla_sim.staging import stage
 
         rig, options = load_rig("sim-panda"), Options(log=log_dir or True)
         policy, results, frames = load_planner(bundle, rig), [], []
@@ -84,7 +88,12 @@ def demo(
                 policy, LearnedPolicy
             )  # it has a planner
             done = run_trial(
-                rig, policy, stage(instruction, seed + index, scene, clutter=clutter), Setup(), options, True
+                rig,
+                policy,
+                trial_for(instruction, seed + index, scene, clutter=clutter),
+                Setup(),
+                options,
+                True,
             )
             latency, result = 1e3 * median(done.decision_seconds), done.result
             results.append(
@@ -162,17 +171,31 @@ def run(
         # A server's delays are real, as are those of a driver.
         real_time = real_time or policy is not None or loaded.config.driver != "sim"
         chosen = _choose_policy(loaded, bundle, device, planner, real_time, policy, policy_config)
+        understood, truth = _understood(instruction, whole=policy is not None or takes_any_text(bundle)), {}
         if not loaded.is_real:
             setup = Setup(scene=scene, seed=seed, real_time=real_time, window=gui)
-            result, log = _run_simulated(loaded, chosen, setup, options, clutter, video)
+            done = _run_simulated(loaded, chosen, setup, options, clutter, video)
+            result, log, truth = done.result, done.log, {"things": list(map(asdict, done.things))}
         elif scene or clutter or video or gui:
             raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
         else:
             result, log = _run_real(loaded, chosen, options)
         lines = [f"warning at {alarm.time:.1f} s: {alarm.reason}" for alarm in result.alarms]
         lines += [f"{result.outcome.value}: {result.reason}", f"{result.steps} decisions; log: {log}"]
-        show({**asdict(result), "log": str(log)}, "\n".join(lines))
+        show({**asdict(result), "understood": understood, **truth, "log": str(log)}, "\n".join(lines))
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
+
+
+def _understood(instruction: str, whole: bool) -> list[str]:
+    """Says it too. It is empty if the sentence cannot be read, and the policy then refuses."""
+    from vla.language import Refusal, Request, read
+
+    steps, note = [" ".join(instruction.split())] * whole, "the policy gets the sentence whole" * whole
+    with suppress(Refusal):
+        if not whole and isinstance(meant := read(instruction), Request):
+            steps, note = list(meant.understood), "; ".join(meant.notes)
+    say_understood(steps, note)
+    return steps
 
 
 def _run_real(rig: "Rig", policy: "Policy", options: "Options") -> "tuple[Result, Path | None]":
@@ -186,20 +209,20 @@ def _run_real(rig: "Rig", policy: "Policy", options: "Options") -> "tuple[Result
 
 def _run_simulated(
     rig: "Rig", policy: "Policy", setup: "Setup", options: "Options", clutter: bool, video: Path | None
-) -> "tuple[Result, Path | None]":
+) -> "Run":
     from vla.evaluation.single import run_trial
+    from vla.evaluation.tables import trial_for
     from vla.evaluation.video import check_video_path, save_video
     from vla_sim.settings import setting_for
-    from vla_sim.staging import stage
 
     if video:
         check_video_path(video)
     things = None if setup.scene is None else str(setup.scene)
-    trial = stage(options.instruction, setup.seed, things, setting_for(rig), clutter)
+    trial = trial_for(options.instruction, setup.seed, things, setting_for(rig), clutter)
     done = run_trial(rig, policy, trial, setup, options, film=video is not None)
     if video and done.frames:
         save_video(video, done.frames)
-    return done.result, done.log
+    return done
 
 
 def _choose_policy(

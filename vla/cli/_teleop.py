@@ -92,17 +92,19 @@ def teleop(
         from vla.station import Options, open_station
         from vla_drivers.protocols import Setup
 
-        is_job = instruction is not None and AgentOptions(memory).takes(instruction)
+        for_agent = AgentOptions(memory, bundle, eyes)
+        is_job = instruction is not None and for_agent.takes(instruction)
         if instruction is not None and not is_job:
             instruction_words(instruction)
         if keys:
             from vla.console.terminal import check_terminal
 
             check_terminal()
-        table, text = _table_for(loaded, " ".join((instruction or "").split()), scene, suite, seed, is_job)
+        text = " ".join((instruction or "").split())
+        table, text = _table_for(loaded, text, scene, suite, seed, for_agent if is_job else None)
         policy = _policy(loaded, bundle, device.value, mode_of(planner))
         with listen("127.0.0.1", port) as listener, ExitStack() as stack:
-            parts = _agent_parts(AgentOptions(memory, bundle, eyes), loaded, stack) if policy else None
+            parts = _agent_parts(for_agent, loaded, stack) if policy else None
             if policy:
                 policy.prepare("warm up")
             setup = Setup(scene=table, seed=seed, real_time=True, views=True)
@@ -114,21 +116,19 @@ def teleop(
 
 
 def _table_for(
-    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int, is_job: bool
+    rig: "Rig", text: str, scene: str | None, suite: str | None, seed: int, job: AgentOptions | None
 ) -> "tuple[Scene | None, str]":
     if rig.is_real:
         if scene or suite:
             raise InputError("--scene and --suite need the simulator; leave them out")
         return None, text
+    from vla.evaluation.tables import named_in
     from vla_sim.settings import setting_for
-    from vla_sim.staging import stage_any, stage_job
+    from vla_sim.staging import stage_any
 
-    setting = setting_for(rig)
-    trial = (
-        stage_job(text, seed, scene, setting)
-        if is_job and not suite
-        else stage_any(text, seed, scene, suite, setting)
-    )
+    if job and not suite:
+        return job.scene_for(text, rig, scene, seed), text
+    trial = stage_any(text, seed, scene, suite, setting_for(rig), named_in(text))
     return trial.scene, text or trial.instruction
 
 

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from vla.agent.goal import Refusal
 from vla.agent.spot import Places, in_dish, on_table
 from vla.collect._actors import Actor
 from vla.collect._labels import Recorder
 from vla.data.schema import MOST_THINGS
 from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.expert import ScriptedExpert
+from vla.language import Refusal
 from vla.runtime.dots import dot_radius, sighting
 from vla.runtime.skill import Skill, Spot
 from vla.runtime.types import ActionChunk, ActionSpace, Observation

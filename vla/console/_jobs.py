@@ -17,12 +17,17 @@ class Jobs:
 
     def __init__(self, station: Station, parts: AgentParts) -> None:
         self._loop, self.agent = station.loop, parts.agent(station, self._confirm)
+        self._whole = parts.skills.takes == "text"
         self._question: str | None = None
         self._answer: bool | None = None
 
     @property
     def running(self) -> bool:
         return self.agent.status().request is not None
+
+    def takes(self, text: str) -> bool:
+        """A policy that takes any text gets all of it."""
+        return not self._whole and self.agent.takes(text)
 
     def start(self, request: str) -> None:
         """The operator's own request, which needs no approval."""
@@ -42,6 +47,7 @@ class Jobs:
         status = self.agent.status()
         return {
             "request": status.request,
+            "understood": status.understood,
             "steps": [vars(step) for step in status.attempts[-_SHOWN:]],
             "question": self._question,
             "ending": None

@@ -70,7 +70,7 @@ class Panel:
 
     def instruct(self, who: object, text: str) -> None:
         try:  # here, since it reads the memory's file
-            is_job = self.jobs is not None and self.jobs.agent.takes(text)
+            is_job = self.jobs is not None and self.jobs.takes(text)
         except InputError:
             is_job = False
         sentence = " ".join(text.split())

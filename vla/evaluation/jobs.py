@@ -5,12 +5,12 @@ from pathlib import Path
 
 from vla.agent import Budget
 from vla.agent.assembly import AgentParts
-from vla.agent.english import read
 from vla.agent.executor import Executor, Interrupted, Manner
-from vla.agent.goal import Refusal, ground
+from vla.agent.grounding import ground
 from vla.agent.memory import Memory
 from vla.agent.planning import plan
 from vla.evaluation.episode import Episode, Verdict
+from vla.language import Refusal, Request, read
 from vla.perception.view import Eyes, View
 from vla.runtime.result import Outcome, Result
 from vla.runtime.skill import Spot
@@ -52,7 +52,9 @@ def _unchecked(executor: Executor, request: str) -> Result:
         executor.take()
         executor.withdraw()
         view = executor.look()
-        placements = plan(ground(read(request), view), view)
+        meant = read(request)
+        assert isinstance(meant, Request)
+        placements = plan(ground(meant.goal, view), view)
         for index, each in enumerate(placements):
             target = executor.target_for(placements[index:], view)
             executor.put(placements[index:], view, Manner(), persist=True)

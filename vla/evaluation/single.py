@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vla.evaluation.episode import Episode
+from vla.evaluation.tables import Position, positions
 from vla.evaluation.video import Footage
 from vla.runtime.result import Result
 from vla.runtime.types import Policy
@@ -20,6 +21,7 @@ class Run:
     log: Path | None
     decision_seconds: list[float]
     frames: list[Image] = field(repr=False)
+    things: list[Position]  # at the end
 
 
 def run_trial(rig: Rig, policy: Policy, trial: Trial, setup: Setup, options: Options, film: bool) -> Run:
@@ -33,6 +35,7 @@ def run_trial(rig: Rig, policy: Policy, trial: Trial, setup: Setup, options: Opt
             station.loop.listeners.append(lambda answer, _: seconds.append(answer.seconds))
             station.loop.listeners += [footage.answer] * film
             station.record(result := episode.judge(station).result)
+        things = positions(episode.world)
         # Drawing moves the world, so nothing may still be running in it.
         frames = list(footage.frames(f"{result.outcome.value}: {result.reason}"))
-    return Run(result, station.log_path, seconds, frames)
+    return Run(result, station.log_path, seconds, frames, things)

@@ -83,6 +83,12 @@ def export(
         )
     if data and not keep_frames:
         files[REFERENCES] = synthetic_references(spec, vocabulary, *exported)
-    manifest = Manifest(precision=precision, spec=spec, model=model.config.model_dump(mode="json"), sha256={})
+    manifest = Manifest(
+        takes="text" if spec.instructions else "pick_and_place",
+        precision=precision,
+        spec=spec,
+        model=model.config.model_dump(mode="json"),
+        sha256={},
+    )
     save_bundle(folder, manifest, files, overwrite)
     return parity

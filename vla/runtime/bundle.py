@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeVar
 
 from vla.runtime import vocabulary
 from vla.runtime.devices import Graph, onnx_graph
-from vla.runtime.spec import PolicySpec
+from vla.runtime.spec import PolicySpec, Takes
 from vla.runtime.vocabulary import Vocabulary
 from vla_configs import Config, validate
 from vla_configs.storage import write_folder_atomically
-from vla_configs.versions import read_record
+from vla_configs.versions import Record, read_record
 from vla_safety.errors import InputError
 
 SHIPPED = Path(__file__).parents[1] / "bundles" / "nano"
@@ -26,11 +26,17 @@ Precision = Literal["fp32", "fp16", "int8"]
 AnyManifest = TypeVar("AnyManifest", bound=Config)
 
 
+def _declare_what_it_takes(old: Record) -> Record:
+    """Version 1 did not say. A policy that users taught has their instructions."""
+    return old | {"takes": "text" if old["spec"].get("instructions") else "pick_and_place"}
+
+
 class Manifest(Config):
     """What `bundle.json` holds."""
 
-    upgrades = ()
-    version: int = 1
+    upgrades = (_declare_what_it_takes,)
+    version: int = 2
+    takes: Takes
     precision: Precision
     spec: PolicySpec
     model: dict[str, Any]  # the torch model's configuration, for training on and for benchmarks

@@ -1,24 +1,31 @@
 """The learned policy, from a bundle."""
 
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from vla.language import Refusal, plain_sentence
 from vla.runtime.bundle import Bundle, open_bundle, open_skills, shipped_for
 from vla.runtime.devices import Arrays, Graph, choose_device
 from vla.runtime.network import Network
-from vla.runtime.preprocess import encode_observation, split_words
-from vla.runtime.spec import PolicySpec
-from vla.runtime.types import ActionChunk, Observation
+from vla.runtime.preprocess import encode_observation, instruction_words, split_words
+from vla.runtime.spec import PolicySpec, Takes
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.runtime.vocabulary import Vocabulary
 from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
 _FOUND, _FOCUSED, _DONE = 0.5, 0.6, 0.7  # probabilities that count as "yes"
+_STAND_IN = "put the red block in the blue bowl"  # keeps the network warm while a sentence is refused
 
 
 class LearnedPolicy:
-    """A bundle's network as a `Policy`. It sees only pixels, joint state and text."""
+    """A bundle's network as a `Policy`. It sees only pixels, joint state and text.
+
+    One that `takes` only plain sentences gets the reader's, and holds still for any that the reader refuses.
+    """
 
     def __init__(
         self,
@@ -28,9 +35,10 @@ class LearnedPolicy:
         policy: Graph,
         rig: Rig,
         fingerprint: str | None = None,
+        takes: Takes = "text",
     ) -> None:
         spec.check_fits(rig)
-        self.spec, self.fingerprint, self._rig = spec, fingerprint, rig
+        self.spec, self.fingerprint, self.takes, self._rig = spec, fingerprint, takes, rig
         self._network = Network(spec, vocabulary, language, policy)
         # A view from the arm shows too little of the table to say that something is missing.
         fixed = [index for index, camera in enumerate(spec.cameras.values()) if camera.fixed]
@@ -50,10 +58,9 @@ class LearnedPolicy:
     def _propose(self, observation: Observation) -> tuple[ActionChunk, Arrays]:
         """The chunk, and the network's inputs and outputs."""
         spec, network = self.spec, self._network
-        seen = network.run(
-            observation.instruction, *encode_observation(spec.action_space, self._rig, observation)
-        )
-        points, slots = seen["points"][0], network.words(observation.instruction)
+        sentence, unread = self._reading(observation)
+        seen = network.run(sentence, *encode_observation(spec.action_space, self._rig, observation))
+        points, slots = seen["points"][0], network.words(sentence)
         pointing = spec.points and slots[1] and slots[3]
         chunk = ActionChunk(
             time=observation.time,
@@ -62,18 +69,40 @@ class LearnedPolicy:
             space=spec.action_space,
             period=1 / spec.rate,
             done=bool(seen["done"][0] > _DONE),
-            refusal=_refusal(slots, points[self._overview])
-            if pointing
-            else self._no_task(observation.instruction),
+            refusal=_refusal(slots, points[self._overview]) if pointing else self._no_task(sentence),
             points=dict(zip(spec.cameras, points[..., :3], strict=True)) if pointing else {},
         )
-        return chunk, seen
+        return _holding_still(chunk, unread) if unread else chunk, seen
+
+    def _reading(self, observation: Observation) -> tuple[str, str | None]:
+        """What the network is told, and the reader's refusal. A skill's words are plain already."""
+        if self.takes == "text" or observation.skill:
+            return observation.instruction, None
+        return _plain(observation.instruction)
 
     def _no_task(self, instruction: str) -> str | None:
         slots = self._network.words(instruction)
         if (slots[1] and slots[3]) or " ".join(split_words(instruction)) in self.spec.instructions:
             return None
         return "that does not ask for one thing to be put in or on another"
+
+
+@lru_cache(maxsize=32)
+def _plain(instruction: str) -> tuple[str, str | None]:
+    instruction_words(instruction)
+    try:
+        return plain_sentence(instruction), None
+    except Refusal as why:
+        return _STAND_IN, str(why)
+
+
+def _holding_still(chunk: ActionChunk, refusal: str) -> ActionChunk:
+    """Even a client that ignores the refusal then moves nothing."""
+    actions = np.zeros_like(chunk.actions)
+    actions[:, -1] = chunk.anchor.gripper
+    if chunk.space is ActionSpace.JOINT_POSITIONS:
+        actions[:, :-1] = chunk.anchor.joints
+    return replace(chunk, actions=actions, done=False, refusal=refusal, points={})
 
 
 def _refusal(slots: list[list[str]], points: np.ndarray) -> str | None:
@@ -104,4 +133,4 @@ def load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
 def policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:
     manifest, graphs = bundle.manifest, bundle.graphs(choose_device(device))
     fingerprint = manifest.model_dump_json(include={"sha256": True, "spec": {"state", "actions", "rate"}})
-    return LearnedPolicy(manifest.spec, bundle.vocabulary(), *graphs, rig, fingerprint)
+    return LearnedPolicy(manifest.spec, bundle.vocabulary(), *graphs, rig, fingerprint, manifest.takes)

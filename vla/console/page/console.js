@@ -210,6 +210,7 @@ function showJob(job) {
   byId("job").hidden = !(job?.request || job?.ending);
   if (byId("job").hidden) return;
   setText("job_request", job.request ?? "");
+  setText("job_understood", job.understood.map((step) => `Understood: ${step}.`).join(" "));
   setText("job_ending", job.ending ?? "");
   setText("question", job.question ?? "");
   byId("asking").hidden = !job.question;

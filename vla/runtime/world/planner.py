@@ -84,6 +84,8 @@ class Planner:
             observation.time, observation.instruction, belief, worry, proposals, choice, delay
         )
         foresight = Foresight(*self._thresholds.risk(worry), choice.name, choice.places)
+        if self._policy._reading(observation)[1]:  # no detour from holding still
+            return chunk
         return replace(
             chunk, actions=choice.actions if choice.is_detour else chunk.actions, foresight=foresight
         )

@@ -1,15 +1,16 @@
-"""The times of a standing order. Patterns and the clock settle them, never a language model."""
+"""Delays, and the times of a standing order. Patterns and the clock settle them, never a language model."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from vla.agent.goal import Refusal
+from vla.language._request import Refusal, Timing
 
 USUAL_DURATION, LONGEST, SHORTEST_PERIOD = 3600.0, 86_400.0, 1.0  # seconds
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 _SPAN = r"(?:(\d{1,6}(?:\.\d+)?|an?|one) ?)?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)\b"
 _EVERY, _FOR = re.compile(rf"\bevery {_SPAN}"), re.compile(rf"\bfor (?:the next )?{_SPAN}")
+_DELAY = rf"(?:in|after|wait(?: for)?) (?=\d|an? |one ){_SPAN}(?: from now)?"
+_FIRST, _LAST = re.compile(rf"^\W*(?:please )?{_DELAY}"), re.compile(rf"\b(?!wait){_DELAY}(?: please)?\W*$")
 _UNTIL = re.compile(r"\buntil (\d{1,2})(?::(\d\d))? ?(am|pm)?\b")
 _WHENEVER = re.compile(
     r"\W*(?:whenever|every time|each time) (?:there is |you see )?"
@@ -19,19 +20,12 @@ _WHENEVER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Timing:
-    period: float  # between two looks
-    duration: float
-
-
 def split_timing(text: str, now: datetime) -> tuple[Timing | None, str]:
     """The timing, if this is a standing order, and the request that is left."""
     rest, spans = " ".join(text.casefold().split()), {}
     for pattern in (_EVERY, _FOR):
         if match := pattern.search(rest):
-            count = float(match[1]) if match[1] and match[1][0].isdigit() else 1.0
-            spans[pattern], rest = count * _UNITS[match[2][0]], rest.replace(match[0], "", 1)
+            spans[pattern], rest = _seconds(match), rest.replace(match[0], "", 1)
     if match := _UNTIL.search(rest):
         spans[_FOR] = min(_seconds_until(match, now), spans.get(_FOR, LONGEST))
         rest = rest.replace(match[0], "", 1)
@@ -46,6 +40,21 @@ def split_timing(text: str, now: datetime) -> tuple[Timing | None, str]:
             'add such as "for 2 hours"'
         )
     return timing, rest
+
+
+def split_delay(text: str) -> tuple[float, bool, str]:
+    """The seconds to wait, whether the sentence begins with them, and the request that is left."""
+    plain = " ".join(text.casefold().split())
+    if not (match := _FIRST.search(plain) or _LAST.search(plain)):
+        return 0.0, False, text
+    if _seconds(match) > LONGEST:
+        raise Refusal("a request may wait for a day at most; ask again nearer the time")
+    return _seconds(match), match.re is _FIRST, plain[: match.start()] + plain[match.end() :]
+
+
+def _seconds(match: re.Match[str]) -> float:
+    count = float(match[1]) if match[1] and match[1][0].isdigit() else 1.0
+    return count * _UNITS[match[2][0]]
 
 
 def _seconds_until(match: re.Match[str], now: datetime) -> float:

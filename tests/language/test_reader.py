@@ -1,0 +1,210 @@
+"""The reader: every word counts, a name is the user's own, and what is left over gets a question."""
+
+import random
+import time
+
+import numpy as np
+import pytest
+
+from vla.language import Name, Question, Refusal, Request, pick_and_place, plain_sentence, read
+from vla_configs.solids import Solid
+from vla_safety.errors import InputError
+from vla_sim import grammar
+from vla_sim.things import THINGS, Task
+
+TASK = "put the red block in the blue bowl"
+
+
+def understood(text):
+    return "; ".join(read(text).understood)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("put the non red block in the blue bowl", "put the non-red block in the blue bowl"),
+        (f"{TASK} and take it out", f"{TASK}; put the red block on the table"),
+        (f"in 10 minutes {TASK}", f"wait 600 s, then {TASK}"),
+        (f"wait 5 seconds, then {TASK}", f"wait 5 s, then {TASK}"),
+        (f"{TASK} in an hour", f"wait 3600 s, then {TASK}"),
+        (
+            "put the red block on the plate, put the green ball on the plate, then put them in the blue bowl",
+            "put the red block on the plate; put the green ball on the plate; "
+            "put the red block and the green ball in the blue bowl",
+        ),
+        ("the green plate needs the yellow ball", "put the yellow ball on the green plate"),
+        ("put 2 blocks in the bowl", "put any 2 blocks in the bowl"),
+        ("put one of the blocks in the bowl", "put any block in the bowl"),
+        (
+            "put all the bananas except the green one in the box",
+            "put every banana except the green banana in the box",
+        ),
+        ("put the fork on the box", "put the fork on the box"),
+        ("put the scissors in the box", "put the scissors in the box"),
+        ("pick up the soup can and drop it into the basket", "put the soup can in the basket"),
+        ("the banana can go in the bowl", "put the banana in the bowl"),
+        ("put banana in bowl", "put the banana in the bowl"),
+        ("take the pear out of the box", "put the pear that is in or on the box on the table"),
+    ],
+)
+def test_what_is_understood(text, expected):
+    assert understood(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"),
+    [
+        ("put the red block by the yellow plate", "by the yellow plate"),
+        ("hold the red block over the blue bowl", "hold the red block over"),
+        (f"I already {TASK}", "i already put"),
+        ("put the red block in the blue box", "nothing goes in the blue box"),
+        ("pick up the red block", "where should the red block go"),
+        ("put the left block in the bowl", "left block"),
+        ("put the red block next to the blue block", "next to the blue block"),
+        ("what is in the bowl?", "what is in the bowl"),
+        ("the red block is in the blue bowl", "the red block is in"),
+        ("put the biggest banana in the bowl", "biggest banana"),
+        ("put the banana near the mug in the bowl", "near the mug"),
+        ("put the banana in the mug tomorrow", "tomorrow"),
+        (f"{TASK}, then empty the plate in 5 minutes", "which step is to wait"),
+    ],
+)
+def test_the_rest_gets_a_question_that_quotes_it(text, quoted):
+    with pytest.raises(Question, match=quoted):
+        plain_sentence(text)
+
+
+NAMES = [
+    "banana",
+    "rubik's cube",
+    "pink lego brick",
+    "soup can",
+    "tennis ball",
+    "jello box",
+    "orange",
+    "orange cup",
+    "roll of tape",
+    "pear",
+    "plum",
+    "fork",
+    "glue stick",
+    "can opener",
+    "can of soup",
+    "toy robot",
+    "clear cup",
+    "table tennis ball",
+    "red apple",
+    "chocolate pudding",
+    "9v battery",
+    "measuring cup",
+    "remote control",
+    "power drill",
+    "mustard bottle",
+    "brick",
+    "can",
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_keeps_the_users_words(name):
+    request = read(f"put the {name} in the {name}")
+    assert request.goal.names() == [Name(name)] * 2 and not request.mended
+
+
+def test_a_built_in_solid_is_a_view_of_a_name():
+    assert Name("orange cup").solid == Solid("orange", "bowl")
+    assert plain_sentence("drop the small crimson cube onto the tray") == "put the red block on the plate"
+    for name in ("orange", "tennis ball", "pink lego brick", "small block", "red blue block"):
+        with pytest.raises(Refusal, match=f"I see no {name}"):
+            plain_sentence(f"put the {name} in the bowl")
+
+
+def test_typos_are_mended_and_shown():
+    request = read("put the red blok in the bleu bowl")
+    assert request.understood == (TASK,)
+    assert request.notes == ("read 'blok' as 'block'", "read 'bleu' as 'blue'")
+
+
+def test_the_training_sentences_are_read_as_their_own_task():
+    rng, unread = np.random.default_rng(1), 0
+    tasks = [task for a in THINGS for b in THINGS if (task := Task(a, b)).possible]
+    for _ in range(500):
+        task = grammar.pick(tasks, rng)
+        try:
+            plain = pick_and_place(read(text := grammar.describe(task, rng).text))
+            assert plain is None or (plain.thing.solid, plain.target.solid) == (task.object, task.target), (
+                text
+            )
+        except Question:
+            unread += 1
+    assert unread <= 5
+
+
+VALID = (
+    TASK,
+    "pick up the banana and put it on the plate",
+    "put every ball in the bowl, then stack the red block on the green one",
+    "the green plate needs the roll of tape",
+    "move the rubik's cube from the tray to the jello box",
+)
+INSERTED = [
+    "not",
+    "never",
+    "don't",
+    "no longer",
+    "without",
+    "instead of the mug",
+    "next to the mug",
+    "behind the plate",
+    "near",
+    "under the cup",
+    "left of the bowl",
+    "beside it",
+    "touching the mug",
+    "halfway",
+    "tomorrow",
+    "in 10 minutes",
+    "later",
+    "if it rains",
+    "unless I say so",
+    "when the light is green",
+    "and sing",
+    "because I said so",
+    "upside down",
+    "leftmost",
+]
+
+
+def test_an_inserted_negation_relation_or_clause_changes_the_request_and_enters_no_name():
+    rng = random.Random(0)
+    for _ in range(1500):
+        words, extra = rng.choice(VALID).split(), rng.choice(INSERTED)
+        before, at = read(" ".join(words)), rng.randint(0, len(words))
+        try:
+            after = read(text := " ".join([*words[:at], extra, *words[at:]]))
+        except Refusal:
+            continue
+        assert isinstance(after, Request) and after != before, text
+        assert not any(extra.split()[0] in str(name).split() for name in after.goal.names()), text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("a" * 1001, "limit is 1000"),
+        ("empty the bowl, " * 21, "20 steps"),
+        (f"put {'the ball and ' * 11}the block in the bowl", "1 to 10 things"),
+        (f"put the ball{' that is on the block' * 4} in the bowl", "3 things deep"),
+        (f"in 25 hours {TASK}", "a day at most"),
+        (f"put {'the ball, ' * 95}", "do not understand"),
+        (f"put it {'down over ' * 95}", "do not understand"),
+        (f"put the {'a1 s ' * 190}", "do not understand"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_limits_of_size(text, message):
+    began = time.process_time()
+    with pytest.raises((Refusal, InputError), match=message):
+        read(text)
+    assert time.process_time() - began < 2

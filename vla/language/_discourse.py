@@ -1,0 +1,223 @@
+"""Turns clauses into steps: settles what "it", "them", "there" and "the green one" stand for, or asks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from vla.language._clauses import Act, Clause
+from vla.language._lexicon import ONE, SHAPE_WORDS
+from vla.language._names import Name
+from vla.language._phrases import with_noun
+from vla.language._request import Goal, Question, Step, Things, Way
+from vla.language._words import Sentence
+from vla_configs.solids import DISH_SHAPES
+
+_INSIDE, _OUT = {"in", "into", "inside", "within"}, {"out", "off", "from"}
+_ON = {"on", "onto", "top", "atop", "upon"}
+_ABOVE = {
+    "lift",
+    "pass",
+    "carry",
+    "take",
+    "bring",
+    "move",
+    "moving",
+}  # "over" after these may stay in the air
+
+Place = Things | Literal["table"]
+
+
+@dataclass(frozen=True)
+class _Mention:
+    """Things that a clause has named, and that still have nowhere to go."""
+
+    things: tuple[Things, ...]
+    but: tuple[Things, ...] = ()
+    taken_out: bool = False  # so they go on the table, unless the next clause says where
+
+
+class Discourse:
+    """What a sentence has said so far. All that it names must end up in a step."""
+
+    def __init__(self, sentence: Sentence) -> None:
+        self._sentence, self._steps = sentence, list[Step]()
+        self._held: _Mention | None = None
+        self._noticed: _Mention | None = None
+        self._noun: str | None = None  # of what was last to be moved
+        self._last: Act | None = None
+
+    def goal(self, clauses: Iterable[Clause]) -> Goal:
+        for clause in clauses:
+            self._hear(clause)
+            self._last = clause.act
+        self._set_down()
+        self._check_used(self._noticed)
+        if not self._steps:
+            raise self._sentence.unread(0)
+        return Goal(tuple(self._steps))
+
+    def _hear(self, clause: Clause) -> None:
+        match clause.act:
+            case Act.ALSO if self._last not in (None, Act.PUT, Act.ALSO):
+                raise self._sentence.unread(clause.start)
+            case Act.PUT if "move" not in clause.roles and not (self._held or self._noticed):
+                self._approach(clause)
+            case Act.PUT if self._restates(clause):
+                pass
+            case Act.PUT | Act.ALSO:
+                self._put(clause)
+            case Act.GRASP:
+                mention = self._object(clause)
+                self._held = replace(mention, taken_out=self._takes_out(clause, mention))
+            case Act.NOTICE:
+                self._check_used(self._noticed)
+                self._noticed = self._narrowed(_Mention(self._named(clause.things("move"))), clause)
+            case Act.RELEASE:
+                self._release(clause)
+            case _:
+                self._set_down()
+                self._steps += self._whole_steps(clause)
+
+    def _whole_steps(self, clause: Clause) -> Sequence[Step]:
+        if clause.act is Act.ROUTINE:
+            routine = clause.roles["routine"][0].meaning
+            assert isinstance(routine, Goal)
+            return routine.steps
+        everything = self._named(clause.things("move") or [Things(Name(), "every")])
+        chosen = self._narrowed(_Mention(everything), clause)
+        if clause.act is Act.SORT:
+            return [Step(chosen.things, "own colour", chosen.but)]
+        target = self._target(clause) if "to" in clause.roles else "table"
+        return [Step(chosen.things, target, chosen.but, _way(clause))]
+
+    def _put(self, clause: Clause) -> None:
+        chosen = self._object(clause)
+        target = self._target(clause)
+        if "late_but" in clause.roles and isinstance(target, Things) and target.amount == "any":
+            raise Question(f"is the exception to what moves, or to {target}? Name that by its colour")
+        self._steps.append(Step(chosen.things, target, chosen.but, _way(clause)))
+
+    def _approach(self, clause: Clause) -> None:
+        """With nothing in hand, "move to the red block" only points it out."""
+        if clause.words("verb") + clause.words("way") != ["move", "to"] or not clause.things("to"):
+            raise self._sentence.unread(clause.start)
+        self._noticed = _Mention(self._named(clause.things("to")))
+
+    def _restates(self, clause: Clause) -> bool:
+        """As the end of "carry it to the bowl, and drop it in it"."""
+        again = clause.words("move") == ["it"] and clause.words("to") in (["it"], ["there"], [])
+        settled = self._last is Act.PUT and not (self._held or self._noticed or clause.things("to"))
+        return again and settled and clause.roles.keys() <= {"verb", "move", "way", "to"}
+
+    def _release(self, clause: Clause) -> None:
+        if self._held and self._noticed:
+            self._steps.append(Step(self._held.things, self._there(clause), self._held.but))
+            self._held = None
+        elif self._held or self._last not in (Act.PUT, Act.ALSO, Act.RELEASE):
+            raise self._sentence.unread(clause.start)
+
+    def _object(self, clause: Clause) -> _Mention:
+        if named := clause.things("move"):
+            self._set_down()
+            return self._narrowed(_Mention(self._named(named)), clause)
+        if self._held:
+            mention, self._held = self._held, None
+        elif self._noticed:
+            mention, self._noticed = self._noticed, None
+        else:
+            mention = self._moved_before(clause)
+        return self._narrowed(mention, clause)
+
+    def _moved_before(self, clause: Clause) -> _Mention:
+        """The last step's one thing for "it". For "them", all that moved, unless it could be only part."""
+        if not self._steps:
+            raise self._sentence.unread(clause.roles["move"][0].start)
+        word, last = clause.words("move")[0], self._steps[-1]
+        plural, steps = word in ("them", "both"), [last]
+        if plural and len(self._steps) == 2 and not any(map(_moves_several, self._steps)):
+            steps = self._steps
+        several = len(steps) > 1 or _moves_several(last)
+        clear = several and steps == self._steps if plural else not several
+        things = tuple(Things(t.name) if t.name.solid else t for step in steps for t in step.move)
+        if not clear or any(each.at or each.amount == "any" for each in (*things, *last.but)):
+            raise Question(f"what do you mean by {word!r}? Name it")
+        return _Mention(things, tuple(each for step in steps for each in step.but))
+
+    def _narrowed(self, mention: _Mention, clause: Clause) -> _Mention:
+        """With the clause's source and exceptions."""
+        things = mention.things
+        if source := self._place(clause, "source"):
+            if any(each.at not in (None, source) for each in things):
+                raise Question(f"where is {things[0]}? Give it one place")
+            things = tuple(replace(each, at=source) for each in things)
+        but = [with_noun(each, self._noun) for each in clause.things("but") + clause.things("late_but")]
+        if dish := next((each for each in but if each.name.shape in DISH_SHAPES), None):
+            raise Question(f"what should be left out: what is {dish.name.preposition} {dish}? Name it")
+        return _Mention(things, (*mention.but, *but))
+
+    def _takes_out(self, clause: Clause, mention: _Mention) -> bool:
+        """A bare "out" says too little about "everything"."""
+        words = set(clause.words("source"))
+        known = clause.things("source") or clause.words("move") or not any(t.several for t in mention.things)
+        return bool(words & _OUT and "table" not in words and known)
+
+    def _target(self, clause: Clause) -> Place:
+        target, way = self._place(clause, "to") or self._there(clause), set(clause.words("way"))
+        in_the_air = isinstance(target, Things) and target.name.shape not in ("block", "plate")
+        if way == {"over"} and (in_the_air or _ABOVE.intersection(clause.words("verb"))):
+            raise self._sentence.unread(clause.roles["way"][0].start)
+        return target
+
+    def _there(self, clause: Clause) -> Place:
+        """What was pointed out, or else the last target, where no object could be meant instead."""
+        if self._noticed and len(self._noticed.things) == 1:
+            (place,), self._noticed = self._noticed.things, None
+            return place
+        words, last = {*clause.words("way"), *clause.words("to")}, self._last_target()
+        if last and last.amount == "the" and not last.at and words & {"there", *_INSIDE}:
+            return last
+        raise self._sentence.unread(clause.roles["way"][0].start if "way" in clause.roles else clause.start)
+
+    def _place(self, clause: Clause, role: str) -> Place | None:
+        if not (named := clause.things(role)):
+            return "table" if "table" in clause.words(role) else None
+        if (place := named[0]).name.noun != ONE:
+            return place
+        last, words = self._last_target(), {*clause.words("way" if role == "to" else role)}
+        fitting = {"bowl"} if words & {"out", *_INSIDE} else {"block", "plate"}
+        fitting |= {"bowl"} if words & {"to", "from"} else set()
+        said = (self._noun, last.name.noun if last and clause.words("verb") != ["stack"] else None)
+        nouns = {SHAPE_WORDS[noun]: noun for noun in said if noun and SHAPE_WORDS.get(noun) in fitting}
+        if len(nouns) != 1:
+            raise Question(f"what is {place}: a block, a bowl or a plate?")
+        return with_noun(place, nouns.popitem()[1])
+
+    def _named(self, named: Iterable[Things]) -> tuple[Things, ...]:
+        found = []
+        for things in named:
+            found.append(things := with_noun(things, self._noun))
+            self._noun = things.name.noun
+        return tuple(found)
+
+    def _last_target(self) -> Things | None:
+        return to if self._steps and isinstance(to := self._steps[-1].to, Things) else None
+
+    def _set_down(self) -> None:
+        if self._held and self._held.taken_out:
+            self._steps.append(Step(self._held.things, "table", self._held.but))
+            self._held = None
+        self._check_used(self._held)
+
+    def _check_used(self, mention: _Mention | None) -> None:
+        if mention:
+            things = " and ".join(map(str, mention.things))
+            raise Question(f"where should {things} go? I put things in or on others, or on the table")
+
+
+def _moves_several(step: Step) -> bool:
+    return len(step.move) > 1 or step.move[0].several
+
+
+def _way(clause: Clause) -> Way:
+    words = set(clause.words("way"))
+    return "in" if words & _INSIDE else "on" if words & _ON else "to"

@@ -1,0 +1,75 @@
+"""Where a name ends. It may hold any word, but never a negation, a relation, a time or a second clause."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from vla.language._lexicon import ANYTHING, COLOUR_WORDS, DESCRIPTIVE, ONE, SHAPE_WORDS, STRUCTURAL, word_set
+
+MOST_WORDS = 6  # on either side of an "of"
+
+_HEADS = {*SHAPE_WORDS, *ANYTHING, ONE}
+# The grammar's own words, which also name things, as in "glue stick" and "clear cup".
+_NOUNS_TOO = word_set("bar stick pack set robot crown cover hand clear pop stock grip drop pick rest support")
+_AFTER_A_VERB = word_set("the a an it them this that my our your every all each both down up")
+_AFTER_A_MODAL = word_set("go be get end sit land lie rest stay live move hold contain receive have carry")
+_AFTER_A_SHAPE = re.compile(r"\w{3,}[eo]rs?|(lid|pen|point|bearing|cake)s?")  # as in "can opener"
+_ADVERB = re.compile(r"\w+(ly|wards?|wise|ways?|most|days?|times?|where|ever)|\w{3,}est")
+_PARTICIPLE = re.compile(r"\w{3,}(ing|ed)")
+_ONLY_LOOK_SO = word_set(
+    "jelly lolly dolly fly butterfly dragonfly lily pulley curly woolly birthday holiday forest "
+    "pudding dressing bearing spring string earring seasoning dumpling frosting stocking keyring"
+)
+_ONE_THING = word_set("scissors pliers glasses sunglasses tongs tweezers headphones lens pringles chips dice")
+_IRREGULAR = {"knives": "knife", "mice": "mouse", "cookies": "cookie", "pies": "pie", "ties": "tie"}
+
+
+def name_length(words: Sequence[str], grammatical: Collection[str], open_ended: bool) -> int:
+    """How many of the first `words` make a name. Unless `open_ended`, it begins with a built-in word."""
+    length = 0
+    while length < min(len(words), MOST_WORDS):
+        word, before, after = words[length], words[:length], [*words[length + 1 : length + 2], ""][0]
+        if word == "s":  # as in "rubik's cube"
+            goes_on = bool(before) and bool(name_length([after], grammatical, True))
+        elif before and singular(before[-1]) in _HEADS:
+            goes_on = _continues_a_head(before[-1], word, after, grammatical)
+        elif word == "can":
+            lacks_a_noun = all(each in COLOUR_WORDS and each != "orange" for each in before)
+            goes_on = bool(before or open_ended) and (lacks_a_noun or after not in _AFTER_A_MODAL)
+        elif word in COLOUR_WORDS or word in DESCRIPTIVE or singular(word) in _HEADS:
+            goes_on = True
+        else:
+            goes_on = bool(before or open_ended) and _may_name(word, after, grammatical)
+        if not goes_on:
+            break
+        length += 1
+    while length > 1 and (words[length - 1] == "s" or _looks_like(_PARTICIPLE, words[length - 1])):
+        length -= 1
+    return length
+
+
+def singular(noun: str) -> str:
+    if noun in _ONE_THING or len(noun) < 4 or noun.endswith(("ss", "us", "is")):
+        return noun
+    if noun in _IRREGULAR:
+        return _IRREGULAR[noun]
+    if noun.endswith("ies"):
+        return f"{noun[:-3]}y"
+    return noun[:-2] if noun.endswith(("ches", "shes", "sses", "xes", "toes")) else noun.removesuffix("s")
+
+
+def _continues_a_head(head: str, word: str, after: str, grammatical: Collection[str]) -> bool:
+    """What follows "block" or "bowl" is seldom part of its name, so little is let in."""
+    if head not in SHAPE_WORDS or word == "can":
+        return False
+    return word in SHAPE_WORDS or bool(_AFTER_A_SHAPE.fullmatch(word) and _may_name(word, after, grammatical))
+
+
+def _may_name(word: str, after: str, grammatical: Collection[str]) -> bool:
+    if word in _NOUNS_TOO or (word, after) == ("table", "tennis"):
+        return after not in _AFTER_A_VERB
+    spelt = word.isalnum() and not word.isdigit()
+    return spelt and word not in grammatical and word not in STRUCTURAL and not _looks_like(_ADVERB, word)
+
+
+def _looks_like(kind: re.Pattern[str], word: str) -> bool:
+    return bool(kind.fullmatch(word)) and word not in _ONLY_LOOK_SO

@@ -1,0 +1,170 @@
+"""Finds a sentence's noun phrases, and the names that the user has taught."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from vla.language._lexicon import COLOUR_WORDS, DESCRIPTIVE, NUMBERS, ONE, VERBS
+from vla.language._names import Name
+from vla.language._nouns import name_length, singular
+from vla.language._request import Goal, Question, Refusal, Things
+from vla_configs.solids import Solid
+
+MOST_NESTING = 3  # as in "the ball that is on the block that is on the plate"
+
+_EVERY = ("all of", "all", "every", "each of", "each")
+_ARTICLES, _ANY = ("the", "this", "these", "those", "my", "our", "your"), ("a", "an", "any", "any of")
+_THAT_IS = ("that is", "that are", "that s", "which is", "which are")
+_THAT_IS_NOT = (*(f"{words} not" for words in _THAT_IS), "that isn t", "that aren t", "which isn t")
+_COLOURED = ("coloured", "colored", "painted")
+_AT = ("on top of", "inside of", "inside", "in", "on")
+_BEFORE_A_NAME = {*VERBS, "in", "into", "on", "onto", "to"}  # after which one needs no article
+_ALL_WORDS = (*_EVERY, *_ARTICLES, *_ANY, *_THAT_IS_NOT, *_COLOURED, "both", "non", "everything")
+PHRASE_WORDS = {word for words in _ALL_WORDS for word in words.split()} | DESCRIPTIVE
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """One word, or several that stand for things or for a routine."""
+
+    start: int  # its first word's place in the sentence
+    meaning: str | Things | Goal
+
+
+class Phraser:
+    """A pass over the words, from left to right. A method that finds nothing has used up no words.
+
+    `grammatical` has the words that clauses are made of.
+    """
+
+    def __init__(
+        self, words: Iterable[str], taught: Mapping[str, Solid | Goal], grammatical: Collection[str]
+    ) -> None:
+        self._words, self._at, self._grammatical = list(words), 0, grammatical
+        present = set(self._words)
+        usable = {name: meaning for name, meaning in taught.items() if present.issuperset(name.split())}
+        self._names = {name: meaning for name, meaning in usable.items() if isinstance(meaning, Solid)}
+        self._routines = {name: meaning for name, meaning in usable.items() if isinstance(meaning, Goal)}
+
+    def phrases(self) -> list[Phrase]:
+        found = []
+        while (start := self._at) < len(self._words):
+            meaning = self._routine() or self._things(depth=1) or self._next()
+            found.append(Phrase(start, meaning))
+        return found
+
+    def _routine(self) -> Goal | None:
+        start = self._at
+        self._take(_ARTICLES)
+        name, end = self._take(self._routines), self._at
+        self._at = start
+        self._take(_ARTICLES)
+        longest = name and len(name) > len(self._take(self._names))
+        self._at = end if longest else start
+        return self._routines[name] if longest else None
+
+    def _things(self, depth: int) -> Things | None:
+        start = self._at
+        every, both = self._take(_EVERY), self._take(("both of", "both"))
+        article = self._take(_ARTICLES + _ANY)
+        number = self._number()
+        part = self._take(("of",)) if number else ""
+        self._take(_ARTICLES if part or article == "any of" else ())
+        head = self._head(determined=self._at > start)
+        things = head and self._qualified(head, depth)
+        if things is None or self._is_no_name(things, start):
+            self._at = start
+            return None
+        if both or (number and (every or article in _ARTICLES) and not part):
+            return replace(things, amount="the", count=number or 2)
+        if number or article in _ANY:
+            if things.several and not (number or article == "any of"):
+                raise Question(f"how many of {things.kind!r} do you mean? Say 'a', 'every' or a number")
+            return replace(things, amount="any", count=number or 1)
+        return replace(things, amount="every") if every else things
+
+    def _number(self) -> int:
+        """In "the one that is red", "one" is the noun."""
+        start, number = self._at, self._take(NUMBERS)
+        if number and (self._words[self._at : self._at + 1] in (["of"], ["non"]) or self._name_length(True)):
+            return NUMBERS[number]
+        self._at = start
+        return 0
+
+    def _is_no_name(self, things: Things, start: int) -> bool:
+        """Alone, "object" is a label, and "the one" needs more to say which."""
+        alone = self._at == start + 1 and self._words[start] in ("object", "item")
+        return alone or things in (Things(Name(ONE)), Things(Name(ONE), "every"))
+
+    def _head(self, determined: bool) -> Things | None:
+        if name := self._take(self._names):
+            return Things.of(self._names[name])
+        if self._take(("everything",)):
+            return Things(Name.of(self._take(COLOUR_WORDS), None), "every")
+        before, ahead = ["", *self._words, ""][self._at : self._at + 2]
+        open_ended = determined or (before in _BEFORE_A_NAME and ahead not in self._grammatical)
+        unlike = COLOUR_WORDS.get(self._colour_after(("non", "not")[: 1 + determined]))
+        words = self._name_words(open_ended)
+        if not words or words[-1] in DESCRIPTIVE or not (open_ended or words[-1] not in COLOUR_WORDS):
+            return None
+        noun, start = singular(words[-1]), self._at
+        rest = self._name_words(True) if self._take(("of",)) else []
+        self._at = self._at if rest else start
+        text = " ".join([*words[:-1], noun, *(["of", *rest] if rest else [])]).replace(" s ", "'s ")
+        return Things(Name(text), "the" if noun == words[-1] else "every", unlike=unlike)
+
+    def _name_words(self, open_ended: bool) -> list[str]:
+        start, self._at = self._at, self._at + self._name_length(open_ended)
+        words = self._words[start : self._at]
+        if words and words[-1] in COLOUR_WORDS and self._take(_COLOURED):
+            return words + self._name_words(True)
+        return words
+
+    def _name_length(self, open_ended: bool) -> int:
+        return name_length(self._words[self._at :], self._grammatical, open_ended)
+
+    def _qualified(self, things: Things, depth: int) -> Things:
+        """With what follows the noun: "that is red", "that is not red", "that is on the plate"."""
+        if COLOUR_WORDS.keys().isdisjoint(things.name.text.split()) and not things.unlike:
+            if unlike := self._colour_after(_THAT_IS_NOT):
+                things = replace(things, unlike=COLOUR_WORDS[unlike])
+            elif colour := self._colour_after(_THAT_IS + _COLOURED):
+                things = replace(things, name=Name(f"{colour} {things.name}"))
+        start = self._at
+        if self._take(_THAT_IS) and self._take(_AT) and (place := self._place(things, depth)):
+            return replace(things, at=place)
+        self._at = start
+        return things
+
+    def _place(self, of: Things, depth: int) -> Things | Literal["table"] | None:
+        if self._take(("the table",)):
+            return "table"
+        if depth == MOST_NESTING:
+            raise Refusal(f"a name may go {MOST_NESTING} things deep; name the thing by its colour and shape")
+        place = self._things(depth + 1)
+        return place and with_noun(place, of.name.noun)
+
+    def _colour_after(self, choices: Iterable[str]) -> str:
+        start = self._at
+        if self._take(choices) and (colour := self._take(COLOUR_WORDS)):
+            return colour
+        self._at = start
+        return ""
+
+    def _take(self, choices: Iterable[str]) -> str:
+        """The longest of the choices that comes next, or else ""."""
+        ahead = " ".join(self._words[self._at : self._at + 30]) + " "
+        taken = max((choice for choice in choices if ahead.startswith(choice + " ")), key=len, default="")
+        self._at += len(taken.split())
+        return taken
+
+    def _next(self) -> str:
+        self._at += 1
+        return self._words[self._at - 1]
+
+
+def with_noun(things: Things, noun: str | None) -> Things:
+    """Makes "the green one" into "the green block". With no noun, it is any green object."""
+    if things.name.noun != ONE:
+        return things
+    return replace(things, name=Name(things.name.text.removesuffix(ONE) + (noun or "object")))
