@@ -108,7 +108,7 @@ def test_a_version_1_memory_still_opens(tmp_path):
     memory = Memory(shutil.copy(SAMPLES / "v1/memory.sqlite", tmp_path / "m"))
     assert memory.names == {"toy": Thing("yellow", "ball")} and memory.recall("ball")[0].fault == "dropped"
     assert memory.routines == {
-        "tidy up": read("put every ball on the plate in the bowl except the red one, sort by colour").goal
+        "tidy up": read("put every ball on the plate to the bowl except the red one, sort by colour").goal
     }
 
 
@@ -175,18 +175,21 @@ def test_what_cannot_be_read_is_listed_and_refused_by_name_and_can_be_forgotten(
         db.execute("INSERT INTO taught VALUES (?, ?, ?)", row)
     assert (list(memory.names), list(memory.routines), list(memory.unreadable)) == ([], ["chore"], [name])
     assert "teach it again" in vla_json("memory", "list", "--memory", tmp_path / "m")["unreadable"][name]
-    memory.check_readable("do the chore")
+    memory.read("do the chore")
     with pytest.raises(Refusal, match=f"'{name}' is stored as"):
-        memory.check_readable(f"Put the {name.upper()} on the table")
+        memory.read(f"Put the {name.upper()} on the table")
     memory.forget(name)
     assert not memory.unreadable
 
 
-def test_a_routine_comes_back_as_it_was_taught():
-    memory, goal = (
-        Memory(None),
-        read("put any ball that is on the red plate in the bowl, clear the blue bowl").goal,
-        read("put two non-red cubes on the bowl, then put the rubik's cube in the box").goal,
-    )
+@pytest.mark.parametrize(
+    "text",
+    [
+        "put any ball that is on the red plate in the bowl, clear the blue bowl",
+        "put two non-red cubes on the bowl, then put the rubik's cube in the box",
+    ],
+)
+def test_a_routine_comes_back_as_it_was_taught(text):
+    memory, goal = Memory(None), read(text).goal
     memory.teach("chore", goal)
     assert memory.routines == {"chore": goal}

@@ -44,7 +44,7 @@ def understood(text):
         ("pick up the soup can and drop it into the basket", "put the soup can in the basket"),
         ("the banana can go in the bowl", "put the banana in the bowl"),
         ("put banana in bowl", "put the banana in the bowl"),
-        ("take the pear out of the box", "put the pear that is in or on the box on the table"),
+        ("take the pear out of the bag", "put the pear that is in or on the bag on the table"),
     ],
 )
 def test_what_is_understood(text, expected):
@@ -94,6 +94,7 @@ NAMES = [
     "clear cup",
     "table tennis ball",
     "red apple",
+    "granola bar",
     "chocolate pudding",
     "9v battery",
     "measuring cup",

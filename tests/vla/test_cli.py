@@ -71,7 +71,7 @@ def test_it_says_what_it_understood_and_where_things_ended():
         < done.stderr.index("did: ")
     )
     places = {thing["name"]: np.array(thing["position"][:2]) for thing in result["things"]}
-    assert [name for name in places if np.linalg.norm(places[name] - places["blue bowl"]) < 0.06] == [
+    assert [name for name in sorted(places) if np.linalg.norm(places[name] - places["blue bowl"]) < 0.06] == [
         "blue block",
         "blue bowl",
     ]

@@ -48,12 +48,20 @@ def decide(text):
     return policy().decide(replace(view()[0], instruction=text))
 
 
-@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite not in ("workshop", "long")])
+@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite not in ("workshop", "long", "unseen")])
 def test_it_does_each_suite(suite):
-    """But for the one that needs an owner's data, and the agent's."""
+    """But for the one that needs an owner's data, the agent's, and the next test's."""
     scores = list(evaluate(Evaluation(panda(), suite), range(TUNING_SEEDS, TUNING_SEEDS + 4), workers=1))
     assert sum(score.success for score in scores) >= 3
     assert not any(verdict.violations for score in scores for verdict in score.verdicts)
+
+
+def test_an_unseen_pair_is_done_and_an_unseen_wording_is_done_or_asked_about():
+    seeds, plain = range(TUNING_SEEDS, TUNING_SEEDS + 4), ("put the {object} in the {target}",)
+    pairs = evaluate(Evaluation(panda(), "unseen", wordings=plain), seeds, workers=1)
+    assert sum(score.success for score in pairs) >= 3
+    for score in evaluate(Evaluation(panda(), "unseen"), seeds, workers=1):
+        assert score.success or "I do not understand" in score.failure.result.reason
 
 
 def test_the_so101_gets_its_own_bundle_and_does_the_task():
@@ -100,10 +108,10 @@ def test_it_points_at_what_the_sentence_names(text, object_, target):
     [
         ("put the green ball in the blue bowl", "I see no green ball to pick up"),
         ("put the red block in the yellow bowl", "I see no yellow bowl to put it in or on"),
-        ("put the red banana in the blue bowl", "I see no red banana to pick up"),
-        ("put the blue plate in the blue bowl", "I see no blue plate to pick up"),
-        ("make me a coffee", "does not ask for one thing"),
-        ("don't put the red block in the blue bowl", "does not ask for one thing"),
+        ("put the red banana in the blue bowl", "I see no red banana"),
+        ("put the blue plate in the blue bowl", "I cannot move the blue plate"),
+        ("make me a coffee", "I do not understand"),
+        ("don't put the red block in the blue bowl", "I do not understand"),
     ],
 )
 def test_it_refuses_with_a_reason(text, reason):
@@ -158,7 +166,7 @@ def test_a_damaged_bundle_is_refused_by_file(tmp_path, name, damage):
         (lambda m: m["spec"]["cameras"]["wrist"].update(fixed=True), "For camera 'wrist'"),
         (lambda m: m["spec"]["cameras"]["front"].update(aspect=1.0), "For camera 'front'"),
         (lambda m: m["spec"]["actions"]["q99"].reverse() or m["spec"]["actions"]["q01"].pop(), "needs a q01"),
-        (lambda m: m.update(version=2), "upgrade vla-controller"),
+        (lambda m: m.update(version=3), "upgrade vla-controller"),
     ],
 )
 def test_fault_4_a_bundle_that_does_not_fit_the_rig_is_refused(tmp_path, edit, message):

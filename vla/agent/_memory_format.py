@@ -81,8 +81,7 @@ def _among(value: Any, *allowed: object) -> Any:
 
 def _stored_step(step: Step) -> object:
     move, but = (list(map(_stored, part)) for part in (step.move, step.but))
-    said = isinstance(step.to, Things) and step.way not in ("to", step.to.name.preposition)
-    return {"move": move, "but": but, "to": _stored(step.to)} | ({"way": step.way} if said else {})
+    return {"move": move, "but": but, "to": _stored(step.to), "way": step.way}
 
 
 def _stored(live: Things | str | None) -> object:

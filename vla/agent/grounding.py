@@ -12,7 +12,7 @@ def ground(goal: Goal, view: View) -> list[Arrangement]:
     stages, wanted, on = list[Arrangement](), dict[Solid, Solid | None](), dict(view.on)
     for step in goal.steps:
         step.check_built_in()
-        left = {thing for things in step.but for thing in _left_out(things, view, on)}
+        left = _left_out(step, view, on)
         chosen: list[Solid] = []
         for things in step.move:
             taken = left.union(chosen if things.amount == "any" else ())
@@ -32,11 +32,15 @@ def _matching(things: Things, view: View, on: Arrangement) -> list[Solid]:
     return [thing for thing in found if on.get(thing) in supports]
 
 
-def _left_out(things: Things, view: View, on: Arrangement) -> list[Solid]:
-    found = _matching(things, view, on)
-    if things.amount != "every" and len(found) > things.count:
-        raise _which(things, found)
-    return found
+def _left_out(step: Step, view: View, on: Arrangement) -> set[Solid]:
+    """In "the red things except the ball", only a red ball can be meant."""
+    named, left = {thing for things in step.move for thing in _matching(things, view, on)}, set[Solid]()
+    for things in step.but:
+        found = [thing for thing in _matching(things, view, on) if thing in named]
+        if things.amount != "every" and len(found) > things.count:
+            raise _which(things, found)
+        left.update(found)
+    return left
 
 
 def _already_there(step: Step, view: View, on: Arrangement) -> list[Solid]:

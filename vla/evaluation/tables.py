@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vla.language import Definition, Name, Refusal, Request, pick_and_place, read
+from vla.language import Definition, Name, Refusal, Request, pick_and_place, read, words_of
 from vla_sim.scene import Scene
 from vla_sim.settings import FULL_SIZE, Setting
 from vla_sim.staging import stage, stage_job
@@ -29,7 +29,7 @@ def positions(world: World) -> list[Position]:
 def named_in(text: str) -> list[Thing]:
     """The object and the target of one plain pick and place, each if its name leaves no choice."""
     try:
-        if not (text.strip() and (plain := pick_and_place(read(text)))):
+        if not (words_of(text) and (plain := pick_and_place(read(text)))):
             return []
         plain.sentence()
     except Refusal:
