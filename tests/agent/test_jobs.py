@@ -170,6 +170,26 @@ def test_a_stop_latches_and_no_request_clears_it(early):
         assert "told to stop" in agent.status().stopped
 
 
+def test_a_delayed_job_says_what_it_understood_and_then_waits():
+    with agent_at() as agent:
+        world, told, moved = agent.episode.world, [], []
+        agent.plan_listeners.append(lambda plan: told.append((world.now(), plan.understood)))
+        agent.loop.arm.listeners.append(lambda tick: tick.request and moved.append(tick.time))
+        done = agent.run("in 3 seconds put the ball in the bowl")
+    assert told == [(0, ("wait 3 s, then put the ball in the bowl",))] and done.understood == told[0][1]
+    assert done.outcome == "success" and moved[0] >= 3
+
+
+def test_a_language_models_reading_is_confirmed_even_if_the_operator_typed_the_sentence():
+    hardware = replace(panda(), config=panda().config.model_copy(update={"driver": "ur5e"}))
+    with agent_at(rig=hardware) as agent:
+        agent._rewriter = lambda _: "put the ball in the bowl"
+        assert agent.run_approved("round ones belong in there").outcome == "refused"
+        assert (
+            "Understood: put the ball in the bowl" in agent.asked[0] and not agent._executor.station.powered
+        )
+
+
 def test_a_standing_order_works_when_there_is_work_and_ends_by_the_clock():
     with agent_at([*TABLE[::3], Placed(BALL, 0.55, 0.18, 0, 0.004)]) as agent:
         at(agent, 2.5, lambda: put(agent, BALL, 0.45, 0))

@@ -33,6 +33,7 @@ def understood(text):
             "put the red block and the green ball in the blue bowl",
         ),
         ("the green plate needs the yellow ball", "put the yellow ball on the green plate"),
+        ("put the red and blue balls in the bowl", "put every red ball and every blue ball in the bowl"),
         ("put 2 blocks in the bowl", "put any 2 blocks in the bowl"),
         ("put one of the blocks in the bowl", "put any block in the bowl"),
         (

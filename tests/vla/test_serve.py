@@ -171,7 +171,9 @@ def test_our_server_drives_our_gated_arm(tmp_path, port, policy):
     options = {"env": os.environ | {"VLA_API_KEY": "sesame"}}
     arguments = ["--policy", policy.format(port)]
     assert vla_json("run", TASK, *arguments, **options)["outcome"] == "success"
-    assert "do not understand" in vla_json("run", "make me a coffee", *arguments, status=1, **options)["reason"]
+    assert (
+        "do not understand" in vla_json("run", "make me a coffee", *arguments, status=1, **options)["reason"]
+    )
 
 
 @given(st.integers(0, 150), st.integers(0, 9), st.binary(max_size=4))

@@ -105,13 +105,22 @@ class Phraser:
         open_ended = determined or (before in _BEFORE_A_NAME and ahead not in self._grammatical)
         unlike = COLOUR_WORDS.get(self._colour_after(("non", "not")[: 1 + determined]))
         words = self._name_words(open_ended)
-        if not words or words[-1] in DESCRIPTIVE or not (open_ended or words[-1] not in COLOUR_WORDS):
+        if words and words[-1] in COLOUR_WORDS:
+            words += self._shared_noun()
+        if not words or words[-1] in DESCRIPTIVE or words[-1] in COLOUR_WORDS.keys() - {"orange"}:
             return None
         noun, start = singular(words[-1]), self._at
         rest = self._name_words(True) if self._take(("of",)) else []
         self._at = self._at if rest else start
         text = " ".join([*words[:-1], noun, *(["of", *rest] if rest else [])]).replace(" s ", "'s ")
         return Things(Name(text), "the" if noun == words[-1] else "every", unlike=unlike)
+
+    def _shared_noun(self) -> list[str]:
+        """After "the red" in "the red and blue blocks"."""
+        match self._words[self._at : self._at + 3]:
+            case ["and", colour, noun] if colour in COLOUR_WORDS and singular(noun) != noun:
+                return [noun]
+        return []
 
     def _name_words(self, open_ended: bool) -> list[str]:
         start, self._at = self._at, self._at + self._name_length(open_ended)
