@@ -36,7 +36,10 @@ class Config(BaseModel):
             return data
         tidy = {folded(key): value for key, value in data.items()}
         if cls.upgrades is not None:
-            tidy = upgraded({"version": 1} | tidy, cls.upgrades, "it")
+            version = tidy.get("version", 1)
+            if not (isinstance(version, int | str) and str(version).strip().isdecimal()):
+                raise ValueError("version must be a whole number; correct it, or leave it out")
+            tidy = upgraded(tidy | {"version": int(version)}, cls.upgrades, "it")
         for key, value in tidy.items():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")

@@ -128,6 +128,14 @@ def test_a_damaged_rig_is_read_or_refused(tmp_path, start, length, insert):
         assert np.isfinite(rig.limits.tool_speed) and rig.limits.tool_speed > 0
 
 
+def test_a_version_in_quotes_is_read_and_an_empty_one_is_named(tmp_path):
+    (path := tmp_path / "rig.yaml").write_text('extends: sim-panda\nversion: "1"\n')
+    assert load_rig(str(path)).config.version == 1
+    path.write_text("extends: sim-panda\nversion:\n")
+    with pytest.raises(InputError, match="version must be a whole number"):
+        load_rig(str(path))
+
+
 def test_version_1_files_still_open():
     rig = load_rig(str(SAMPLES / "v1" / "rig.yaml"))
     assert rig.chain.names == ("slide", "swing") and rig.limits.tool_speed == 0.3
