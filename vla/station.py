@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vla import motion
+from vla.dry_run import DryRunJudge
 from vla.runtime.inference import Inference, InlineInference, ThreadedInference
 from vla.runtime.log import RunLog, open_log
 from vla.runtime.loop import STILL_HOLDING, ControlLoop
@@ -83,13 +84,11 @@ class Station:
         self.power()
         if self.rig.is_real and not self.loop.call(self._go_home):
             return Result(Outcome.STOPPED, self.arm.why_not("home"), 0)
-        result = self.loop.run(instruction, time_limit or _TIME_LIMIT * usual_seconds(policy) / self.rig.pace)
-        if not self.arm.is_dry_run or result.outcome not in (Outcome.FAILED, Outcome.UNVERIFIED):
-            return result
-        if result.blocked_by:
-            blocked = f"dry run: the gate would keep it from its task ({', '.join(result.blocked_by)})"
-            return replace(result, reason=blocked, alarms=())
-        return Result(Outcome.UNVERIFIED, "dry run: nothing moved; see the log", result.steps)
+        usual = usual_seconds(policy) / self.rig.pace
+        time_limit = time_limit or _TIME_LIMIT * usual
+        if self.arm.is_dry_run:
+            return self._dry_run(instruction, time_limit, DryRunJudge(self.rig, usual))
+        return self.loop.run(instruction, time_limit)
 
     def record(self, result: Result) -> None:
         """Logs how a request ended, once whoever judges it has."""
@@ -115,6 +114,17 @@ class Station:
         except Exception as error:  # any policy may fail in any way
             return Result(Outcome.STOPPED, f"the policy failed: {error!r}", 0)
         return Result(Outcome.REFUSED, refusal, 1) if refusal else None
+
+    def _dry_run(self, instruction: str, time_limit: float, judge: DryRunJudge) -> Result:
+        self.arm.listeners.append(judge.watch)
+        self.loop.listeners.append(judge.hear)
+        result = self.loop.run(instruction, time_limit)
+        if result.outcome not in (Outcome.FAILED, Outcome.UNVERIFIED):
+            return result
+        if limits := judge.limits_in_the_way():
+            reason = f"dry run: the gate would keep it from its task ({', '.join(limits)})"
+            return Result(Outcome.FAILED, reason, result.steps, blocked_by=limits)
+        return Result(Outcome.UNVERIFIED, "dry run: nothing moved; see the log", result.steps)
 
     def _go_home(self) -> bool:
         self.arm.slow = bool(self.loop.first_run and self.loop.first_run.pending)

@@ -133,6 +133,28 @@ def test_a_run_that_a_limit_keeps_from_its_task_names_it_and_exits_1(tmp_path, r
     assert "keep_out" in vla_json("run", request_, *arguments, status=1)["reason"]
 
 
+@pytest.mark.parametrize(("rig", "seed"), [("sim-panda", 1), ("sim-so101", 1)])
+def test_a_dry_run_that_drifts_into_a_limit_after_its_reach_is_healthy(rig, seed):
+    result = vla_json("run", TASK, "--rig", rig, "--seed", seed, "--dry-run", "--planner", "off")
+    assert result["outcome"] == "unverified" and result["blocked_by"] == []
+    assert {"joint_limit", "workspace"} & vla_json("replay", result["log"])["reasons"].keys()
+
+
+@pytest.mark.parametrize(
+    ("limit", "box"),
+    [
+        ("keep_out", {"bowl": {"low": [0.4, 0.1, 0.05], "high": [0.6, 0.3, 0.1]}}),
+        ("workspace", {"high": [0.78, 0.05, 0.65]}),
+    ],
+)
+def test_a_dry_run_names_a_limit_that_covers_only_the_target(tmp_path, limit, box):
+    things = [{"name": "red block", "x": 0.45, "y": -0.15}, {"name": "blue bowl", "x": 0.5, "y": 0.2}]
+    (tmp_path / "scene.yaml").write_text(json.dumps({"things": things}))
+    (tmp_path / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", limit: box}))
+    arguments = "--rig", tmp_path / "rig.yaml", "--scene", tmp_path / "scene.yaml", "--planner", "off"
+    assert vla_json("run", TASK, *arguments, "--dry-run", status=1)["blocked_by"] == [limit]
+
+
 def test_a_policy_that_was_mostly_blocked_is_not_believed_when_it_says_done(table):
     bench = table(panda(), start=joints_for(0.5, 0, 0.03))
     result = bench.loop(lambda seen: steps_chunk(seen, (0, 0, -0.02), done=seen.time > 2)).run("", 5)
