@@ -138,6 +138,15 @@ class Table:
         """Request one pose for a while. Returns every reason that the gate gave."""
         return {r for _ in range(ticks) for r in self.arm.tick(Command(joints, gripper)).reasons}
 
+    def rests_at(self, goal, within=0.005):
+        """Whether the joints come to stand at `goal`, or as near as their sag lets them."""
+        world, limits = self.world, self.rig.limits
+        world.sleep_until(world.now() + 0.2 + 2 * limits.lag)
+        joints = world.measure()[0]
+        world.sleep_until(world.now() + 0.1)
+        still = np.abs(world.measure()[0] - joints).max() < 0.001
+        return still and (np.abs(joints - goal) < np.maximum(within, limits.sag)).all()
+
     def loop(self, decide, latency=lambda: 0.0):
         inference = InlineInference(SimpleNamespace(decide=decide), self.rig, latency)
         return ControlLoop(self.arm, {"front": self.camera}, inference, full_speed=True)

@@ -148,7 +148,7 @@ def open_station(
             views = stack.enter_context(open_cameras(rig, devices.clock, setup.cameras, full=True))
             cameras = {name: _Resized(view, rig.config.cameras[name]) for name, view in views.items()}
             devices = replace(devices, views=views)
-        robot = DryRunRobot(devices.robot) if options.dry_run else devices.robot
+        robot = DryRunRobot(devices.robot, rig.limits) if options.dry_run else devices.robot
         arm = GatedArm(robot, devices.clock, rig, options.deliver_signals)
         arm.listeners += devices.listeners
 

@@ -86,6 +86,11 @@ class GatedArm:
         return self._gate.resting
 
     @property
+    def sag(self) -> Array:
+        """How far the joints stand from their commands, leaving out their lag."""
+        return self._gate.sag
+
+    @property
     def pace(self) -> float:
         """The share of full speed that the gate now allows."""
         return self.rig.limits.slow_factor if self.slow else self.rig.pace
@@ -108,7 +113,7 @@ class GatedArm:
         earlier, latched = self._requested_stop, self._gate.stopped
         self._requested_stop = None
         try:
-            self.hold()
+            self._settle()
             if latched is None and (fault := self._gate.stopped):
                 self.stop(fault.detail, fault.reason)
             self._start()  # a faulty arm is refused before it gets power
@@ -158,7 +163,8 @@ class GatedArm:
         for _ in range(round(_LONGEST_MOVE / self.pace / self.rig.limits.tick)):
             decision = self.tick(request)
             if self.resting and (decision.blocked or not decision.reasons):
-                return not decision.reasons
+                self._settle(request)
+                return not (decision.reasons or self.stopped)
         self.hold()
         return False
 
@@ -172,10 +178,9 @@ class GatedArm:
 
     def release(self, anywhere: bool = False) -> None:
         """Cut the motors' power. Away from the park pose, someone must be supporting the arm."""
-        self.hold()
+        self._settle()
         self._read()
-        joints = self.state.joints
-        if not anywhere and np.abs(joints - self.rig.nearest(self.rig.robot.park, joints)).max() >= _PARKED:
+        if not anywhere and not self._is_parked():
             raise InputError("the arm would fall; park it first, or support it and pass anywhere=True")
         if not anywhere and self.holding:
             raise InputError("what the gripper holds would fall; take it, and open the gripper first")
@@ -208,6 +213,19 @@ class GatedArm:
             return False
         arrivals = [not self.stopped and self.move_to(joints) for joints in way]
         return arrivals[-1]
+
+    def _settle(self, request: Command | None = None) -> None:
+        """Brake, and wait for joints that lag. A `request` that the gate has finished with may stand."""
+        self.hold()
+        seconds = self._gate.settling(self.clock.now()) if self._powered else 0.0
+        for _ in range(round(seconds / self.rig.limits.tick)):
+            self.tick(request)
+        self.hold()
+
+    def _is_parked(self) -> bool:
+        """Joints that sag count as being at the goal that they hang from."""
+        joints = self._gate.held_by(self.state)
+        return bool(np.abs(joints - self.rig.nearest(self.rig.robot.park, joints)).max() < _PARKED)
 
     def _start(self) -> None:
         self.state = self.measure()

@@ -43,6 +43,7 @@ class JointConfig(Config):
     velocity: PositiveFloat
     acceleration: PositiveFloat
     jerk: PositiveFloat
+    sag: float = Field(default=0.0, ge=0, le=0.3)  # the furthest that load and play keep it from its goal
 
 
 class Tabletop(Config):
@@ -73,6 +74,7 @@ class RobotConfig(Config):
     park: list[float]
     unfold: dict[str, float] = Field(default_factory=dict)  # where to go first, from outside the limits
     tabletop: Tabletop = Tabletop()
+    lag: float = Field(default=0.0, ge=0, le=0.3)  # seconds by which the joints trail their goals
     joints: dict[str, JointConfig]
     spheres: dict[str, Annotated[list[tuple[float, float, float, PositiveFloat]], Field(min_length=1)]] = (
         Field(min_length=1)
@@ -216,6 +218,8 @@ class Rig:
             velocity=np.array([joint.velocity for joint in joints]),
             acceleration=np.array([joint.acceleration for joint in joints]),
             jerk=np.array([joint.jerk for joint in joints]),
+            lag=self.robot.lag,
+            sag=np.array([joint.sag for joint in joints]),
             **shared.model_dump(exclude={"table_clearance", "clearance", "policy_timeout", "max_chunk_age"}),
         )
         return limits.slowed() if self.slow else limits

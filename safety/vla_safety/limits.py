@@ -67,18 +67,23 @@ class Limits:
     jerk: Array
     tool_speed: float
     slow_factor: float  # the share of each speed limit left in slow mode
-    tracking_error: float  # between a joint's command and its measurement
+    tracking_error: float  # between a joint's measurement and where its commands should have put it
     load: float  # as a fraction of a joint's maximum effort
     load_time: float  # how long the load may stay above that
     command_timeout: float
     state_timeout: float
     camera_timeout: float
+    lag: float = 0.0  # by which the joints trail their commands
+    sag: Array | float = 0.0  # the furthest that a sound joint stands from its command, by load and play
 
     def __post_init__(self) -> None:
         _require_range("joint range", self.lower, self.upper)
         for field in fields(self):
-            if field.name not in ("lower", "upper"):
-                _require_positive(field.name, getattr(self, field.name))
+            value = getattr(self, field.name)
+            if field.name in ("lag", "sag"):
+                _require_not_negative(field.name, value)
+            elif field.name not in ("lower", "upper"):
+                _require_positive(field.name, value)
         if self.slow_factor > 1:
             raise InputError(f"slow_factor is {self.slow_factor}; it must be at most 1")
 
@@ -91,6 +96,11 @@ class Limits:
 def _require_positive(name: str, value: float | Array) -> None:
     if not (np.all(np.isfinite(value)) and np.all(np.greater(value, 0))):
         raise InputError(f"{name} is {value}; it must be finite and above zero")
+
+
+def _require_not_negative(name: str, value: float | Array) -> None:
+    if not (np.all(np.isfinite(value)) and np.all(np.greater_equal(value, 0))):
+        raise InputError(f"{name} is {value}; it must be finite, and zero or more")
 
 
 def _require_range(name: str, low: Array, high: Array) -> None:

@@ -29,18 +29,22 @@ def check_age(reason: Reason, what: str, age: float, timeout: float) -> Stop | N
 
 
 class FollowMonitor:
-    """Notices a joint that is blocked: it lags its command, or strains for too long."""
+    """Notices a joint that is blocked: it is not where it should be, or strains for too long.
+
+    A joint may be off by `tracking_error`, or by its `sag` where that is more.
+    """
 
     def __init__(self, names: tuple[str, ...], limits: Limits) -> None:
         self._names, self._limits = names, limits
+        self._allowed = np.maximum(limits.tracking_error, limits.sag)
         self._strained_for = np.zeros(len(names))
 
-    def check(self, state: JointState, sent: Array) -> Stop | None:
+    def check(self, state: JointState, expected: Array) -> Stop | None:
         limits = self._limits
-        error = np.abs(state.joints - sent)
-        if error.max() > limits.tracking_error:
-            name = self._names[error.argmax()]
-            return Stop(Reason.TRACKING_ERROR, f"{name} is {error.max():.3f} from its command")
+        error = np.abs(state.joints - expected)
+        if (excess := error - self._allowed).max() > 0:
+            worst = excess.argmax()
+            return Stop(Reason.TRACKING_ERROR, f"{self._names[worst]} is {error[worst]:.3f} from its command")
         self._strained_for = (self._strained_for + limits.tick) * (np.abs(state.load) > limits.load)
         if self._strained_for.max() > limits.load_time:
             name = self._names[self._strained_for.argmax()]

@@ -18,6 +18,7 @@ class JointState:
     gripper: float  # 0 closed, 1 open
     load: Array  # each joint's effort, as a fraction of its maximum
     gripping: bool = False  # the gripper is pressing on something, as far as its driver can tell
+    goal: Array | None = None  # what joints that sag are being held by, if their driver knows
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
 """The simulated arm, as a `Robot`."""
 
+import numpy as np
+
 from vla_drivers.protocols import is_gripping
 from vla_safety.types import Array, Command, JointState
+from vla_sim.servo import ServoMotor
 from vla_sim.world import STEP, World
 
 
 class SimArm:
-    """Position-controlled motors with the URDF's effort limits. It grips by friction alone."""
+    """Position-controlled motors with the URDF's effort limits. It grips by friction alone.
+
+    Where the world's setting has a servo model, each motor lags and sags by it.
+    """
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -14,16 +20,18 @@ class SimArm:
         self._setpoints: list[Array] = []
         steps = round(world.rig.limits.tick / STEP)
         self._shares = [(step + 1) / steps for step in range(steps)]
-        world.before_step = self._servo
+        self._servos = [ServoMotor(world, j) for j in world.joints + world.fingers if world.setting.servo]
+        world.before_step = self._drive_servos if self._servos else self._drive_motors
         self.engage()
 
     def read(self) -> JointState:
         joints, gripper, load = self._world.measure()
         gripping = self.goal is not None and is_gripping(self.goal.gripper, gripper)
-        return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load, gripping)
+        goal = self.goal.joints if self.goal and self._servos else None
+        return JointState(self._world.now(), joints, min(max(gripper, 0.0), 1.0), load, gripping, goal)
 
     def write(self, command: Command) -> None:
-        if self.goal is None or command.gripper != self.goal.gripper:
+        if not self._servos and (self.goal is None or command.gripper != self.goal.gripper):
             self._world.drive_fingers(command.gripper)
         start = (self.goal or command).joints
         self._setpoints = [start + (command.joints - start) * share for share in self._shares]
@@ -31,16 +39,28 @@ class SimArm:
 
     def engage(self) -> None:
         if self.goal is None:
-            state = self.read()
-            self.write(Command(state.joints, state.gripper))
+            state, holding = self.read(), [servo.holding_goal() for servo in self._servos[:-1]]
+            self.write(Command(np.array(holding) if holding else state.joints, state.gripper))
 
     def release(self) -> None:
         world, bullet = self._world, self._world.bullet
         forces = [0.0] * len(world.joints)
         bullet.setJointMotorControlArray(world.arm, world.joints, bullet.VELOCITY_CONTROL, forces=forces)
+        for servo in self._servos[:-1]:
+            servo.resist(0.0)
         self.goal, self._setpoints = None, []
 
-    def _servo(self) -> None:
+    def _drive_servos(self) -> None:
+        """With the speeds that the real driver gives them."""
+        if self.goal is None:
+            return
+        world, setting, (*arm, jaw) = self._world, self._world.setting, self._servos
+        goals = self._setpoints.pop(0) if self._setpoints else self.goal.joints
+        for servo, *drive in zip(arm, goals, world.efforts, world.rig.limits.velocity, strict=True):
+            servo.drive(*drive)
+        jaw.drive(world.finger_position(self.goal.gripper), setting.grip_effort, setting.finger_speed)
+
+    def _drive_motors(self) -> None:
         """Spread each goal over its tick, as an arm's own controller does."""
         if self._setpoints:
             world = self._world

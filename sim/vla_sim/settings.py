@@ -2,8 +2,18 @@
 
 from typing import Any
 
+from vla_configs import Config
 from vla_drivers.rig import Rig, Tabletop, Vector
 from vla_safety.errors import InputError
+
+
+class ServoModel(Config):
+    """What keeps a `ServoMotor` from its goal. With a `gain` of 0.11, it fits a real SO-101's recording."""
+
+    delay: float = 0.065  # seconds
+    compliance: float = 0.14  # radians for each Nm
+    friction: float = 0.6  # in the gears, as a share of the load
+    backlash: float = 0.0175  # radians
 
 
 class Setting(Tabletop):
@@ -13,6 +23,7 @@ class Setting(Tabletop):
     start: Vector = 0.45, 0.0, 0.3  # of the tool, where a scene does not say
     starts: tuple[Vector, Vector] = (0.35, -0.2, 0.24), (0.55, 0.2, 0.34)
     gain: float = 0.5  # the share of a joint's error that its motor closes in one physics step
+    servo: ServoModel | None = None  # an industrial arm has none of these faults
     fixed_jaw: float = 0.0  # with only one finger moving, the gap from the other to a centred object
     grip_effort: float = 20.0  # at each finger's joint
     finger_speed: float = 0.15
@@ -26,7 +37,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
         "gap": 0.029,
         "start": (0.23, 0.0, 0.12),
         "starts": ((0.21, -0.08, 0.11), (0.25, 0.08, 0.15)),
-        "gain": 0.2,
+        "gain": 0.11,
+        "servo": ServoModel(),
         "fixed_jaw": 0.009,
         "grip_effort": 0.3,
         "finger_speed": 2.5,

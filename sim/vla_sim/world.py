@@ -47,6 +47,7 @@ class World:
         self.finger_range: tuple[float, float] = joints[self.fingers[0]][8:10]  # closed and open
         self._fit_fingers()
         self._steps = 0
+        self._gravity: tuple[float, ...] = ()  # until the arm next moves
         self.before_step: Callable[[], None] = lambda: None  # the arm's servo loop
         self.after_step: Callable[[], None] = lambda: None
 
@@ -72,7 +73,7 @@ class World:
         while self.now() < deadline - STEP / 2:
             self.before_step()
             self.bullet.stepSimulation()
-            self._steps += 1
+            self._steps, self._gravity = self._steps + 1, ()
             self.after_step()
 
     def place_arm(self, joints: Array, gripper: float = 1.0) -> None:
@@ -80,6 +81,7 @@ class World:
         positions = [*joints, *[self.finger_position(gripper)] * len(self.fingers)]
         for index, position in zip(self.joints + self.fingers, positions, strict=True):
             self.bullet.resetJointState(self.arm, index, position)
+        self._gravity = ()
 
     def finger_position(self, gripper: float) -> float:
         closed, opened = self.finger_range
@@ -103,6 +105,14 @@ class World:
         joints, efforts = np.array([(state[0], state[3]) for state in states[:count]]).T
         finger, (closed, opened) = sum(s[0] for s in states[count:]) / len(self.fingers), self.finger_range
         return joints, (finger - closed) / (opened - closed), efforts / self.efforts
+
+    def gravity_torques(self) -> tuple[float, ...]:
+        """What each joint, and then each finger, must exert to bear the arm's own weight."""
+        if not self._gravity:
+            angles = [state[0] for state in self.bullet.getJointStates(self.arm, self.joints + self.fingers)]
+            still = [0.0] * len(angles)
+            self._gravity = self.bullet.calculateInverseDynamics(self.arm, angles, still, still)
+        return self._gravity
 
     def snapshot(self) -> Array:
         """Where everything is, for drawing it elsewhere or later."""

@@ -46,11 +46,13 @@ def pair(table):
 def test_a_pose_mismatch_causes_no_jump_and_the_follower_then_copies_the_motion(pair):
     seat, hand, put = pair
     assert seat.press("clutch", 0.05).control == "teleop"
-    assert not seat.table.speeds.any() and seat.table.robot.wire[-1][1].gripper == pytest.approx(1, abs=0.01)
+    assert seat.table.speeds.max() < 1e-9 and seat.table.robot.wire[-1][1].gripper == pytest.approx(
+        1, abs=0.01
+    )
     for share in np.linspace(0, 1, 12):
         put(ELSEWHERE + share * 0.2 * np.eye(5)[0], 0.2)
         seat.wait(0.05)
-    moved = seat.table.goals[-1] - RIG.home
+    moved = seat.table.goals[-1] - seat.table.goals[0]
     assert 0.17 < moved[0] < 0.26 and np.abs(moved[1:]).max() < 0.003
     assert seat.press("clutch").loop.request is None
     assert not any(servo[sts.TORQUE_ON] for servo in hand.device.servos) and not hand.device.goals
@@ -62,14 +64,14 @@ def test_a_faulty_leader_opens_the_clutch_and_is_not_followed(pair, fault):
     seat.press("clutch", 0.03)
     hand.turn(fault) if fault == "unplugged" else (hand.turn(fault), put(ELSEWHERE, 0.2))
     assert not seat.wait(0.3).panel.leader.engaged and "check its cable" in seat.panel.leader.problem
-    assert not seat.table.speeds.any()
+    assert seat.table.speeds.max() < 1e-9
 
 
 def test_a_stop_opens_the_clutch(pair):
     seat, _, put = pair
     seat.press("clutch", 0.03).press("stop")
     put(ELSEWHERE + 0.1, 0.2)
-    assert seat.press("rearm", 0.05).control == "idle" and not seat.table.speeds.any()
+    assert seat.press("rearm", 0.05).control == "idle" and seat.table.speeds.max() < 1e-9
 
 
 @given(st.lists(st.lists(st.floats(-0.1, 0.1), min_size=3, max_size=3), max_size=40))

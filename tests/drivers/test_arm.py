@@ -56,7 +56,7 @@ def test_leaving_the_context_by_an_exception_brakes_and_holds(table):
 
 def test_a_dry_run_decides_everything_and_writes_nothing(table):
     bench, target = table(), joints_for(0.4, 0.1, 0.5)
-    with GatedArm(DryRunRobot(bench.robot), bench.world, bench.rig) as arm:
+    with GatedArm(DryRunRobot(bench.robot, bench.rig.limits), bench.world, bench.rig) as arm:
         for _ in range(100):
             decision = arm.tick(Command(target, 0.0))
         arm.release(anywhere=True)

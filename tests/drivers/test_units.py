@@ -68,7 +68,7 @@ def test_presets_released_rigs_and_a_long_wall_are_plausible(tmp_path):
 
 def test_the_log_of_a_run_with_such_a_rig_still_opens():
     rig = with_limits(panda(), tool_speed=250)
-    assert decode_rig(encode_run(rig, "")).gate().limits.tool_speed == 250
+    assert decode_rig(encode_run(rig, "", 1)).gate().limits.tool_speed == 250
 
 
 def test_a_urdf_range_that_says_nothing_is_passed_over():

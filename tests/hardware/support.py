@@ -46,6 +46,8 @@ class Wired(Table):
         self.rig, self._stack = rig or wide(kind), ExitStack()
         self.world = self._stack.enter_context(World(self.rig, scene or Scene(())))
         self.world.place_arm(self.rig.home if start is None else start)
+        if kind == "so101":  # an adapter's latency is in real time, which this clock does not count
+            switches = (*switches, "fast-adapter")
         self.switches, self.camera = switches_for(self.rig, switches), StillCamera(self.world)
         self.device = self._stack.enter_context(closing(device_for(self.world, self.switches)))
         self.audit, self.now, self.turn = Audit(self.world, self.device), self.world.now, self.switches.turn

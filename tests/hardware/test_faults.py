@@ -5,6 +5,7 @@ listeners, since the first ticks of braking are finer than an SO-101's goals; th
 """
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -39,7 +40,7 @@ def assert_holding(bench, reason):
     last = bench.goals[-1]
     bench.drive(bench.rig.home, 8)
     assert np.isfinite(bench.goals).all() and (bench.goals[-1] == last).all()
-    assert bench.wait(0.2) == pytest.approx(last, abs=0.005)
+    assert bench.rests_at(last)
 
 
 def assert_brakes(bench, began, ticks):
@@ -66,9 +67,9 @@ def test_fault_1_nonsense_in_the_state(wired):
 def test_fault_2_full_speed_at_a_joint_limit(wired, kind, sign):
     limits, start = wide(kind).limits, wide(kind).home.copy()
     end = limits.upper[-1] if sign > 0 else limits.lower[-1]
-    start[-1] = end - sign * 0.9
+    start[-1] = end - sign * min(0.9, 0.45 * limits.velocity[-1])
     bench = wired(kind, start=start)
-    bench.drive(start + sign * 10 * np.eye(len(start))[-1], 80)
+    bench.drive(start + sign * 10 * np.eye(len(start))[-1], 100)
     assert -0.01 < (sign * (bench.audit.joints[:, -1] - end)).max() <= 0.01
     assert bench.speeds.max() > 0.9 * limits.velocity[-1] and bench.audit.violations() == {}
 
@@ -139,7 +140,8 @@ def test_fault_7_rests_at_the_last_target_resumes_and_then_stops(wired, kind):
 
     assert bench.loop(decide).run("", 5).outcome is Outcome.STOPPED
     turned = bench.goals[:, 0] - bench.rig.home[0]
-    assert turned[90:110] == pytest.approx(0.08, abs=0.002) and turned[-1] > 0.15
+    assert not np.ptp(turned[90:110]) and turned[-1] > 0.15
+    assert bench.audit.joints[109, 0] - bench.rig.home[0] == pytest.approx(0.08, abs=0.002)
     assert_holding(bench, Reason.POLICY_TIMEOUT)
 
 
@@ -157,7 +159,7 @@ def test_fault_9_a_stalled_loop_does_not_catch_up(wired, kind):
     began = bench.cruise(lambda: bench.wait(0.7))
     before = bench.goals[bench.times < began][-1]
     assert bench.arm.stopped and np.abs(bench.goals[bench.times >= began - 0.01] - before).max() < 1e-9
-    assert bench.wait(0.3) == pytest.approx(before, abs=0.005)
+    assert bench.rests_at(before)
 
 
 def test_fault_10_a_frozen_camera_stops_the_arm_within_260_ms(wired, kind):
@@ -177,15 +179,16 @@ def test_fault_11_an_exception_brakes_and_the_arm_does_not_fall(wired, kind):
 
     assert_brakes(bench, bench.cruise(fail), 2)
     assert_holding(bench, Reason.STOP_REQUESTED)
-    last = bench.goals[-1]
-    assert bench.wait(1) == pytest.approx(last, abs=0.005)
+    held = bench.wait(0)
+    assert bench.wait(1) == pytest.approx(held, abs=0.005)
 
 
-def test_fault_12_an_so101s_goal_is_always_within_a_tenth_of_a_radian(wired):
+@pytest.mark.parametrize("move", [[0.7, 0, 0, 0, 0], [0, -1, 0, -1, 1], [0, 0.5, -0.5, -0.5, 0]], ids=str)
+def test_fault_12_an_so101_left_at_full_speed_goes_on_for_under_a_tenth_of_a_radian(wired, move):
     bench = wired("so101")
-    for target in (bench.rig.home + np.array([-0.3, -0.5, -0.6, -1.2, 2.0]), bench.rig.home):
-        bench.drive(target, 60)
-    assert 0.03 < np.abs(bench.goals[:-1] - bench.audit.joints[: len(bench.goals) - 1]).max() < 0.1
+    bench.drive(bench.rig.home + move, 50)
+    left_at = bench.wait(0)
+    assert bench.speeds[-1] > 0.7 and 0.05 < np.abs(bench.wait(1) - left_at).max() < 0.1
 
 
 def test_fault_13_emergency_stop(wired, kind):
@@ -224,7 +227,7 @@ def test_fault_14_a_stale_goal_moves_nothing(wired, switches):
     before, stale = bench.world.snapshot(), [s[sts.GOAL] - s[sts.POSITION] for s in bench.device.servos]
     bench.connect().arm()
     bench.wait(0.2)
-    assert min(stale) == 400 * ("limp" in switches) and all(s[sts.TORQUE_ON] for s in bench.device.servos)
+    assert (min(stale) == 400) == ("limp" in switches) and all(s[sts.TORQUE_ON] for s in bench.device.servos)
     assert bench.world.snapshot() == pytest.approx(before, abs=0.01)
     writes = [
         (r.data[2], r.data[0]) for _, r in bench.device.requests if r.code == sts.Instruction.SYNC_WRITE
@@ -323,7 +326,7 @@ def test_fault_18_a_gripper_that_holds_something_is_no_fault_until_it_is_hot(wir
     bench.drive(grasp, 1)
     bench.turn("overload=gripper")
     bench.drive(grasp, 40, gripper=0.0)
-    bench.drive(reach(rig, 0.228, 0, 0.06), 60, gripper=0.0)
+    bench.drive(reach(rig, 0.228, 0, 0.09), 100, gripper=0.0)
     jaw = bench.device.servos[-1]
     assert bench.arm.stopped is None and bench.world.pose_of(Thing("red", "block"))[2] > 0.05
     assert jaw[sts.POSITION] - jaw[sts.GOAL] > 100
@@ -337,7 +340,7 @@ def test_fault_19_an_arm_that_starts_outside_only_moves_slowly_back(wired, kind)
     rig = load_rig(kind)
     start = FOLDED if kind == "so101" else reach(rig, 0.5, 0, 0.67)
     bench = wired(kind, rig=rig, start=start)
-    start = bench.arm.state.joints
+    start = bench.arm.decision.command.joints
     bench.drive(start + 0.3 * (np.sign(FOLDED) if kind == "so101" else start - rig.home), 10)
     assert np.abs(bench.goals - start).max() < 1e-9
     assert bench.arm.home()
@@ -349,10 +352,10 @@ def test_fault_19_an_arm_that_starts_outside_only_moves_slowly_back(wired, kind)
 @pytest.mark.slow
 def test_fault_20_a_long_run_causes_no_stop(wired, kind):
     bench = wired(kind)
-    size = setting_for(bench.rig).scale
+    size, angles = setting_for(bench.rig).scale, count(0, 0.3)
 
     def circle(seen):
-        angle = 3 * seen.time
+        angle = next(angles)
         return steps_chunk(
             seen, size * np.array([0.015 * np.sin(angle), 0.03 * np.cos(angle), 0.01 * np.cos(2 * angle)])
         )

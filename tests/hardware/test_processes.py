@@ -59,7 +59,8 @@ def run_mover(kind, folder, number):
         while world.now() < end:
             time.sleep(0.05)
         goals = np.array([goal for _, goal in emulator.device.goals])
-        assert world.measure()[0] == pytest.approx(goals[-1], abs=0.02)  # it has not fallen, or run on
+        off = np.abs(world.measure()[0] - goals[-1])
+        assert (off < np.maximum(0.02, world.rig.limits.sag)).all()  # it has not fallen, or run on
         return emulator.device, np.diff(goals[:, -1])
 
 

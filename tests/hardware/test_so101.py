@@ -78,7 +78,9 @@ def test_the_official_meshes_show_each_kind_of_contact(joints, contact):
 def test_it_unfolds_from_lying_against_itself_but_not_straight_to_home(table, rest):
     bench = table(load_rig("sim-so101"))
     bench.robot.corrupt = lambda state: replace(state, joints=np.array(rest, float))
-    direct, unfolding = (GatedArm(DryRunRobot(bench.robot), bench.world, bench.rig) for _ in range(2))
+    direct, unfolding = (
+        GatedArm(DryRunRobot(bench.robot, bench.rig.limits), bench.world, bench.rig) for _ in range(2)
+    )
     with direct:
         assert not direct.move_to(bench.rig.home) and Reason.SELF_COLLISION in direct.decision.reasons
     with unfolding:
@@ -141,10 +143,10 @@ def test_the_makers_sdk_reads_and_drives_the_emulator(wired):
     sdk.groupSyncWrite.txPacket()
     bench.wait(0.2)
     assert sdk.ReadSpeed(5)[0] == pytest.approx(-600, abs=20)
-    assert bench.wait(0.6)[[0, 4]] == pytest.approx([0.46, -0.46], abs=0.005)
+    assert bench.wait(0.6)[[0, 4]] == pytest.approx([0.451, -0.451], abs=0.005)  # less their play
     both = scservo_sdk.GroupSyncRead(sdk, scservo_sdk.SMS_STS_PRESENT_POSITION_L, 4)
     assert both.addParam(1) and both.addParam(5) and both.txRxPacket() == 0
-    assert [both.getData(number, 56, 2) for number in (1, 5)] == [2347, 1747]
+    assert [both.getData(number, 56, 2) for number in (1, 5)] == pytest.approx([2341, 1753], abs=1)
     bench.turn("heat=wrist_roll")
     bench.wait(0.01)
     assert "heat" in sdk.getRxPacketError(sdk.ReadPos(5)[2]).lower()

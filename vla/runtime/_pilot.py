@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from vla.runtime.compensator import Compensator
 from vla.runtime.follower import Follower, InvalidChunk, Plan
 from vla.runtime.inference import Answer, CameraLost, Inference
 from vla.runtime.monitor import Monitor
@@ -41,7 +42,9 @@ class Pilot:
         self._arm, self._cameras, self._inference = arm, cameras, inference
         self._instruction, self._listeners, self._time_limit = str(task), listeners, time_limit
         self._started = self._next_look = self._busy_until = arm.clock.now()
-        self._follower = Follower(arm.decision.command, self._started, arm.rig, arm.pace)
+        self._compensator = Compensator(arm)
+        start = self._compensator.target_of(arm.decision.command)
+        self._follower = Follower(start, self._started, arm.rig, arm.pace)
         self._plan: Plan | None = None  # the one being followed
         self._steps, self._thinking, self._lagging = 0, False, False
         self._rejection: str | None = None  # of the last answer
@@ -61,7 +64,10 @@ class Pilot:
         if now - self._busy_until > timeout:
             silence = f"no usable chunk for {timeout:g} s"
             self._arm.stop("; ".join(filter(None, [silence, self._rejection])), Reason.POLICY_TIMEOUT)
-        request = self._follower.advance(now)
+        target = self._follower.advance(now)
+        if not self._follower.finished:  # or the arm would never quite rest
+            self._compensator.aim_at(target.joints)
+        request = self._compensator.goal_for(target)
         self.monitor.watch(now, self._plan.chunk if self._plan else None, request)
         return request
 
@@ -82,7 +88,8 @@ class Pilot:
     def _look(self, now: float) -> None:
         arm = self._arm
         # Anchor on what was sent while the gate blocks, or the target would run off without the arm.
-        commanded = arm.decision.command if arm.decision.blocked else self._follower.anchor
+        sent = self._compensator.target_of(arm.decision.command)
+        commanded = sent if arm.decision.blocked else self._follower.anchor
         unseen = Observation(
             now, self._instruction, {}, arm.state, commanded, self._started, self.skill, arm.pace
         )

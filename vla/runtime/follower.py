@@ -15,6 +15,10 @@ from vla_safety.types import Array, Command
 MAX_CHUNK_LENGTH = 1000
 _BLEND = 0.15  # seconds over which the gap between two chunks closes
 _RAMP_IN = 1.0  # seconds over which a run's speed rises from nothing to the joints' limits
+# On an arm that lags:
+_LEAD = 0.8  # the share of the lag by which the targets run ahead of the plan
+_CRUISE = 0.75  # of a joint's speed limit that a plan may use; the rest is for taking up its play
+_NEXT_STEPS, _MOST_STRETCH = 2, 4.0  # which steps set a plan's pace, and by how much they may slow it
 
 
 class InvalidChunk(ValueError):
@@ -30,13 +34,21 @@ class Plan:
 
     @staticmethod
     def of(chunk: ActionChunk, rig: Rig, pace: float = 1.0) -> "Plan":
-        """Solves inverse kinematics, so it belongs off the control thread. A slow pace stretches time."""
+        """Solves inverse kinematics, so it belongs off the control thread.
+
+        A slow pace stretches time. So do steps that an arm with lag could not keep up with.
+        """
         _check(chunk, len(rig.home))
         anchor, waypoints = chunk.anchor.joints, chunk.actions[:, :-1]
         if chunk.space is ActionSpace.TOOL_STEPS:
             poses = follow_steps(rig.chain.tool_pose(anchor), waypoints)
             waypoints = rig.joints_for(poses, anchor)
-        return Plan(replace(chunk, period=chunk.period / pace), np.concatenate([anchor[None], waypoints]))
+        joints, period = np.concatenate([anchor[None], waypoints]), chunk.period / pace
+        if rig.limits.lag:
+            speeds = _CRUISE * rig.limits.velocity * pace / rig.pace
+            needed = float(np.abs(np.diff(joints[: _NEXT_STEPS + 1], axis=0) / speeds).max())
+            period = min(max(needed, period), _MOST_STRETCH * period)
+        return Plan(replace(chunk, period=period), joints)
 
     @property
     def duration(self) -> float:
@@ -54,6 +66,7 @@ class Follower:
     """Follows the newest plan, and rests at its last target when it runs out.
 
     It counts time in ticks that were really sent, so a stalled loop leaves nothing to catch up.
+    Where the joints lag, their targets lead the plan, so that the arm meets it as the gripper acts.
     """
 
     def __init__(self, start: Command, now: float, rig: Rig, pace: float) -> None:
@@ -64,12 +77,14 @@ class Follower:
         self._newest = float(np.nextafter(now, -np.inf))  # nothing from before this may run
         self._moving_ticks: deque[float] = deque(maxlen=round(self._max_age / self._tick) + 1)
         self._elapsed = self._began = self._moved_for = 0.0
-        self._gap = self._gap_left = np.zeros_like(start.joints)
+        self._gap = np.zeros_like(start.joints)
+        ahead = round(_LEAD * rig.limits.lag / self._tick)
+        self._lead, self._unblended = ahead * self._tick, deque([start.joints], maxlen=ahead + 1)
 
     @property
     def anchor(self) -> Command:
         """Where the plan has the arm now. A blend is left out, or its gap would echo in later chunks."""
-        return Command(self.target.joints - self._gap_left, self.target.gripper)
+        return Command(self._unblended[0], self.target.gripper)
 
     def offer(self, plan: Plan, now: float) -> str | None:
         """Switch to `plan`, or say why it will never run.
@@ -87,22 +102,24 @@ class Follower:
         if elapsed >= plan.duration:
             return "over before it arrived"
         self._plan, self._elapsed, self._began, self.finished = plan, elapsed, elapsed, False
-        self._gap = self._gap_left = self.target.joints - plan.at(elapsed).joints
+        self._gap = self.target.joints - plan.at(elapsed + self._lead).joints
         return None
 
     def advance(self, now: float) -> Command:
         """The target for the tick that starts at `now`."""
         if self._plan is None or self.finished:
+            self._unblended.append(self.target.joints)
             return self.target
         self._moving_ticks.append(now)
         self._elapsed += self._tick
         self._moved_for += self._tick
-        wanted = self._plan.at(self._elapsed)
+        wanted, gripper = self._plan.at(self._elapsed + self._lead), self._plan.at(self._elapsed).gripper
         share = min((self._elapsed - self._began) / _BLEND, 1.0)
-        self._gap_left = (1 - share**2 * (3 - 2 * share)) * self._gap
-        step = wanted.joints + self._gap_left - self.target.joints
+        gap = (1 - share**2 * (3 - 2 * share)) * self._gap
+        step = wanted.joints + gap - self.target.joints
         excess = np.abs(step / self._largest_step).max() / min(self._moved_for / _RAMP_IN, 1.0)
-        self.target = Command(self.target.joints + step / max(excess, 1.0), wanted.gripper)
+        self.target = Command(self.target.joints + step / max(excess, 1.0), gripper)
+        self._unblended.append(self.target.joints - gap)
         self.finished = self._elapsed > self._plan.duration - 1e-9 and share == 1 and excess <= 1
         return self.target
 

@@ -1,6 +1,6 @@
 # SO-101 follower. Each zero is the middle of the joint's calibrated range, as in LeRobot.
-# The servos could go three times as fast. These speeds keep each goal within 0.1 rad of its joint,
-# which is as far as the arm goes on if this process is killed.
+# The servos could go five times as fast. If this process is killed, a joint goes on for its speed
+# times its lag, which is up to 125 ms. These speeds keep that within 0.1 rad.
 version: 2
 urdf: so101.urdf
 tool: tool
@@ -9,12 +9,14 @@ park: [0.0, -1.1, 1.15, 0.95, 0.0]
 # At rest it lies folded against itself. Straight from there to home, the hand would hit the shoulder.
 unfold: {shoulder_lift: -1.6, elbow_flex: 1.15, wrist_flex: -0.2}
 tabletop: {scale: 0.5, area: [[0.14, -0.175], [0.295, 0.175]], reach: [0.178, 0.298], opening: 0.051, closes_along: 0}
+# The lag and the sags cover a real arm's recording, and the arm's own weight at full stretch.
+lag: 0.11
 joints:
-  shoulder_pan: {range: [-1.8, 1.8], velocity: 1.5, acceleration: 12, jerk: 600}
-  shoulder_lift: {range: [-1.65, 1.65], velocity: 1.5, acceleration: 12, jerk: 600}
-  elbow_flex: {range: [-1.6, 1.6], velocity: 1.5, acceleration: 12, jerk: 600}
-  wrist_flex: {range: [-1.62, 1.62], velocity: 1.8, acceleration: 16, jerk: 800}
-  wrist_roll: {range: [-2.7, 2.7], velocity: 2.0, acceleration: 16, jerk: 800}
+  shoulder_pan: {range: [-1.8, 1.8], velocity: 0.8, acceleration: 12, jerk: 600, sag: 0.03}
+  shoulder_lift: {range: [-1.65, 1.65], velocity: 0.8, acceleration: 12, jerk: 600, sag: 0.21}
+  elbow_flex: {range: [-1.6, 1.6], velocity: 0.8, acceleration: 12, jerk: 600, sag: 0.17}
+  wrist_flex: {range: [-1.62, 1.62], velocity: 0.8, acceleration: 16, jerk: 800, sag: 0.07}
+  wrist_roll: {range: [-2.7, 2.7], velocity: 0.8, acceleration: 16, jerk: 800, sag: 0.03}
 never_touch:
   base: [upper_arm]
   forearm: [hand, fixed_jaw, jaw]

@@ -1,5 +1,7 @@
 """Requests and replies on the servos' half-duplex serial line."""
 
+import math
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -9,6 +11,7 @@ from serial.tools.list_ports import comports
 from vla_drivers.so101.protocol import (
     BAUD,
     BROADCAST,
+    BYTE,
     LOCK,
     OVERHEAD,
     Instruction,
@@ -20,6 +23,7 @@ from vla_safety.errors import InputError
 
 _ADAPTER = 0x1A86  # the USB vendor of the chip on the SO-101's bus board
 _UNHURRIED, _TRIES = 0.1, 3  # seconds for a reply outside the control loop, and how often to ask
+_SLOWEST = 0.03  # seconds within which any adapter hands a reply over
 
 
 def find_port() -> str:
@@ -33,8 +37,12 @@ def find_port() -> str:
 
 
 class Bus:
+    """The serial line to one arm's servos, through a USB adapter that may hold each reply back."""
+
     def __init__(self, port: str) -> None:
         self.port = port
+        self._quickest = math.inf  # of the round trips so far
+        self._streamed_at, self._stream = -math.inf, bytearray()
         try:
             # Writes never wait. With any other timeout, pyserial fails a write that a busy machine delayed.
             self._line = serial.Serial(port, BAUD, timeout=_UNHURRIED, write_timeout=0, exclusive=True)
@@ -43,6 +51,11 @@ class Bus:
                 f"cannot open {port} ({error}); check the cable, close other programs that use it, "
                 "and on Linux join the dialout group"
             ) from None
+
+    @property
+    def latency(self) -> float:
+        """The seconds that the adapter adds to each reply, as far as `get` has shown."""
+        return self._quickest if self._quickest < _SLOWEST else 0.0
 
     def close(self) -> None:
         self._line.close()
@@ -54,9 +67,23 @@ class Bus:
         self, servos: Collection[int], first: Register, last: Register, patience: float
     ) -> dict[int, Packet]:
         """One sync read of a span of registers. A servo that did not answer well is left out."""
-        size = last.address + last.size - first.address
-        request = Packet(BROADCAST, Instruction.SYNC_READ, bytes([first.address, size, *servos]))
-        return self._exchange(request, servos, size, patience)
+        request, size = _sync_read(servos, first, last)
+        return self._exchange(request, servos, size, patience + self.latency)
+
+    def stream(self, servos: Collection[int], first: Register, last: Register) -> dict[int, Packet]:
+        """As `poll`, for a loop that cannot wait out the latency: the replies are to its earlier calls.
+
+        The first call after a pause does wait, so nothing old is ever returned.
+        """
+        line, (request, size) = self._line, _sync_read(servos, first, last)
+        replies = {}
+        if time.monotonic() - self._streamed_at > _SLOWEST:
+            replies, self._stream = self._exchange(request, servos, size, _SLOWEST), bytearray()
+        self._streamed_at = time.monotonic()
+        line.write(asked := request.encode())
+        time.sleep(BYTE * (len(asked) + len(servos) * (OVERHEAD + size)))  # or a write would hit the replies
+        self._stream += line.read(line.in_waiting)
+        return replies | {each.id: each for each in take_packets(self._stream, size) if each.id in servos}
 
     def send(self, register: Register, values: Mapping[int, int]) -> None:
         """One sync write, which gets no reply."""
@@ -70,7 +97,9 @@ class Bus:
     def get(self, servo: int, register: Register) -> int:
         request = Packet(servo, Instruction.READ, bytes([register.address, register.size]))
         for _ in range(_TRIES):
+            asked = time.monotonic()
             if replies := self._exchange(request, [servo], register.size, _UNHURRIED):
+                self._quickest = min(self._quickest, time.monotonic() - asked)
                 return register.decode(replies[servo].data, register.address)
         raise InputError(f"servo {servo} does not answer on {self.port}; check the power and its cable")
 
@@ -94,10 +123,18 @@ class Bus:
     def _exchange(
         self, request: Packet, servos: Collection[int], size: int, patience: float
     ) -> dict[int, Packet]:
-        line = self._line
+        line, streamed_at, self._streamed_at = self._line, self._streamed_at, -math.inf
+        if (pending := streamed_at + _SLOWEST - time.monotonic()) > 0:  # a stream's last replies
+            time.sleep(pending)
         if line.timeout != patience:
             line.timeout = patience
         line.read(line.in_waiting)  # what came too late for an earlier request
         line.write(request.encode())
         replies = take_packets(bytearray(line.read(len(servos) * (OVERHEAD + size))), size)
         return {reply.id: reply for reply in replies if reply.id in servos}
+
+
+def _sync_read(servos: Collection[int], first: Register, last: Register) -> tuple[Packet, int]:
+    """The request, and the size of each reply's data."""
+    size = last.address + last.size - first.address
+    return Packet(BROADCAST, Instruction.SYNC_READ, bytes([first.address, size, *servos])), size

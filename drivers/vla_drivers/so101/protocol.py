@@ -8,6 +8,7 @@ BAUD, MODEL_NUMBER, BROADCAST = 1_000_000, 777, 0xFE
 TURN = 4096  # ticks
 RADIANS = 2 * math.pi / (TURN - 1)  # for each tick, as LeRobot counts
 MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+BYTE = 10 / BAUD  # seconds on the wire
 OVERHEAD = 6  # bytes of a packet that are not parameters
 
 _HEADER = b"\xff\xff"

@@ -9,10 +9,10 @@ from vla_drivers.rig import Rig
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.bus import Bus
 from vla_drivers.so101.calibration import Calibration, Motor, jaw_travel
-from vla_drivers.so101.protocol import RADIANS, Alarm
+from vla_drivers.so101.protocol import RADIANS, Alarm, Packet
 from vla_drivers.so101.servo import FIRST, LAST, Servo
 from vla_safety.errors import InputError
-from vla_safety.types import Command, JointState, Reason, Stop
+from vla_safety.types import Array, Command, JointState, Reason, Stop
 
 _JAW_SPEED = 2.5  # radians a second
 _GRIPPING = Alarm.OVERLOAD | Alarm.CURRENT  # no fault in a gripper that holds something
@@ -40,12 +40,14 @@ class So101:
 
     def read(self) -> JointState:
         servos, limits, jaw = self._servos, self._rig.limits, self._servos[-1]
-        try:
-            replies = self._bus.poll([servo.motor.id for servo in servos], FIRST, LAST, self._patience)
-        except OSError:
-            replies = {}
+        replies, age = self._ask()
         now, timeout = self._clock.now(), limits.state_timeout - limits.tick / 2
-        faults = [servo.update(replies.get(servo.motor.id), now, timeout) for servo in servos]
+        faults = [
+            servo.update(reply, now - age)
+            if (reply := replies.get(servo.motor.id))
+            else servo.miss(now, timeout)
+            for servo in servos
+        ]
         if not replies and any(faults):
             faults = [Stop(Reason.STATE_TIMEOUT, "no servo answers; check the cable and the power")]
         for servo in servos:
@@ -53,11 +55,12 @@ class So101:
                 faults.append(servo.stop(Reason.OVERLOAD, f"reports {alarms.describe()}"))
         state = JointState(
             time=min(servo.heard for servo in servos),
-            joints=(np.array([servo.position for servo in servos[:-1]]) - self._middles) * RADIANS,
+            joints=self._angles([servo.position for servo in servos[:-1]]),
             gripper=self._opening(jaw.position),
             load=np.array([servo.load for servo in servos[:-1]]),
             gripping=jaw.goal is not None
             and is_gripping(self._opening(jaw.goal), self._opening(jaw.position)),
+            goal=self._angles([s.position if s.goal is None else s.goal for s in servos[:-1]]),
         )
         if fault := next(filter(None, faults), None):
             raise RobotFault(fault, state)
@@ -79,12 +82,12 @@ class So101:
     def engage(self) -> None:
         """A servo may hold a stale goal, and a goal may itself turn the torque on. Hence this order."""
         bus, speeds = self._bus, [*self._rig.limits.velocity, _JAW_SPEED]
-        for servo, speed in zip(self._servos, speeds, strict=True):
+        sags = [*(self._rig.robot.joints[name].sag for name in sts.MOTORS[:-1]), math.inf]  # a grip stays
+        for servo, speed, sag in zip(self._servos, speeds, sags, strict=True):
             if servo.obeys:
                 continue
             number, is_jaw = servo.motor.id, servo is self._servos[-1]
-            gripping = is_jaw and bus.get(number, sts.TORQUE_ON)
-            goal = bus.get(number, sts.GOAL if gripping else sts.POSITION)
+            goal = self._holding_goal(servo, sag)
             servo.goal_speed = math.ceil(speed / RADIANS)
             bus.set(
                 number, sts.TORQUE_LIMIT, round(1000 * (self._rig.config.connection.grip if is_jaw else 1))
@@ -105,6 +108,27 @@ class So101:
         self._bus.send(sts.TORQUE_ON, {servo.motor.id: 0 for servo in self._servos})
         for servo in self._servos:
             self._bus.set(servo.motor.id, sts.TORQUE_ON, 0)
+
+    def _ask(self) -> tuple[dict[int, Packet], float]:
+        """The servos' replies, and their age. A slow adapter's are not waited for, but taken a tick later."""
+        bus, ids = self._bus, [servo.motor.id for servo in self._servos]
+        try:
+            if bus.latency > self._patience / 2:
+                return bus.stream(ids, FIRST, LAST), bus.latency
+            return bus.poll(ids, FIRST, LAST, self._patience), 0.0
+        except OSError:
+            return {}, 0.0
+
+    def _holding_goal(self, servo: Servo, sag: float) -> int:
+        """A servo that is powered keeps a goal that it only sags from. A new one would let it sag again."""
+        position, goal, powered = (
+            self._bus.get(servo.motor.id, register) for register in (sts.POSITION, sts.GOAL, sts.TORQUE_ON)
+        )
+        return goal if powered and abs(goal - position) * RADIANS <= sag else position
+
+    def _angles(self, positions: list[int]) -> Array:
+        angles: Array = (np.array(positions) - self._middles) * RADIANS
+        return angles
 
     def _opening(self, position: int) -> float:
         return min(max((position - self._closed) / self._travel, 0.0), 1.0)

@@ -21,16 +21,15 @@ class Servo:
         self.goal_speed = 0  # as we set it; a restart clears it
         self._moved, self._speed = now, 0
 
-    def update(self, reply: Packet | None, now: float, timeout: float) -> Stop | None:
-        if reply is None:
-            return (
-                self._doubt(Reason.STATE_TIMEOUT, "does not answer") if now - self.heard > timeout else None
-            )
+    def miss(self, now: float, timeout: float) -> Stop | None:
+        return self._doubt(Reason.STATE_TIMEOUT, "does not answer") if now - self.heard > timeout else None
+
+    def update(self, reply: Packet, now: float) -> Stop | None:
         registers = sts.POSITION, sts.SPEED, sts.LOAD, sts.TORQUE_ON, sts.GOAL_SPEED
         position, speed, load, torque_on, goal_speed = (
             r.decode(reply.data, FIRST.address) for r in registers
         )
-        change, elapsed = abs(position - self.position), now - self.heard
+        change, elapsed = abs(position - self.position), max(now - self.heard, 0.0)
         self.position, self.heard, self.load = position, now, load / 1000
         self.goal = sts.GOAL.decode(reply.data, FIRST.address) if torque_on else None
         self.alarms = Alarm(reply.code & sum(Alarm))

@@ -6,6 +6,7 @@ from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import Motor
 from vla_drivers.so101.protocol import RADIANS, TURN, Alarm, Register
 from vla_sim.emulator.switches import Switches
+from vla_sim.servo import ServoMotor
 from vla_sim.world import World
 
 _ENCODER_ZEROS = (3650, 330, 250, 3200, 2150, 3900)  # each horn goes on at another angle
@@ -39,7 +40,7 @@ class Servo:
         }.items():
             self[register] = value
         self._eeprom = self.memory[: sts.TORQUE_ON.address]
-        self._drive: tuple[float, float, float] | None = None
+        self._motor = ServoMotor(world, self._joint)
         self._held_at: float | None = None
         self._power_up(limp=blank or "limp" in switches)
 
@@ -70,29 +71,23 @@ class Servo:
         if self.has("brown-out"):
             self._switches.turn(f"brown-out={self.name}", False)
             self._power_up(limp="limp" in self._switches)
-        goal = self.angle(min(max(self[sts.GOAL], self[sts.MIN_POSITION]), self[sts.MAX_POSITION]))
-        drive = (
-            goal,
-            self._effort * self[sts.TORQUE_LIMIT] / 1000,
-            (self[sts.GOAL_SPEED] or _FASTEST) * RADIANS,
-        )
         if self.has("blocked"):
             self._held_at = self._state()[0] if self._held_at is None else self._held_at
-            drive = self._held_at, _IMMOVABLE, drive[2]
+            self._motor.resist(_IMMOVABLE)
+        elif self[sts.TORQUE_ON]:
+            self._held_at = None
+            self._motor.drive(
+                self.angle(min(max(self[sts.GOAL], self[sts.MIN_POSITION]), self[sts.MAX_POSITION])),
+                self._effort * self[sts.TORQUE_LIMIT] / 1000,
+                (self[sts.GOAL_SPEED] or _FASTEST) * RADIANS,
+            )
         else:
             self._held_at = None
-            drive = drive if self[sts.TORQUE_ON] else (0.0, _GEAR_FRICTION, 0.0)
+            self._motor.resist(_GEAR_FRICTION)
         if not self[sts.TORQUE_ON] and "by-hand" in self._switches:
             sweep = self._middle + self._reach * math.sin(2 * math.pi * world.now() / _SWEEP)
             bullet.resetJointState(world.arm, self._joint, sweep)
             self._held_at = sweep
-        if drive != self._drive:
-            self._drive = target, force, speed = drive
-            options = {"targetPosition": target, "positionGain": world.setting.gain, "maxVelocity": speed}
-            mode = bullet.POSITION_CONTROL if speed else bullet.VELOCITY_CONTROL
-            bullet.setJointMotorControl2(
-                world.arm, self._joint, mode, force=force, **options if speed else {}
-            )
 
     def sense(self) -> None:
         """From the joint to the registers."""
@@ -115,7 +110,8 @@ class Servo:
         self.memory[:] = self._eeprom.ljust(256, b"\0")
         self[sts.LOCK], self[sts.TORQUE_LIMIT], self[sts.TORQUE_ON] = 1, self[sts.MAX_TORQUE], int(not limp)
         self.sense()
-        self[sts.GOAL] = self[sts.POSITION] + _STALE * limp
+        holding = round((self._motor.holding_goal() - self._state()[0]) / RADIANS)
+        self[sts.GOAL] = self[sts.POSITION] + (_STALE if limp else holding)
 
     def _state(self) -> tuple[float, float, object, float]:
         return self._world.bullet.getJointState(self._world.arm, self._joint)

@@ -1,6 +1,7 @@
 """The SO-101's serial bus, on a pseudo-terminal."""
 
 import os
+import queue
 import select
 import tempfile
 import threading
@@ -20,10 +21,12 @@ from vla_sim.emulator.servo import Servo
 from vla_sim.emulator.switches import Switches
 from vla_sim.world import World
 
-_BYTE = 10 / sts.BAUD  # seconds on the wire, which a pty does not take
+_LATENCY = 0.008  # seconds that an FTDI adapter, or USB over WSL, adds to each reply
 
 
 class So101Bus(Device):
+    """Six servos on one line, behind a USB adapter."""
+
     resolution = sts.RADIANS
 
     def __init__(self, world: World, switches: Switches) -> None:
@@ -39,12 +42,19 @@ class So101Bus(Device):
         file.write_text(calibration_text({servo.name: servo.motor for servo in self.servos}))
         self.connection = {"port": os.ttyname(self._theirs), "calibration": str(file)}
         self._lock, self._closing = threading.Lock(), False
-        self._thread = threading.Thread(target=self._listen, name="bus", daemon=True)
-        self._thread.start()
+        self._held: queue.SimpleQueue[tuple[float, bytes] | None] = queue.SimpleQueue()
+        self._threads = [
+            threading.Thread(target=self._listen, name="bus", daemon=True),
+            threading.Thread(target=self._adapt, name="adapter", daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def close(self) -> None:
         self._closing = True
-        self._thread.join()
+        self._held.put(None)
+        for thread in self._threads:
+            thread.join()
         os.close(self._ours)
         os.close(self._theirs)
         self._folder.cleanup()
@@ -124,7 +134,19 @@ class So101Bus(Device):
         answer, self._withheld = (
             (self._withheld, answer) if "late" in self._switches else (self._withheld + answer, b"")
         )
-        time.sleep(_BYTE * (len(request.encode()) + len(answer)))
+        time.sleep(sts.BYTE * (len(request.encode()) + len(answer)))  # which a pty does not take
+        if "fast-adapter" in self._switches:
+            self._deliver(answer)
+        else:
+            self._held.put((time.monotonic() + _LATENCY, answer))
+
+    def _adapt(self) -> None:
+        """The adapter holds each answer back, while the wire is free for the next request."""
+        while held := self._held.get():
+            time.sleep(max(held[0] - time.monotonic(), 0.0))
+            self._deliver(held[1])
+
+    def _deliver(self, answer: bytes) -> None:
         with suppress(BlockingIOError):  # nobody is reading
             if "split" in self._switches:
                 answer = answer[os.write(self._ours, answer[: len(answer) // 2 + 1]) :]

@@ -25,6 +25,7 @@ SO101 = {
     "corrupt": "a bit of each answer flips",
     "split": "each answer comes in two parts",
     "late": "each answer waits for the next request",
+    "fast-adapter": "answers are not held back for 8 ms",
     "limp": "at power-up the torque is off, and the goals are stale",
     "goal-powers": "writing a goal turns the torque on",
     "factory": "at power-up all have id 1 and no calibration",

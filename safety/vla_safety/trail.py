@@ -1,0 +1,53 @@
+"""Where an arm that lags and sags is, compared with its commands."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from vla_safety.limits import Limits
+from vla_safety.types import Array, JointState
+
+_DEAD = 0.6  # the share of a lag in which a joint does not react at all
+_SMOOTHING = 0.05  # seconds over which the sag is averaged
+_SETTLING = 3.0  # lags from the last change of command until the joints stand
+_REMEMBERED = 1000  # commands, should the measurements cease
+
+
+class Trail:
+    """A model of joints that follow their commands `limits.lag` late: a dead time, then a first-order lag.
+
+    `expected` is where that puts them at the last measurement, and `sag` how far from there they were
+    measured, within `limits.sag`. With no lag and no sag, these are the last command and zero.
+    """
+
+    def __init__(self, command: Array, state: JointState, limits: Limits) -> None:
+        self.expected = self._goal = self._last = command
+        self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
+        self.settles_at = -math.inf
+        self._limits, self._time = limits, state.time
+        self._coming: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED)
+
+    def send(self, command: Array, now: float) -> None:
+        lag = self._limits.lag
+        if not lag:
+            self.expected = command
+        elif (command != self._last).any():
+            self._coming.append((now + _DEAD * lag, command))
+            self._last, self.settles_at = command, now + _SETTLING * lag
+
+    def measure(self, state: JointState) -> None:
+        """`state` must have passed `check_state`."""
+        limits = self._limits
+        while self._coming and self._coming[0][0] <= state.time:
+            due, goal = self._coming.popleft()
+            self._approach(due)
+            self._goal = goal
+        self._approach(state.time)
+        off = np.minimum(np.maximum(state.joints - self.expected, -limits.sag), limits.sag)
+        self.sag = self.sag + (off - self.sag) * (limits.tick / _SMOOTHING)
+
+    def _approach(self, time: float) -> None:
+        if self._limits.lag and time > self._time:
+            left = math.exp((self._time - time) / ((1 - _DEAD) * self._limits.lag))
+            self.expected, self._time = self._goal + left * (self.expected - self._goal), time

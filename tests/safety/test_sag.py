@@ -1,0 +1,88 @@
+"""The gate alone, with an arm that lags and sags."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.safety.test_gate import Ideal
+from vla_drivers.rig import load_rig
+from vla_safety.errors import InputError
+from vla_safety.poses import pose
+from vla_safety.types import JointState, Reason
+from vla_sim.world import POINTING_DOWN
+
+SAG = np.array([0.0, 0.08, 0.06, 0.0, 0.0])
+
+
+@cache
+def so101():
+    return load_rig("so101")
+
+
+class Lagging(Ideal):
+    """Its joints are where its commands of `ticks` ago, and its sag, put them."""
+
+    def __init__(self, gate, ticks=11, sag=SAG):
+        self._ticks, self._sag = ticks, sag
+        super().__init__(gate, so101().home)
+
+    def state(self, **changes):
+        joints = self.sent[max(len(self.sent) - self._ticks, 0)] + self._sag
+        return replace(JointState(self.now, joints, 1.0, 0 * joints, goal=self.sent[-1]), **changes)
+
+
+def height(joints):
+    return so101().chain.tool_pose(joints)[2, 3]
+
+
+@pytest.mark.parametrize(("lag", "stops"), [(0.11, False), (0.0, True)])
+def test_only_a_declared_lag_is_no_tracking_error(lag, stops):
+    gate = replace(so101(), robot=so101().robot.model_copy(update={"lag": lag})).gate()
+    arm = Lagging(gate, ticks=15)
+    arm.drive(so101().home + np.eye(5)[4], 100)
+    assert (gate.stopped is not None) == stops
+
+
+def test_a_blocked_joint_is_caught_and_only_it_is_relieved():
+    arm = Lagging(so101().gate())
+    stuck = arm.state().joints
+    for _ in range(150):
+        arm.step(so101().home + np.eye(5)[4], joints=stuck)
+    assert arm.gate.stopped.reason is Reason.TRACKING_ERROR and "wrist_roll" in arm.gate.stopped.detail
+    assert np.max(arm.sent, axis=0)[4] < 0.25 and arm.sent[-1] == pytest.approx(so101().home)
+
+
+@pytest.mark.parametrize(("share", "stops"), [(0.98, False), (1.02, True)])
+def test_a_joint_may_be_off_by_its_sag_and_no_more(share, stops):
+    arm, off = Lagging(so101().gate()), share * so101().limits.sag * np.eye(5)[1]
+    arm.step(None, joints=so101().home + off)
+    assert (arm.gate.stopped is not None) == stops
+
+
+def test_it_is_the_sagging_arm_that_stops_short_of_the_table():
+    rig, arm = so101(), Lagging(so101().gate())
+    below = rig.joints_for(pose((0.23, 0, -0.03), POINTING_DOWN)[None], rig.home, rounds=40)[0]
+    assert {Reason.TABLE, Reason.WORKSPACE} & arm.drive(below, 200) and arm.gate.sag == pytest.approx(SAG)
+    assert 0 < height(arm.sent[-1] + SAG) < 0.015
+
+
+@pytest.mark.parametrize(("off", "kept"), [(SAG, True), (0.3, False), (np.nan, False)])
+def test_arming_keeps_a_goal_only_if_the_arm_may_hang_from_it(off, kept):
+    gate, home = so101().gate(), so101().home
+    state = JointState(0.0, home, 1.0, 0 * home, goal=home - off)
+    assert gate.settling(0.0) == 0 and (gate.arm(state, 0.0).joints == (home - off if kept else home)).all()
+
+
+def test_the_joints_settle_three_lags_after_the_last_change():
+    arm = Lagging(so101().gate())
+    arm.drive(so101().home + 0.5, 5)
+    assert arm.gate.settling(arm.now) == pytest.approx(0.32) and arm.gate.settling(arm.now + 1) == 0
+
+
+@pytest.mark.parametrize("value", [-0.1, np.nan, np.inf])
+@pytest.mark.parametrize("name", ["lag", "sag"])
+def test_lag_and_sag_are_finite_and_not_negative(name, value):
+    with pytest.raises(InputError, match=name):
+        replace(so101().limits, **{name: value})
