@@ -62,6 +62,12 @@ def openpi(answer, metadata=None):
     return running(serve(handle, "127.0.0.1", 0, compression=None), "ws")
 
 
+def test_a_newer_file_asks_for_a_newer_release(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: openvla\nversion: 2\n")
+    with pytest.raises(InputError, match="upgrade vla-controller"):
+        RemotePolicy("http://127.0.0.1:1", panda(), str(tmp_path / "mine.yaml"))
+
+
 def test_a_version_1_file_maps_keys_sizes_and_units():
     got, seen = [], first_observation()
     with openvla(lambda message: got.append(message) or np.array([1, 0, -0.5, 0, 0, 1, -1.0])) as url:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from tests.support import vla, vla_json
 from vla.agent.memory import Memory
+from vla.cli._hints import Notes
 from vla.text import one_line, printable, without_passwords
 
 HOSTILE = "a\x1b]0;title\x07\x9b2J\r\u202eb"
@@ -35,6 +36,11 @@ def test_a_stored_note_is_shown_as_text_and_kept_whole_in_json(tmp_path):
         memory.note("put", None, HOSTILE)
     assert SHOWN in vla("memory", "recall", "--memory", tmp_path / "m").stdout
     assert vla_json("memory", "recall", "--memory", tmp_path / "m")["attempts"][0]["note"] == HOSTILE
+
+
+def test_a_folders_name_in_a_training_note_is_shown_as_text(capsys):
+    Notes().add(f"{HOSTILE}: 1 of 2 episodes are missing")
+    assert SHOWN in capsys.readouterr().err
 
 
 def test_a_file_name_in_an_error_is_shown_as_text():

@@ -1,12 +1,12 @@
 """The options that `vla train` and `vla improve` share."""
 
 import re
-import sys
 from enum import Enum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from vla.cli._common import say
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Notes:
 
     def add(self, text: str) -> None:
         self.texts.append(text)
-        print(f"note: {text}", file=sys.stderr, flush=True)
+        say(f"note: {text}")
 
 
 def hints_of(

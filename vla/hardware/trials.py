@@ -25,7 +25,9 @@ class Trial(Config):
 
 
 class Trials(Config):
-    version: Literal[1] = 1
+    upgrades = ()
+
+    version: int = 1
     trials: list[Trial]
 
 

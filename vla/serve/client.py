@@ -26,7 +26,9 @@ _DEFAULTS = {"http": "openvla", "https": "openvla", "ws": "openpi", "wss": "open
 class ServerConfig(Config):
     """What a server wants under which keys, and what its actions mean. Neither protocol says."""
 
-    version: Literal[1] = 1
+    upgrades = ()
+
+    version: int
     cameras: dict[str, str | None]  # the rig's camera -> the server's key
     image_size: tuple[int, int] | None = None  # height, width
     prompt_key: str
