@@ -10,7 +10,7 @@ from vla.language import Name, Question, Refusal, Request, pick_and_place, plain
 from vla_configs.solids import Solid
 from vla_safety.errors import InputError
 from vla_sim import grammar
-from vla_sim.things import THINGS, Task
+from vla_sim.things import THINGS, Task, Thing
 
 TASK = "put the red block in the blue bowl"
 
@@ -75,6 +75,72 @@ def test_the_rest_gets_a_question_that_quotes_it(text, quoted):
         plain_sentence(text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lob the red block straight into the blue bowl",
+        "the red block should be lifted and then gently dropped into the blue bowl",
+        "i need that red block moved into the blue bowl",
+        "make sure the blue bowl has the red block in it",
+        "when you're done, the red block should be in the blue bowl",
+        "what the blue bowl is missing is the red block",
+        "it's the blue bowl that the red block goes in",
+        "the red block's place is in the blue bowl",
+        "the red block is meant for the blue bowl",
+        "the blue bowl is meant for the red block",
+        "find the red block and the blue bowl, then put the block in the bowl",
+        "pick up the red block and put the block in the blue bowl",
+        "take the blue bowl and put the red block in it",
+        "pick up the red block, hold it over the blue bowl and let go",
+        "grab the red block before dropping it in the blue bowl",
+        "see the blue bowl? it needs the red block",
+        "target: blue bowl, object: red block",
+        "the robot should put the red block in the blue bowl",
+        "any chance of moving the red block to the blue bowl?",
+    ],
+)
+def test_many_forms_say_the_same(text):
+    assert understood(text) == TASK
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "put the jar Dave likes in the box",
+        "put the jar xiomara hoards in the box",
+        "put the jar kids watch in the box",
+        "put the jar tom packs in the box",
+        "put the toy tom saw in the box",
+        "put the jar tom's dog chews in the box",
+        "put the jar I told you not to touch in the box",
+        "get the jar tom put on the tray",
+        "grab the jar resting on the tray",
+        "get the ball lying on the plate",
+        "the pear fell into the bowl",
+        "the pear rolls into the bowl",
+        "the pear in the jar rots",
+        "spoon sugar into bowl",
+        "set the ball on fire",
+        "i want the ball to explode",
+        "give the bowl a rinse",
+        "give the ball to my sister",
+        "the baby needs the bottle",
+        "the bowl has the ball in it",
+        "I hope the ball is in the bowl",
+        "the ball goes in the bowl too?",
+        "see the balls sit on the plate",
+        "fly the ball over the plate",
+        "the ball is on the block. put the cube there",
+        "find the ball, find the bowl, put it in it",
+        "find the cube and the ball, then put the ball in the bowl",
+        "in the end put the ball in the bowl. put the block on the plate",
+    ],
+)
+def test_what_only_looks_like_a_request_gets_a_question(text):
+    with pytest.raises(Question):
+        read(text)
+
+
 NAMES = [
     "banana",
     "rubik's cube",
@@ -104,6 +170,14 @@ NAMES = [
     "mustard bottle",
     "brick",
     "can",
+    "clamp",
+    "watering can",
+    "packing tape",
+    "stuffed animal",
+    "plant pot",
+    "laptop stand",
+    "toy fire truck",
+    "sister's mug",
 ]
 
 
@@ -142,12 +216,21 @@ def test_the_training_sentences_are_read_as_their_own_task():
     assert unread <= 5
 
 
+@pytest.mark.parametrize("pattern", grammar.HELD_OUT_PATTERNS)
+def test_a_wording_that_the_policy_never_saw_becomes_a_plain_sentence(pattern):
+    rng, task = np.random.default_rng(2), Task(Thing("red", "block"), Thing("blue", "bowl"))
+    assert {plain_sentence(grammar.describe(task, rng, pattern).text) for _ in range(10)} == {TASK}
+
+
 VALID = (
     TASK,
     "pick up the banana and put it on the plate",
     "put every ball in the bowl, then stack the red block on the green one",
     "the green plate needs the roll of tape",
     "move the rubik's cube from the tray to the jello box",
+    "find the basket and make sure the lemon ends up in it",
+    "the tray is where I'd like the soup can",
+    "tennis ball into basket",
 )
 INSERTED = [
     "not",

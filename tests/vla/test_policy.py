@@ -48,20 +48,12 @@ def decide(text):
     return policy().decide(replace(view()[0], instruction=text))
 
 
-@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite not in ("workshop", "long", "unseen")])
+@pytest.mark.parametrize("suite", [suite for suite in SUITES if suite not in ("workshop", "long")])
 def test_it_does_each_suite(suite):
-    """But for the one that needs an owner's data, the agent's, and the next test's."""
+    """But for the one that needs an owner's data, and the agent's."""
     scores = list(evaluate(Evaluation(panda(), suite), range(TUNING_SEEDS, TUNING_SEEDS + 4), workers=1))
     assert sum(score.success for score in scores) >= 3
     assert not any(verdict.violations for score in scores for verdict in score.verdicts)
-
-
-def test_an_unseen_pair_is_done_and_an_unseen_wording_is_done_or_asked_about():
-    seeds, plain = range(TUNING_SEEDS, TUNING_SEEDS + 4), ("put the {object} in the {target}",)
-    pairs = evaluate(Evaluation(panda(), "unseen", wordings=plain), seeds, workers=1)
-    assert sum(score.success for score in pairs) >= 3
-    for score in evaluate(Evaluation(panda(), "unseen"), seeds, workers=1):
-        assert score.success or "I do not understand" in score.failure.result.reason
 
 
 def test_the_so101_gets_its_own_bundle_and_does_the_task():

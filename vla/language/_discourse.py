@@ -4,25 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vla.language._clauses import Act, Clause
+from vla.language._clauses import Clause
+from vla.language._grammar import Act
 from vla.language._lexicon import ONE, SHAPE_WORDS
 from vla.language._names import Name
 from vla.language._phrases import with_noun
 from vla.language._request import Goal, Question, Step, Things, Way
+from vla.language._verbs import ALOFT
 from vla.language._words import Sentence
 from vla_configs.solids import DISH_SHAPES
 
 _INSIDE, _OUT = {"in", "into", "inside", "within"}, {"out", "off", "from"}
 _ON = {"on", "onto", "top", "atop", "upon"}
-_ABOVE = {
-    "lift",
-    "pass",
-    "carry",
-    "take",
-    "bring",
-    "move",
-    "moving",
-}  # "over" after these may stay in the air
 
 Place = Things | Literal["table"]
 
@@ -43,6 +36,7 @@ class Discourse:
         self._sentence, self._steps = sentence, list[Step]()
         self._held: _Mention | None = None
         self._noticed: _Mention | None = None
+        self._earlier: list[Things] = []  # noticed before that, so only their names can bring them back
         self._noun: str | None = None  # of what was last to be moved
         self._last: Act | None = None
 
@@ -52,6 +46,7 @@ class Discourse:
             self._last = clause.act
         self._set_down()
         self._check_used(self._noticed)
+        self._check_used(_Mention(tuple(self._earlier)) if self._earlier else None)
         if not self._steps:
             raise self._sentence.unread(0)
         return Goal(tuple(self._steps))
@@ -70,7 +65,7 @@ class Discourse:
                 mention = self._object(clause)
                 self._held = replace(mention, taken_out=self._takes_out(clause, mention))
             case Act.NOTICE:
-                self._check_used(self._noticed)
+                self._earlier += self._noticed.things if self._noticed else ()
                 self._noticed = self._narrowed(_Mention(self._named(clause.things("move"))), clause)
             case Act.RELEASE:
                 self._release(clause)
@@ -117,16 +112,30 @@ class Discourse:
             raise self._sentence.unread(clause.start)
 
     def _object(self, clause: Clause) -> _Mention:
-        if named := clause.things("move"):
+        named = clause.things("move")
+        if named and not (self._held and _same(named, self._held.things)):
             self._set_down()
-            return self._narrowed(_Mention(self._named(named)), clause)
+            return self._narrowed(_Mention(self._named(map(self._recalled, named))), clause)
         if self._held:
             mention, self._held = self._held, None
-        elif self._noticed:
+        elif self._noticed and not self._earlier:
             mention, self._noticed = self._noticed, None
+        elif self._noticed:
+            raise Question("which of those do you mean? Name it")
         else:
             mention = self._moved_before(clause)
         return self._narrowed(mention, clause)
+
+    def _recalled(self, things: Things) -> Things:
+        """After "find the red block", "the block" is that one."""
+        latest = self._noticed.things if self._noticed else ()
+        fitting = [each for each in (*self._earlier, *latest) if _same([things], [each])]
+        if len(fitting) != 1:
+            return things
+        self._earlier = [each for each in self._earlier if each not in fitting]
+        left = tuple(each for each in latest if each not in fitting)
+        self._noticed = _Mention(left) if left else None
+        return fitting[0]
 
     def _moved_before(self, clause: Clause) -> _Mention:
         """The last step's one thing for "it". For "them", all that moved, unless it could be only part."""
@@ -164,7 +173,7 @@ class Discourse:
     def _target(self, clause: Clause) -> Place:
         target, way = self._place(clause, "to") or self._there(clause), set(clause.words("way"))
         in_the_air = isinstance(target, Things) and target.name.shape not in ("block", "plate")
-        if way == {"over"} and (in_the_air or _ABOVE.intersection(clause.words("verb"))):
+        if way == {"over"} and (in_the_air or ALOFT.intersection(clause.words("verb"))):
             raise self._sentence.unread(clause.roles["way"][0].start)
         return target
 
@@ -172,17 +181,21 @@ class Discourse:
         """What was pointed out, or else the last target, where no object could be meant instead."""
         if self._noticed and len(self._noticed.things) == 1:
             (place,), self._noticed = self._noticed.things, None
+            if place.at and place.name.shape not in DISH_SHAPES and "it" not in clause.words("to"):
+                raise Question(f"where do you mean: {place}, or where that is? Name it")
             return place
         words, last = {*clause.words("way"), *clause.words("to")}, self._last_target()
         if last and last.amount == "the" and not last.at and words & {"there", *_INSIDE}:
             return last
-        raise self._sentence.unread(clause.roles["way"][0].start if "way" in clause.roles else clause.start)
+        start = clause.roles["way"][0].start if "way" in clause.roles else clause.start
+        cut_short = words in ({"in"}, {"on"}) and start + 1 == len(self._sentence.words)
+        raise self._sentence.unread(start + cut_short)
 
     def _place(self, clause: Clause, role: str) -> Place | None:
         if not (named := clause.things(role)):
             return "table" if "table" in clause.words(role) else None
         if (place := named[0]).name.noun != ONE:
-            return place
+            return self._recalled(place)
         last, words = self._last_target(), {*clause.words("way" if role == "to" else role)}
         fitting = {"bowl"} if words & {"out", *_INSIDE} else {"block", "plate"}
         fitting |= {"bowl"} if words & {"to", "from"} else set()
@@ -212,6 +225,20 @@ class Discourse:
         if mention:
             things = " and ".join(map(str, mention.things))
             raise Question(f"where should {things} go? I put things in or on others, or on the table")
+
+
+def _same(later: Sequence[Things], earlier: Sequence[Things]) -> bool:
+    """Whether things are named again, in the same words or in fewer."""
+    return len(later) == len(earlier) and all(
+        (again == first and first.amount != "any")
+        or (
+            again == Things(again.name)
+            and not first.several
+            and again.name.noun == first.name.noun
+            and set(again.name.text.split()) <= set(first.name.text.split())
+        )
+        for again, first in zip(later, earlier, strict=True)
+    )
 
 
 def _moves_several(step: Step) -> bool:

@@ -3,13 +3,23 @@
 import re
 from collections.abc import Collection, Sequence
 
-from vla.language._lexicon import ANYTHING, COLOUR_WORDS, DESCRIPTIVE, ONE, SHAPE_WORDS, STRUCTURAL, word_set
+from vla.language._everyday import ADJECTIVES, FINITE, NOUNS, PEOPLE, TOOLS
+from vla.language._lexicon import (
+    ANYTHING,
+    COLOUR_WORDS,
+    COLOURED,
+    DESCRIPTIVE,
+    ONE,
+    SHAPE_WORDS,
+    STRUCTURAL,
+    word_set,
+)
 
 MOST_WORDS = 6  # on either side of an "of"
 
 _HEADS = {*SHAPE_WORDS, *ANYTHING, ONE}
-# The grammar's own words, which also name things, as in "glue stick" and "clear cup".
-_NOUNS_TOO = word_set("bar stick pack set robot crown cover hand clear pop stock grip drop pick rest support")
+_MODIFIERS = {*COLOUR_WORDS, *DESCRIPTIVE, *ADJECTIVES} - NOUNS
+_ALSO_PAST = word_set("saw set bit cut")
 _AFTER_A_VERB = word_set("the a an it them this that my our your every all each both down up")
 _AFTER_A_MODAL = word_set("go be get end sit land lie rest stay live move hold contain receive have carry")
 _AFTER_A_SHAPE = re.compile(r"\w{3,}[eo]rs?|(lid|pen|point|bearing|cake)s?")  # as in "can opener"
@@ -38,13 +48,29 @@ def name_length(words: Sequence[str], grammatical: Collection[str], open_ended: 
         elif word in COLOUR_WORDS or word in DESCRIPTIVE or singular(word) in _HEADS:
             goes_on = True
         else:
-            goes_on = bool(before or open_ended) and _may_name(word, after, grammatical)
+            leads = _MODIFIERS.issuperset(before) and _may_lead(word, after, grammatical)
+            goes_on = bool(before or open_ended) and (leads or _may_name(word, after, grammatical))
         if not goes_on:
             break
         length += 1
-    while length > 1 and (words[length - 1] == "s" or _looks_like(_PARTICIPLE, words[length - 1])):
+    while length and _ends_badly(words[:length], grammatical):
         length -= 1
     return length
+
+
+def is_one_noun(words: Sequence[str]) -> bool:
+    """Apart from an owner and adjectives."""
+    return len(_nouns_of(words)) < 2
+
+
+def is_bare_name(words: Sequence[str]) -> bool:
+    """Whether words are a name with no article or verb to show it: "soup can", but not "pour soup"."""
+    nouns = _nouns_of(words)
+    return all(map(is_common, nouns)) and (len(nouns) < 2 or nouns[0] not in TOOLS)
+
+
+def is_common(noun: str) -> bool:
+    return singular(noun) in NOUNS or singular(noun) in _HEADS
 
 
 def singular(noun: str) -> str:
@@ -57,6 +83,41 @@ def singular(noun: str) -> str:
     return noun[:-2] if noun.endswith(("ches", "shes", "sses", "xes", "toes")) else noun.removesuffix("s")
 
 
+def _nouns_of(words: Sequence[str]) -> list[str]:
+    """Without an owner, and without adjectives."""
+    owned = max((index + 1 for index, word in enumerate(words) if word == "s"), default=0)
+    return [word for word in words[owned:] if word not in _MODIFIERS]
+
+
+def _ends_badly(words: Sequence[str], grammatical: Collection[str]) -> bool:
+    """A clause with no "that", as in "the mug Bob likes", makes three words or more that end in a verb."""
+    last, nouns = words[-1], _nouns_of(words)
+    if last == "s" or last in PEOPLE or PEOPLE.intersection(nouns[1:]):
+        return True
+    if "s" in words and len(_nouns_of(words[: words.index("s")])) > 1:  # "the mug Bob's dog chews"
+        return True
+    if last in COLOUR_WORDS or last in DESCRIPTIVE:
+        return False
+    if is_common(last):
+        return len(nouns) > 2 and _may_be_subject_and_verb(*nouns[-2:])
+    verb = last in FINITE or (len(words) > 1 and _looks_like(_PARTICIPLE, last))
+    return verb or last in grammatical or len(nouns) > 2
+
+
+def _may_be_subject_and_verb(first: str, second: str) -> bool:
+    """As "kids watch" and "Bob locks", but not "fire truck" or "tennis balls"."""
+    if singular(first) != first:
+        return True
+    return not is_common(first) and (singular(second) != second or second in _ALSO_PAST)
+
+
+def _may_lead(word: str, after: str, grammatical: Collection[str]) -> bool:
+    """After an article, the grammar's own words are no verbs: "the packing tape", "the plants"."""
+    free = word.isalpha() and word not in STRUCTURAL and not _looks_like(_ADVERB, word)
+    followed = is_common(after) or (after.isalpha() and after not in grammatical)
+    return free and word not in COLOURED and (followed or is_common(word))
+
+
 def _continues_a_head(head: str, word: str, after: str, grammatical: Collection[str]) -> bool:
     """What follows "block" or "bowl" is seldom part of its name, so little is let in."""
     if head not in SHAPE_WORDS or word == "can":
@@ -65,8 +126,8 @@ def _continues_a_head(head: str, word: str, after: str, grammatical: Collection[
 
 
 def _may_name(word: str, after: str, grammatical: Collection[str]) -> bool:
-    if word in _NOUNS_TOO or (word, after) == ("table", "tennis"):
-        return after not in _AFTER_A_VERB
+    if word in grammatical and (word in NOUNS or word in ADJECTIVES):
+        return after not in _AFTER_A_VERB  # as in "glue stick" and "clear cup"
     spelt = word.isalnum() and not word.isdigit()
     return spelt and word not in grammatical and word not in STRUCTURAL and not _looks_like(_ADVERB, word)
 

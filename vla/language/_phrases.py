@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vla.language._lexicon import COLOUR_WORDS, DESCRIPTIVE, NUMBERS, ONE, VERBS
+from vla.language._everyday import CONTAINERS, TOOLS
+from vla.language._lexicon import ANYTHING, COLOUR_WORDS, COLOURED, DESCRIPTIVE, NUMBERS, ONE, SHAPE_WORDS
 from vla.language._names import Name
-from vla.language._nouns import name_length, singular
+from vla.language._nouns import is_bare_name, is_common, is_one_noun, name_length, singular
 from vla.language._request import Goal, Question, Refusal, Things
+from vla.language._verbs import VERBS
 from vla_configs.solids import Solid
 
 MOST_NESTING = 3  # as in "the ball that is on the block that is on the plate"
@@ -16,10 +18,12 @@ _EVERY = ("all of", "all", "every", "each of", "each")
 _ARTICLES, _ANY = ("the", "this", "these", "those", "my", "our", "your"), ("a", "an", "any", "any of")
 _THAT_IS = ("that is", "that are", "that s", "which is", "which are")
 _THAT_IS_NOT = (*(f"{words} not" for words in _THAT_IS), "that isn t", "that aren t", "which isn t")
-_COLOURED = ("coloured", "colored", "painted")
 _AT = ("on top of", "inside of", "inside", "in", "on")
-_BEFORE_A_NAME = {*VERBS, "in", "into", "on", "onto", "to"}  # after which one needs no article
-_ALL_WORDS = (*_EVERY, *_ARTICLES, *_ANY, *_THAT_IS_NOT, *_COLOURED, "both", "non", "everything")
+_ARROWS = {"->", "-->", "=>", "\u2192"}
+_ADJECTIVES = {*COLOUR_WORDS, *DESCRIPTIVE}
+_VERBS_TOO = TOOLS | VERBS
+_ITSELF = {"robot", "hand"}  # alone, these are the arm
+_ALL_WORDS = (*_EVERY, *_ARTICLES, *_ANY, *_THAT_IS_NOT, *COLOURED, "both", "non", "everything")
 PHRASE_WORDS = {word for words in _ALL_WORDS for word in words.split()} | DESCRIPTIVE
 
 
@@ -29,6 +33,23 @@ class Phrase:
 
     start: int  # its first word's place in the sentence
     meaning: str | Things | Goal
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """What it passes for in the grammar. Words are in lower case, so none can pass for a phrase."""
+        if not isinstance(things := self.meaning, Things):
+            return frozenset({things if isinstance(things, str) else "ROUTINE"})
+        noun, words = things.name.noun, things.name.text.partition(" of ")[0].replace("'s ", " s ").split()
+        may_be_verb = things.several and noun in _VERBS_TOO  # as in "the lemon rolls"
+        fits = {
+            "THINGS": True,
+            "CONTAINER": noun in CONTAINERS,
+            "HOLDER": noun in CONTAINERS or SHAPE_WORDS.get(noun) == "block",
+            "PLAIN": is_one_noun(words) or (is_common(noun) and not may_be_verb),  # it hides no verb
+            "VAGUE": things.amount == "any" and not is_common(noun),  # as in "give the bowl a rinse"
+            "SOMETHING": things.name.text in ANYTHING and things == Things(things.name),
+        }
+        return frozenset(label for label, fit in fits.items() if fit)
 
 
 class Phraser:
@@ -94,15 +115,16 @@ class Phraser:
     def _is_no_name(self, things: Things, start: int) -> bool:
         """Alone, "object" is a label, and "the one" needs more to say which."""
         alone = self._at == start + 1 and self._words[start] in ("object", "item")
-        return alone or things in (Things(Name(ONE)), Things(Name(ONE), "every"))
+        return (
+            alone or things.name.text in _ITSELF or things in (Things(Name(ONE)), Things(Name(ONE), "every"))
+        )
 
     def _head(self, determined: bool) -> Things | None:
         if name := self._take(self._names):
             return Things.of(self._names[name])
         if self._take(("everything",)):
             return Things(Name.of(self._take(COLOUR_WORDS), None), "every")
-        before, ahead = ["", *self._words, ""][self._at : self._at + 2]
-        open_ended = determined or (before in _BEFORE_A_NAME and ahead not in self._grammatical)
+        open_ended = determined or self._needs_no_article()
         unlike = COLOUR_WORDS.get(self._colour_after(("non", "not")[: 1 + determined]))
         words = self._name_words(open_ended)
         if words and words[-1] in COLOUR_WORDS:
@@ -115,6 +137,15 @@ class Phraser:
         text = " ".join([*words[:-1], noun, *(["of", *rest] if rest else [])]).replace(" s ", "'s ")
         return Things(Name(text), "the" if noun == words[-1] else "every", unlike=unlike)
 
+    def _needs_no_article(self) -> bool:
+        """Any name may follow a verb or touch an arrow. Elsewhere "to explode" and "on fire" are no names."""
+        end = self._at + self._name_length(True)
+        before, *words, after = ["", *self._words, ""][self._at : end + 2]
+        if not words or (words[0] in self._grammatical and words[0] not in _ADJECTIVES):
+            return words == ["can"] and before in VERBS
+        placed = before in ("in", "into", "on", "onto") and is_common(words[-1])
+        return before in VERBS or placed or bool(_ARROWS & {before, after}) or is_bare_name(words)
+
     def _shared_noun(self) -> list[str]:
         """After "the red" in "the red and blue blocks"."""
         match self._words[self._at : self._at + 3]:
@@ -125,7 +156,7 @@ class Phraser:
     def _name_words(self, open_ended: bool) -> list[str]:
         start, self._at = self._at, self._at + self._name_length(open_ended)
         words = self._words[start : self._at]
-        if words and words[-1] in COLOUR_WORDS and self._take(_COLOURED):
+        if words and words[-1] in COLOUR_WORDS and self._take(COLOURED):
             return words + self._name_words(True)
         return words
 
@@ -137,7 +168,7 @@ class Phraser:
         if COLOUR_WORDS.keys().isdisjoint(things.name.text.split()) and not things.unlike:
             if unlike := self._colour_after(_THAT_IS_NOT):
                 things = replace(things, unlike=COLOUR_WORDS[unlike])
-            elif colour := self._colour_after(_THAT_IS + _COLOURED):
+            elif colour := self._colour_after(_THAT_IS + COLOURED):
                 things = replace(things, name=Name(f"{colour} {things.name}"))
         start = self._at
         if self._take(_THAT_IS) and self._take(_AT) and (place := self._place(things, depth)):

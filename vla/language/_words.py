@@ -13,12 +13,13 @@ MOST_CHARACTERS = 1000
 _MOST_QUOTED = 6  # words
 
 # Quotes, brackets and the hyphen within a word only separate. Any other sign counts as a word.
-_WORD = re.compile(r"""[^\W_]+|->|(?<!\w)-|-(?!\w)|[^\w\s'"`\u2018\u2019\u201c\u201d()-]""")
+_WORD = re.compile(r"""[^\W_]+|--?>|=>|(?<!\w)-|-(?!\w)|[^\w\s'"`\u2018\u2019\u201c\u201d()-]""")
 _NOUNS = (*OBJECT_SHAPES, *DISH_SHAPES, "cube", "sphere")
 _OFTEN_TYPED = (*COLOURS, *_NOUNS, *(f"{noun}s" for noun in _NOUNS), "table", "every", "everything", "except")
 _OFTEN_TYPED += ("put", "place", "move", "stack", "pick", "take", "the", "then", "and", "into", "onto")
+_OFTEN_TYPED += ("please", "inside", "should", "could", "transfer", "drop", "grab", "belongs")
 _NO_TYPOS = {"bow", "bows", "cub", "cubs", "reed", "pace", "pate", "sack", "tale", "pic", "bloc", "expect"}
-_NO_TYPOS |= {"cue", "cues", "putt", "tales", "pates"}
+_NO_TYPOS |= {"cue", "cues", "putt", "tales", "pates", "cold", "gab", "garb", "pleas", "dop"}
 
 
 @dataclass(frozen=True)
