@@ -74,7 +74,7 @@ def look(
     picture = _picture_path(out, overwrite)
     with output(as_json) as show:
         sight = _Sight(read_photograph(image)) if image else _through(str(rig), camera, scene, seed)
-        backbone = Backbone(device.value, all_cores())
+        backbone = Backbone(device.value, all_cores(), lazy=True)
         found = backbone.find(sight.frame, names, sight.hidden)
         absent = [name for name, matches in found.items() if not matches]
         seen = backbone.survey(sight.frame, sight.hidden) if absent or not names else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from vla.perception.boxes import overlap
+from vla.perception.boxes import overlap, pixels_of
 from vla.perception.change import alike, thumbnail
 from vla.perception.detector import Box
 from vla.perception.towers import Floats, Siglip
@@ -20,6 +20,7 @@ _KEPT = 64
 @dataclass(frozen=True)
 class _Crop:
     box: Box
+    emptied: bool
     thumbnail: Image
     features: Floats
 
@@ -30,12 +31,22 @@ class Crops:
     def __init__(self, siglip: Siglip) -> None:
         self._siglip, self._kept = siglip, deque[_Crop](maxlen=_KEPT)
 
-    def features(self, frame: Image, box: Box) -> Floats:
+    def features(self, frame: Image, box: Box, without: Box | None = None) -> Floats:
+        """What is in the box `without` is painted over first."""
+        emptied = without is not None
         for kept in reversed(self._kept):
-            if overlap(box, kept.box) > _SAME_BOX and alike(thumbnail(frame, kept.box), kept.thumbnail):
+            same = kept.emptied == emptied and overlap(box, kept.box) > _SAME_BOX
+            if same and alike(thumbnail(frame, kept.box), kept.thumbnail):
                 return kept.features
-        self._kept.append(crop := _Crop(box, thumbnail(frame, box), self._siglip.see(_square(frame, box))))
-        return crop.features
+        features = self._siglip.see(_square(frame if without is None else _painted_over(frame, without), box))
+        self._kept.append(_Crop(box, emptied, thumbnail(frame, box), features))
+        return features
+
+
+def _painted_over(frame: Image, box: Box) -> Image:
+    mask = np.zeros(frame.shape[:2], np.uint8)
+    pixels_of(mask, box)[:] = 1
+    return np.asarray(cv2.inpaint(frame, cv2.dilate(mask, np.ones((3, 3))), 3, cv2.INPAINT_TELEA), np.uint8)
 
 
 def _square(frame: Image, box: Box) -> Image:

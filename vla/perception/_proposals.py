@@ -1,9 +1,10 @@
 """From OWL-ViT's box for every patch to one box for each object."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vla.perception.boxes import area, overlap, pixels_of, within
 from vla.perception.detector import Box, Mask
@@ -15,11 +16,13 @@ NESTED = 0.8  # the share of a box that is within another
 
 _MOST = 40  # boxes in a frame
 _SAME, _IDENTICAL = 0.5, 0.85  # overlaps
+_FLUSH = 0.05  # the share of a box's side within which two edges are one
+_FULL = 0.2, 0.7  # the least and the most of a holder's box that its contents take up
 _ARM = 0.5  # the share of a box that is hidden
 _BACKDROP = 0.9  # the share of the frame that a box covers
 # The rest are logits. They are lower throughout in some pictures, so most are gaps from a stronger box.
 _FAINTEST, _FAINT_GAP, _CLEAR_GAP = -4.0, 3.0, 2.5
-_INSIDE_GAP, _AROUND_GAP, _HOLDER_GAP = 0.25, 0.5, 1.5
+_INSIDE_GAP, _AROUND_GAP, _HOLDER_GAP, _CONTENTS_GAP = 0.25, 0.5, 1.5, 2.0
 _HOLDS = 0.6  # the most by which a holder's best noun may beat all of HOLDERS
 
 
@@ -32,6 +35,7 @@ class Proposal:
     strength: float  # the logit of its best noun
     holds: bool  # whether other things may lie in or on it
     whole: bool  # or else it is faint, or seems to be a part of an object or a group of them
+    contents: Box | None = None  # of what takes up much of it, if it should be a holder
 
 
 class Proposals:
@@ -59,7 +63,7 @@ class Proposals:
             if all(self._fills(patch, twin) for twin in twins):
                 apart = all(self._is_apart(patch, other) for other in kept if other.whole)
                 kept.append(self._proposal(patch, whole=bool(apart and gap < _CLEAR_GAP)))
-        return kept
+        return [replace(each, contents=_contents(each, kept)) for each in kept]
 
     def beyond(self, known: list[Proposal], name: Name, hidden: Mask | None) -> list[Proposal]:
         """The name's own best box if it is a new one, as for a thing that no general noun fits."""
@@ -84,9 +88,10 @@ class Proposals:
         """Whether it is neither a part of that object, nor a group that the object is in."""
         box, gap = self._boxes[patch], stronger.strength - self._strengths[patch]
         if within(box, stronger.box) > NESTED:
-            return bool(stronger.holds or gap < _INSIDE_GAP)
+            return bool(gap < _INSIDE_GAP or (stronger.holds and not _is_flush(box, stronger.box)))
         if within(stronger.box, box) > NESTED:
-            return bool(gap < (_HOLDER_GAP if self._holds[patch] else _AROUND_GAP))
+            holds = self._holds[patch] and not _is_flush(stronger.box, box)
+            return bool(gap < (_HOLDER_GAP if holds else _AROUND_GAP))
         return True
 
     def _proposal(self, patch: int, whole: bool) -> Proposal:
@@ -94,3 +99,19 @@ class Proposals:
         return Proposal(
             patch, (x0, y0, x1, y1), float(self._strengths[patch]), bool(self._holds[patch]), whole
         )
+
+
+def _is_flush(inner: ArrayLike, outer: ArrayLike) -> bool:
+    """A part shares two edges or more with its whole, as what lies in a holder seldom does."""
+    start, end = np.reshape(outer, (2, 2))
+    return bool((np.abs(np.subtract(inner, outer)) < _FLUSH * np.tile(end - start, 2)).sum() >= 2)
+
+
+def _contents(holder: Proposal, others: list[Proposal]) -> Box | None:
+    """What is in a bowl may stick out of it, so need not be wholly within its box."""
+    for other in others:
+        fills = _FULL[0] < area(other.box) / area(holder.box) < _FULL[1]
+        clear = other.whole or holder.strength - other.strength < _CONTENTS_GAP
+        if fills and clear and within(other.box, holder.box) > _SAME:
+            return other.box
+    return None

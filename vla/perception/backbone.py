@@ -7,12 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from vla.perception._crops import Crops
-from vla.perception._proposals import NESTED, Proposal, Proposals
-from vla.perception.boxes import overlap, within
+from vla.perception._proposals import Proposal, Proposals
+from vla.perception.boxes import within
 from vla.perception.change import alike, thumbnail
 from vla.perception.detector import Box, Detection, Mask
-from vla.perception.nouns import COLOURS, NOUNS, SCENERY, SHAPES
-from vla.perception.towers import Floats, Owl, Siglip
+from vla.perception.nouns import COLOURS, DISHES, NOUNS, SCENERY, SHAPES
+from vla.perception.towers import Floats, Owl, Siglip, load_all
 from vla.perception.weights import fetch
 from vla.perception.words import GeneralWords, Name, plain
 from vla.runtime.devices import choose_device
@@ -22,13 +22,16 @@ from vla_drivers.protocols import Image
 _ALLOWANCE = 4.5  # since a synonym among the nouns may beat the name
 _CLARITY, _CLEAR = 0.5, 14.0  # the weight of SigLIP's own logit for the name, and a usual one
 _COLOUR, _SHAPE = 3.0, 2.0  # the weights of the gaps to the colour and the shape that fit best
-_DOUBTFUL = 3.0  # against a box that is not a whole object
+_DOUBTFUL = 2.0  # against a box that is not a whole object
 
-# How far down OWL-ViT's ranking for a name boxes are embedded.
-_MOST_CROPS = 5
-_SURE, _RIVAL_GAP, _HOPELESS_GAP = 2.0, 1.0, 3.5
+# How far down OWL-ViT's ranking for a name boxes are embedded: in all, below the best, and below a match.
+_MOST_CROPS, _HOPELESS_GAP, _RIVAL_GAP = 8, 3.5, 0.6
+_SURE = 2.0  # a match with less evidence widens the last gap
+_TWIN_GAP = 0.5  # an object is embedded anyway if no general noun beats the name by more
 
+_OUTSHONE = 1.0  # by how much a general noun beats a holder's name, in OWL-ViT's logits
 _RUNNER_UP_GAP = 2.5  # of evidence, past which a second match is only a look-alike
+_ONE_OBJECT = 0.6  # the share of one match's box that is within another's
 _CLEAR_COLOUR = 0.7  # the lead of a colour that a label tells
 _SHAPES = [NOUNS.index(shape) for shape in SHAPES]
 
@@ -45,24 +48,33 @@ class Backbone:
 
     It keeps the last frame's boxes, recent crops and names, so give each thread its own. A look takes
     seconds, and never belongs on the control thread. Weights that are not at hand are fetched.
+
+    Loading holds Python's lock for seconds, so make it before an arm is powered. Where none is, `lazy`
+    saves loading what is never used.
     """
 
-    def __init__(self, device: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, device: str = "cpu", threads: int = 1, lazy: bool = False) -> None:
         device = choose_device(device)
         fetch()
         self._owl, self._siglip = Owl(device, threads), Siglip(device, threads)
         self._words, self._crops = GeneralWords.shipped(), Crops(self._siglip)
         self._name = lru_cache(maxsize=1024)(self._read)
         self._last: tuple[Image, Proposals] | None = None
+        if not lazy:
+            load_all(self._siglip, self._owl)
 
     def boxes(self, frame: Image, hidden: Mask | None = None) -> list[Box]:
         """Where the objects are, clearest first, without the cost of naming them."""
         return [each.box for each in self._see(frame).distinct(hidden) if each.whole]
 
     def survey(self, frame: Image, hidden: Mask | None = None) -> list[Detection]:
-        seen = self._see(frame)
-        labelled = ((each, self._label(frame, seen, each)) for each in seen.distinct(hidden) if each.whole)
-        return [Detection(p.box, _score(p.strength), label) for p, label in labelled if label not in SCENERY]
+        seen, found = self._see(frame), []
+        for proposal in (each for each in seen.distinct(hidden) if each.whole):
+            crop = self._crops.features(frame, proposal.box, proposal.contents if proposal.holds else None)
+            found.append(
+                Detection(proposal.box, _score(proposal.strength), self._label(crop, seen, proposal))
+            )
+        return [each for each in found if each.label not in SCENERY]
 
     def find(
         self, frame: Image, names: Sequence[str], hidden: Mask | None = None
@@ -95,18 +107,20 @@ class Backbone:
         promise = {each: logits[each.patch] - (0 if each.whole else _DOUBTFUL / 2) for each in boxes}
         floor, matches = max(promise.values(), default=0.0) - _HOPELESS_GAP, []
         for proposal in sorted(boxes, key=promise.__getitem__, reverse=True)[:_MOST_CROPS]:
-            if promise[proposal] < floor:
-                break
-            evidence = self._evidence(frame, seen, proposal, name)
+            may_be_twin = proposal.whole and proposal.strength - promise[proposal] < _TWIN_GAP
+            if promise[proposal] < floor and not may_be_twin:
+                continue
+            # A full bowl may look most like what is in it, which is then painted over.
+            outshone = name.holds and proposal.strength - logits[proposal.patch] > _OUTSHONE
+            crop = self._crops.features(frame, proposal.box, proposal.contents if outshone else None)
+            evidence = self._evidence(crop, seen, proposal, name)
             if evidence > 0:
-                matches.append(_Match(proposal, evidence, self._label(frame, seen, proposal)))
-            if evidence > _SURE:
-                floor = max(floor, promise[proposal] - _RIVAL_GAP)
+                matches.append(_Match(proposal, evidence, self._label(crop, seen, proposal)))
+                floor = max(floor, promise[proposal] - _RIVAL_GAP - max(_SURE - evidence, 0) / 2)
         return matches
 
-    def _evidence(self, frame: Image, seen: Proposals, proposal: Proposal, name: Name) -> float:
+    def _evidence(self, crop: Floats, seen: Proposals, proposal: Proposal, name: Name) -> float:
         """How much better the name fits than all the general nouns, and its colour than the others."""
-        crop = self._crops.features(frame, proposal.box)
         fit = crop @ name.siglip
         nouns = self._noun_logits(crop, seen, proposal)
         prior = seen.logits(name)[proposal.patch]
@@ -119,15 +133,15 @@ class Backbone:
             )  # the nouns would gain that from the colour too
         if name.shape is not None:
             shapes = nouns[_SHAPES]
-            evidence -= _SHAPE * (shapes.max() - shapes[name.shape])
+            rivals = shapes[-len(DISHES) :] if name.holds else shapes  # a plain dish also passes for a ball
+            evidence -= _SHAPE * (rivals.max() - shapes[name.shape])
         return float(evidence - (0 if proposal.whole else _DOUBTFUL))
 
     def _noun_logits(self, crop: Floats, seen: Proposals, proposal: Proposal) -> Floats:
-        """Both models have a say, since a crop of a full bowl looks most like what is in it."""
+        """Both models have a say: OWL-ViT knows better which of the things in a crop the box is round."""
         return self._words.siglip @ crop + seen.nouns[proposal.patch]
 
-    def _label(self, frame: Image, seen: Proposals, proposal: Proposal) -> str:
-        crop = self._crops.features(frame, proposal.box)
+    def _label(self, crop: Floats, seen: Proposals, proposal: Proposal) -> str:
         noun, colours = NOUNS[self._noun_logits(crop, seen, proposal).argmax()], self._words.colours @ crop
         colour, (second, first) = COLOURS[colours.argmax()], np.sort(colours)[-2:]
         told = first - second > _CLEAR_COLOUR and noun not in (*SCENERY, colour)
@@ -139,8 +153,10 @@ def _one_each(matches: list[_Match]) -> list[Detection]:
     kept: list[_Match] = []
     for match in sorted(matches, key=lambda each: -each.evidence):
         box, others = match.proposal.box, np.reshape([each.proposal.box for each in kept], (-1, 4))
-        same = (np.maximum(within(box, others), within(others, box)) > NESTED) | (overlap(box, others) > 0.5)
-        if not kept or (kept[0].evidence - match.evidence < _RUNNER_UP_GAP and not same.any()):
+        same = np.maximum(within(box, others), within(others, box)) > _ONE_OBJECT
+        if not kept or (
+            kept[0].evidence - match.evidence < _RUNNER_UP_GAP and match.proposal.whole and not same.any()
+        ):
             kept.append(match)
     return [Detection(each.proposal.box, _score(each.evidence / 3), each.label) for each in kept]
 

@@ -12,6 +12,8 @@ from vla_drivers.protocols import Image
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1, as fractions of the image from its top left
 Mask = NDArray[np.bool_]  # (height, width)
 
+_CLOSE = 0.08  # scores
+
 
 @dataclass(frozen=True)
 class Detection:
@@ -32,3 +34,8 @@ class Detector(Protocol):
         self, frame: Image, names: Sequence[str], hidden: Mask | None = None
     ) -> dict[str, list[Detection]]:
         """For each name, each distinct object that it fits, best first; none if it is not there."""
+
+
+def equally_good(matches: Sequence[Detection]) -> list[Detection]:
+    """The best match, and those too close to it to choose between. With more than one, ask."""
+    return [each for each in matches if matches[0].score - each.score < _CLOSE]

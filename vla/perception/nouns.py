@@ -47,5 +47,6 @@ THINGS = (*HOLDERS, *_FOOD, *_KITCHEN, *_HOUSEHOLD, *_OFFICE, *_WORKSHOP, *_PLAY
 NOUNS = (*THINGS, *SCENERY)
 
 # Each excludes the others of its list, as synonyms do not.
-SHAPES = _listed("block, ball, cylinder, cone, ring, bowl, plate")
+DISHES = _listed("bowl, plate")
+SHAPES = (*_listed("block, ball, cylinder, cone, ring"), *DISHES)
 COLOURS = _listed("red, orange, yellow, green, blue, purple, pink, brown, black, white, grey")

@@ -6,13 +6,14 @@ from functools import cached_property
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from vla.perception.weights import OWL, SIGLIP, WEIGHTS, Published
 from vla.runtime import bundle
 from vla.runtime.devices import Graph, onnx_graph
 from vla_drivers.protocols import Image
+from vla_safety.errors import InputError
 
 Floats = NDArray[np.float32]
 
@@ -34,8 +35,16 @@ class _Model:
     def __init__(self, device: str = "cpu", threads: int = 1) -> None:
         self._device, self._threads = device, threads
 
+    def _checkpoint(self) -> safe_open:
+        try:
+            return safe_open(self.published.path(WEIGHTS), "numpy")
+        except SafetensorError:
+            raise InputError(
+                f"{self.published.path(WEIGHTS)} is damaged; delete it to fetch it anew"
+            ) from None
+
     def _open(self, graph: str, *prefixes: str) -> Graph:
-        with safe_open(self.published.path(WEIGHTS), "numpy") as file:
+        with self._checkpoint() as file:
             names = [name for name in file.offset_keys() if name.startswith(prefixes)]
             outside = ("token_embedding.weight", "position_ids")
             weights = {name: file.get_tensor(name) for name in names if not name.endswith(outside)}
@@ -44,7 +53,7 @@ class _Model:
 
     def _words(self, tower: str, tokens: Sequence[int]) -> Floats:
         """Rows of the word table, which is read in place: SigLIP's has 786 MB."""
-        with safe_open(self.published.path(WEIGHTS), "numpy") as file:
+        with self._checkpoint() as file:
             table = file.get_slice(f"{tower}.embeddings.token_embedding.weight")
             return np.concatenate([table[token : token + 1] for token in tokens])
 
@@ -121,6 +130,13 @@ class Siglip(_Model):
         tokenizer.enable_truncation(64)
         tokenizer.enable_padding(length=64)
         return tokenizer
+
+
+def load_all(*towers: Owl | Siglip) -> None:
+    """A graph's weights are in memory twice while it loads, so the peak is lowest in this order."""
+    for part in ("_vision", "_text", "_tokenizer"):
+        for model in towers:
+            getattr(model, part)
 
 
 def resized(image: Image, height: int, width: int) -> Image:

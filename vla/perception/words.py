@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from safetensors import numpy as safetensors
 
-from vla.perception.nouns import COLOURS, NOUNS, SHAPES
+from vla.perception.nouns import COLOURS, HOLDERS, NOUNS, SHAPES
 from vla.perception.towers import SHIPPED, Floats, Owl, Siglip
 from vla_safety.errors import InputError
 
@@ -31,12 +31,12 @@ def plain(name: str) -> str:
     return phrase
 
 
-def _colours_and_shape(phrase: str) -> tuple[tuple[int, ...], int | None]:
+def _meaning(phrase: str) -> tuple[tuple[int, ...], int | None, bool]:
     """Only the words before a preposition count. The last of them is the noun: an orange is no colour."""
     *adjectives, noun = _PREPOSITION.split(phrase)[0].split()
     shades, form = {_SHADES.get(word, word) for word in adjectives}, _FORMS.get(noun, noun)
     colours = tuple(index for index, colour in enumerate(COLOURS) if colour in shades)
-    return colours, SHAPES.index(form) if form in SHAPES else None
+    return colours, SHAPES.index(form) if form in SHAPES else None, noun in HOLDERS
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,13 @@ class Name:
     siglip: Floats  # (768,)
     colours: tuple[int, ...]  # those of COLOURS that it asks for
     shape: int | None  # and of SHAPES
+    holds: bool  # whether its noun is one of HOLDERS
 
     @staticmethod
     def read(phrase: str, owl: Owl, siglip: Siglip) -> "Name":
         caption = f"a photo of a {phrase}"
         embeddings = np.stack([owl.read(phrase), owl.read(caption)]), siglip.read(f"{caption}.")
-        return Name(*embeddings, *_colours_and_shape(phrase))
+        return Name(*embeddings, *_meaning(phrase))
 
 
 @dataclass(frozen=True)
@@ -84,4 +85,4 @@ class GeneralWords:
         return safetensors.save({f.name: getattr(self, f.name).astype(np.float16) for f in fields(self)})
 
     def noun(self, noun: str) -> Name:
-        return Name(self.owl[:, NOUNS.index(noun)], self.siglip[NOUNS.index(noun)], *_colours_and_shape(noun))
+        return Name(self.owl[:, NOUNS.index(noun)], self.siglip[NOUNS.index(noun)], *_meaning(noun))
