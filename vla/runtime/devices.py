@@ -46,7 +46,7 @@ def onnx_graph(
     """`weights` fill a graph that was stored without them. One thread leaves the rest to the control loop."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle graphs slow the next
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
     options.log_severity_level = 3
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in (weights or {}).values()]
     if weights:
