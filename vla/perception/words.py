@@ -52,8 +52,8 @@ class Name:
     @staticmethod
     def read(phrase: str, owl: Owl, siglip: Siglip) -> "Name":
         caption = f"a photo of a {phrase}"
-        embeddings = np.stack([owl.read(phrase), owl.read(caption)]), siglip.read(f"{caption}.")
-        return Name(*embeddings, *_meaning(phrase))
+        both = np.stack([owl.read(phrase), owl.read(caption)])
+        return Name(both, siglip.read(f"{caption}."), *_meaning(phrase))
 
 
 @dataclass(frozen=True)
