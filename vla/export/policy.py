@@ -21,6 +21,7 @@ from vla.runtime.bundle import (
 from vla.runtime.devices import onnx_graph
 from vla.runtime.references import BOUNDS, Parity, measure_parity, policy_inputs, record_references
 from vla.train.runs import converted_data, load_run
+from vla_configs.versions import current
 from vla_safety.errors import InputError
 
 _LARGEST = 2e9  # bytes; an ONNX file is one protobuf message
@@ -84,6 +85,7 @@ def export(
     if data and not keep_frames:
         files[REFERENCES] = synthetic_references(spec, vocabulary, *exported)
     manifest = Manifest(
+        version=current(Manifest.upgrades),
         takes="text" if spec.instructions else "pick_and_place",
         precision=precision,
         spec=spec,
