@@ -227,10 +227,10 @@ def test_normalisation_maps_the_quantiles_to_one_and_leaves_the_gripper():
 
 def test_a_version_1_run_and_bundle_still_open_and_agree(tmp_path):
     exporter.export(SAMPLES / "v1/run", tmp_path / "again")
-    old, new = (
-        load_policy(f, panda()).decide(first_observation())
-        for f in (SAMPLES / "v1/bundle", tmp_path / "again")
-    )
+    policies = [load_policy(folder, panda()) for folder in (SAMPLES / "v1/bundle", tmp_path / "again")]
+    for policy in policies:
+        policy.takes = "text"  # the numbers below are for the whole sentence, not for the reader's plain one
+    old, new = (policy.decide(first_observation()) for policy in policies)
     assert old.actions == pytest.approx(new.actions, abs=1e-5)
     assert old.actions[0] == pytest.approx(
         [0.00239, 0.01632, -0.00239, 0.00024, 0.001, 0.03454, 1.0], abs=1e-4
