@@ -1,21 +1,21 @@
 """Cover a URDF's shapes with spheres, for the gate."""
 
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 import numpy as np
 import trimesh
 
 from vla_configs import read_text
 from vla_drivers._travel import Travel
+from vla_drivers.meshes import MissingMesh, mesh_of
 from vla_safety.errors import InputError
 from vla_safety.types import Array
-from vla_safety.urdf import number, origin, parse_chain, parse_xml, vector
+from vla_safety.urdf import parse_chain, parse_xml
 
 _SURFACE_POINTS, _CANDIDATES = 6000, 3000
 _BETWEEN_SAMPLES = 0.1  # the share of the tolerance kept for surface that no sample hit
+_TIP_TOLERANCE = 0.002  # metres past the fingertips, so that they can come down beside flat things
 _LARGEST = 5.0  # metres across one link
 
 
@@ -26,61 +26,32 @@ def fit_spheres(
 
     A link with no collision shape gets its visual one. A finger, which is any link that a joint outside the
     chain moves, is covered over its whole travel. It gets `finger_tolerance`, and so does a link with "jaw"
-    in its name.
+    in its name. Along the tool's z axis, neither stands out by more than 2 mm.
     """
     text = read_text(urdf)
-    travel, spheres = Travel(text, parse_chain(text, tool).names), {}
+    chain = parse_chain(text, tool)
+    travel, spheres = Travel(text, chain.names), {}
     folders = [urdf.parent, *mesh_folders, urdf.absolute().parent.parent]  # the last is its ROS package
     for link in parse_xml(text).findall("link"):
         name, shapes = link.get("name", ""), link.findall("collision") or link.findall("visual")
         if not shapes:
             continue
-        slack = finger_tolerance if travel.moves(name) or "jaw" in name else tolerance
+        is_finger = travel.moves(name) or "jaw" in name
+        slack = finger_tolerance if is_finger else tolerance
         try:
-            points = _plausible(np.concatenate([_vertices(shape, folders) for shape in shapes]))
+            points = _plausible(np.concatenate([mesh_of(shape, folders).vertices for shape in shapes]))
             if travel.moves(name):
                 points = _plausible(travel.swept(name, points, grain=slack / 20))
+        except MissingMesh as error:
+            raise InputError(f"link {name!r}: {error}; give its folder with --meshes") from None
         except InputError as error:
             raise InputError(f"link {name!r}: {error}") from None
-        spheres[name] = _cover(points, slack)
+        on_hand = is_finger and chain.links[name].frame == chain.links[tool].frame
+        ahead = chain.links[name].offset[:3, :3].T @ chain.links[tool].offset[:3, 2] if on_hand else None
+        spheres[name] = _cover(points, slack, ahead)
     if not spheres:
         raise InputError(f"{urdf} has no <collision> or <visual> shapes; add them, or list spheres by hand")
     return spheres
-
-
-def _vertices(element: Element, folders: Sequence[Path]) -> Array:
-    """Of a <collision> or a <visual>, in its link's frame."""
-    shape = element.find("geometry/*")
-    if shape is None or shape.tag not in ("box", "cylinder", "sphere", "mesh"):
-        raise InputError("it has a <geometry> that is no box, cylinder, sphere or mesh; make it one")
-    if shape.tag == "box":
-        points = trimesh.creation.box(vector(shape, "size", "")).vertices
-    elif shape.tag == "cylinder":
-        points = trimesh.creation.cylinder(number(shape, "radius", ""), number(shape, "length", "")).vertices
-    elif shape.tag == "sphere":
-        points = trimesh.creation.icosphere(radius=number(shape, "radius", "")).vertices
-    else:
-        points = _mesh(_find(shape.get("filename", ""), folders)) * vector(shape, "scale", "1 1 1")
-    return np.asarray(trimesh.transform_points(points, origin(element)))
-
-
-def _find(address: str, folders: Sequence[Path]) -> Path:
-    """A package may be anywhere, so the longest end of the mesh's path that some folder has will do."""
-    parts = Path(address.removeprefix("package://").removeprefix("file://")).parts
-    for start, folder in product(range(len(parts)), folders):
-        if (path := folder.joinpath(*parts[start:])).is_file():
-            return path
-    raise InputError(f"cannot find the mesh {address!r}; give its folder with --meshes")
-
-
-def _mesh(path: Path) -> Array:
-    fix = "export it as STL or OBJ, in metres"
-    if path.suffix.lower() == ".dae":  # it has a unit and an up axis of its own
-        raise InputError(f"{path} is COLLADA, which is not read; {fix}")
-    try:
-        return np.asarray(trimesh.load_mesh(path).vertices)
-    except Exception as error:  # each format's loader fails in its own way
-        raise InputError(f"cannot read {path} ({error}); {fix}") from None
 
 
 def _plausible(points: Array) -> Array:
@@ -91,7 +62,7 @@ def _plausible(points: Array) -> Array:
     return points
 
 
-def _cover(points: Array, tolerance: float) -> Array:
+def _cover(points: Array, tolerance: float, ahead: Array | None) -> Array:
     """Greedy set cover of the hull's surface by spheres centred inside it."""
     hull, rng = trimesh.convex.convex_hull(points), np.random.default_rng(0)
     samples = trimesh.sample.sample_surface(hull, _SURFACE_POINTS, seed=0)[0]
@@ -100,7 +71,12 @@ def _cover(points: Array, tolerance: float) -> Array:
     mixes = rng.dirichlet(np.ones(3), _CANDIDATES)[..., None]
     centres = (mixes * samples[rng.integers(len(samples), size=(_CANDIDATES, 3))]).sum(1).round(4)
     walls = np.einsum("fi,fi->f", hull.face_normals, hull.triangles[:, 0])
-    radii = ((walls - centres @ hull.face_normals.T).min(axis=1) + tolerance).round(4)
+
+    def short_of_the_tip(centres: Array) -> Array | float:
+        return np.inf if ahead is None else (points @ ahead).max() + _TIP_TOLERANCE - centres @ ahead
+
+    radii = (walls - centres @ hull.face_normals.T).min(axis=1) + tolerance
+    radii = np.minimum(radii, short_of_the_tip(centres)).round(4)
     reach = radii - _BETWEEN_SAMPLES * tolerance
     covers = np.stack([np.linalg.norm(surface - c, axis=1) for c in centres]) <= reach[:, None]
 
@@ -110,7 +86,13 @@ def _cover(points: Array, tolerance: float) -> Array:
         chosen.append([*centres[best], radii[best]])
         surface, covers = surface[~covers[best]], covers[:, ~covers[best]]
     while len(surface):  # sharp corners that no candidate reached
-        chosen.append([*surface[0].round(4), tolerance])
-        far = np.linalg.norm(surface - surface[0], axis=1) > (1 - _BETWEEN_SAMPLES) * tolerance
+        centre = (
+            surface[0]
+            if ahead is None
+            else surface[0] + min(short_of_the_tip(surface[0]) - tolerance, 0) * ahead
+        )
+        chosen.append([*centre.round(4), tolerance])
+        far = np.linalg.norm(surface - centre, axis=1) > (1 - _BETWEEN_SAMPLES) * tolerance
+        far[0] = False
         surface = surface[far]
     return np.array(chosen)
