@@ -5,12 +5,13 @@ BIN := $(VENV)/bin
 PYTHON312 ?= python3.12
 WORK ?= outputs/nano
 WORLD ?= outputs/world
-SKILLS ?= outputs/skills
+EXPERT ?= outputs/expert
+OBJECTS ?= ../shared/data/objects
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 GATE_TESTS := tests/safety tests/drivers tests/faults
 LIVE_TESTS := tests/hardware/test_processes.py tests/console/test_console.py
 
-.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model backbone eyes skills figures figures-planner figures-teleop figures-agent beside-lerobot
+.PHONY: demo test setup lint test-slow test-install test-lerobot bundle bundle-so101 world-model backbone eyes expert figures figures-objects figures-planner figures-teleop figures-agent beside-lerobot
 
 demo: $(VENV)/.run
 	$(BIN)/vla demo
@@ -71,46 +72,35 @@ bundle-so101: $(VENV)/.dev
 backbone: $(VENV)/.dev
 	$(BIN)/python -m vla.export.backbone
 
-# Rebuilds the agent's eyes.
+# Rebuilds the small detector.
 eyes: $(VENV)/.dev
 	$(BIN)/vla collect --experience tables --out outputs/tables --episodes 1200 --seed 2600000
 	$(BIN)/vla train eyes --data outputs/tables --out outputs/eyes-run
 	$(BIN)/vla export --run outputs/eyes-run --out vla/bundles/eyes-panda --overwrite
 
-# Rebuilds the agent's policy from the Panda's: crowded tables, dots and corrections, then the last two again.
-skills: $(VENV)/.dev
-	$(BIN)/vla collect --experience skills --out $(SKILLS)/data --episodes 600 --seed 2700000
-	$(BIN)/vla train --data $(SKILLS)/data --out $(SKILLS)/run1 --init nano --config nano-skills
-	$(BIN)/vla export --run $(SKILLS)/run1 --out $(SKILLS)/first
-	$(BIN)/vla collect --experience dots --out $(SKILLS)/dots --episodes 440 --seed 2800000
-	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots dots data) \
-		--out $(SKILLS)/run2 --init $(SKILLS)/first --config nano-skills
-	$(BIN)/vla export --run $(SKILLS)/run2 --out $(SKILLS)/second
-	$(BIN)/vla collect --experience dots --out $(SKILLS)/more --episodes 220 --seed 2850000
-	$(BIN)/vla collect --experience dots --out $(SKILLS)/corrections --episodes 370 --seed 2900000 --bundle $(SKILLS)/second
-	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,data dots more corrections corrections) \
-		--out $(SKILLS)/run3 --init $(SKILLS)/second --config nano-skills
-	$(BIN)/vla export --run $(SKILLS)/run3 --out $(SKILLS)/third
-	$(BIN)/vla collect --experience dots --out $(SKILLS)/dots4 --episodes 480 --seed 2920000
-	$(BIN)/vla collect --experience skills --out $(SKILLS)/data4 --episodes 170 --seed 2940000
-	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots4 data4) \
-		--out $(SKILLS)/run4 --init $(SKILLS)/third --config nano-skills
-	$(BIN)/vla export --run $(SKILLS)/run4 --out $(SKILLS)/fourth
-	$(BIN)/vla collect --experience dots --out $(SKILLS)/corrections5 --episodes 400 --seed 2950000 --bundle $(SKILLS)/fourth
-	$(BIN)/vla train $(patsubst %,--data $(SKILLS)/%,dots4 data4 corrections5 corrections5) \
-		--out $(SKILLS)/run5 --init $(SKILLS)/fourth --config nano-skills
-	$(BIN)/vla export --run $(SKILLS)/run5 --out $(SKILLS)/fifth
-	cp $(SKILLS)/fifth/bundle.json $(SKILLS)/fifth/policy.onnx vla/bundles/skills-panda
+# Rebuilds the action expert, from generated shapes on all three arms' tables.
+expert: $(VENV)/.dev
+	$(BIN)/vla collect --experience shapes --rig sim-panda --out $(EXPERT)/panda --episodes 640 --seed 3000000
+	$(BIN)/vla collect --experience shapes --rig sim-so101 --out $(EXPERT)/so101 --episodes 420 --seed 3100000
+	$(BIN)/vla collect --experience shapes --rig sim-ur5e --out $(EXPERT)/ur5e --episodes 280 --seed 3200000
+	$(BIN)/vla train expert $(patsubst %,--data $(EXPERT)/%,panda so101 ur5e) --out $(EXPERT)/run
+	$(BIN)/vla export --run $(EXPERT)/run --out vla/bundles/expert --overwrite
 
 # The Panda's figures in docs/results.md. Use an idle machine.
 figures: $(VENV)/.dev
-	for suite in standard swap unseen shifted absent delayed; do $(BIN)/vla eval --suite $$suite --planner off || exit; done
+	for suite in standard swap unseen shifted absent delayed clutter; do $(BIN)/vla eval --suite $$suite || exit; done
 	$(BIN)/vla eval --expert
 	$(BIN)/vla eval --blank-images --planner off --episodes 100
 	$(BIN)/vla bench
 	$(BIN)/vla eval --planner off --json | $(BIN)/python benchmarks/gate_cost.py -
 	$(BIN)/python benchmarks/real_time.py
 	$(BIN)/python benchmarks/hostile.py
+
+# Those of everyday objects. OBJECTS is a folder of scanned ones.
+figures-objects: $(VENV)/.dev
+	for rig in panda ur5e so101; do $(BIN)/vla eval --suite objects --objects $(OBJECTS) --rig sim-$$rig || exit; done
+	for suite in shifted absent; do $(BIN)/vla eval --suite objects-$$suite --objects $(OBJECTS) || exit; done
+	for control in true-boxes middle; do $(BIN)/python benchmarks/expert_controls.py $$control $(OBJECTS) || exit; done
 
 # The planner's and the monitor's. The fine-tuned baseline needs the data of `make world-model`.
 figures-planner: $(VENV)/.dev

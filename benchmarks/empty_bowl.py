@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from vla.agent.assembly import load_skills
 from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.jobs import play_long
+from vla.perception.solids import SolidEyes
 from vla.pool import ordered_map
 from vla.rates import wilson_interval
-from vla.runtime.policy import load_skills
 from vla_drivers.rig import load_rig
 from vla_sim.long import LongTask
 from vla_sim.scene import Conditions, draw_things, lay_out
@@ -32,8 +33,12 @@ def trial_of(bundle: Path | None, seed: int) -> tuple[int, Verdict]:
             fill_a_bowl(episode.world, rng)
             if start := {t: on for t, on in supports(episode.world).items() if on and on.shape == "bowl"}:
                 request, goal = f"empty the {next(iter(start.values()))}", dict.fromkeys(start)
-                episode.retask(replace(episode.trial, long=LongTask(tuple(things), start, request, goal)))
-                return len(start), play_long(episode, load_skills(bundle, rig), None)
+                episode.retask(
+                    replace(
+                        episode.trial, instruction=request, long=LongTask(tuple(things), start, request, goal)
+                    )
+                )
+                return len(start), play_long(episode, load_skills(bundle, rig), SolidEyes(rig))
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.perception.view import Eyes
+from vla.perception.solids import SolidEyes, object_of
+from vla.perception.table import Table
 from vla.rates import wilson_interval
 from vla_drivers.rig import load_rig
 from vla_sim.camera import SimCamera
@@ -22,21 +23,23 @@ from vla_sim.world import World
 
 def judge(folder: Path | None, seeds: range) -> dict:
     rig, counts = load_rig("sim-panda"), Counter[str]()
-    eyes = Eyes(rig, folder)
+    eyes = SolidEyes(rig, folder)
     for seed in seeds:
         with World(rig, replace(draw_trials("standard", seed)[0].scene, tool_position=None)) as world:
             jumble(world, np.random.default_rng(seed))
-            truth = supports(world)
-            view = eyes.look(SimCamera(world, rig.config.cameras[eyes.camera]).read().image)
-            counts.update(
-                objects=len(truth), tables=1, phantoms=len(view.places.keys() - world.bodies.keys())
+            truth = {object_of(thing): on and object_of(on) for thing, on in supports(world).items()}
+            frame, there = (
+                SimCamera(world, rig.config.cameras[eyes.camera]).read().image,
+                set(map(object_of, world.bodies)),
             )
-            counts["dishes_missed"] += sum(
-                thing.is_dish for thing in world.bodies.keys() - view.places.keys()
-            )
+            table = eyes.look(frame, rig.home, None, Table())
+            counts.update(objects=len(truth), tables=1, phantoms=len(table.bounds.keys() - there))
+            counts["dishes_missed"] += sum(thing.is_dish for thing in there - table.bounds.keys())
             for thing, support in truth.items():
-                unsure = "missed" if thing not in view.on else "doubtful" if thing in view.doubtful else None
-                counts[unsure or ("right" if view.on[thing] == support else "wrong")] += 1
+                unsure = (
+                    "missed" if thing not in table.on else "doubtful" if thing in table.doubtful else None
+                )
+                counts[unsure or ("right" if table.on[thing] == support else "wrong")] += 1
     return {
         **counts,
         "ci95": {key: wilson_interval(counts[key], counts["objects"]) for key in ("right", "wrong")},

@@ -12,13 +12,18 @@ import numpy as np
 from vla.agent.grounding import ground
 from vla.agent.language_model import rewriter_for
 from vla.language import Refusal, Request, read
-from vla.perception.view import View
+from vla.perception.solids import object_of
+from vla.perception.table import Table
 from vla.rates import wilson_interval
+from vla.runtime.bounds import Bounds
 from vla_sim.things import Thing
 
 NAMES = "red ball, green ball, red block, green block, blue cylinder, blue bowl, red plate"
-THINGS = [Thing(*name.split()) for name in NAMES.split(", ")]
-VIEW = View(dict.fromkeys(THINGS, np.zeros(2)), dict.fromkeys(THINGS[:5]) | {THINGS[1]: THINGS[6]})
+THINGS = [object_of(Thing(*name.split())) for name in NAMES.split(", ")]
+TABLE = Table(
+    dict.fromkeys(THINGS, Bounds.round(np.zeros(2), 0.02, 0, 0.04)),
+    dict.fromkeys(THINGS[:5]) | {THINGS[1]: THINGS[6]},
+)
 # Each with what it means. The model gets only those that the offline reader cannot read.
 SENTENCES = {
     "the balls all belong in the blue bowl": "put every ball in the bowl",
@@ -54,8 +59,8 @@ def judge(name: str, model: str | None) -> dict:
         try:
             order = read(sentence, rewriter=rewriter)
             assert isinstance(order, Request)
-            right = meaning and ground(order.goal, VIEW)[-1] == ground(read(meaning).goal, VIEW)[-1]
-            ground(order.goal, VIEW)
+            right = meaning and ground(order.goal, TABLE)[-1] == ground(read(meaning).goal, TABLE)[-1]
+            ground(order.goal, TABLE)
             counts["right" if right else "a wrong goal"] += 1
         except Refusal:
             counts["refused wrongly" if meaning else "right"] += 1

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.agent.assembly import AgentParts
+from vla.agent.assembly import AgentParts, load_skills
 from vla.agent.demonstration import shown
 from vla.agent.job import Budget
 from vla.agent.memory import Memory
 from vla.collect.operator import ScriptedOperator
 from vla.evaluation.episode import Episode
-from vla.perception.view import Eyes
+from vla.perception.solids import SolidEyes
+from vla.perception.table import Table
 from vla.pool import ordered_map
 from vla.rates import wilson_interval
-from vla.runtime.policy import load_skills
 from vla.runtime.result import Outcome
 from vla_drivers.jog import Errand, Jog
 from vla_drivers.protocols import Image
@@ -61,12 +61,14 @@ def trial_of(folders: tuple[Path | None, Path | None], seed: int) -> tuple[str, 
     """How it ended, and how many moves were shown."""
     rig, memory = load_rig("sim-panda"), Memory(None)
     parts = AgentParts(
-        rig, load_skills(folders[0], rig), Eyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT)
+        rig, load_skills(folders[0], rig), SolidEyes(rig, folders[1]), memory, Budget(seconds=TIME_LIMIT)
     )
     (first,), (second,) = (draw_trials("standard", seed, layout=layout) for layout in (0, 1))
     frames, moved = demonstrate(rig, first, 1 + seed % 3, np.random.default_rng(seed))
     try:
-        memory.teach("my chore", shown(*map(parts.eyes.look, frames)))
+        memory.teach(
+            "my chore", shown(*(parts.eyes.look(frame, rig.home, None, Table()) for frame in frames))
+        )
     except InputError:
         return "not_learnt", len(moved)
     with Episode(rig, second) as episode, episode.station(skills=parts.skills) as station:

@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from vla import motion
 from vla.dry_run import DryRunJudge
+from vla.runtime.expert.sight import frame_rows
 from vla.runtime.inference import Inference, InlineInference, ThreadedInference
 from vla.runtime.log import RunLog, open_log
 from vla.runtime.loop import STILL_HOLDING, ControlLoop
@@ -46,7 +48,7 @@ class Station:
     def __init__(self, loop: ControlLoop, devices: Devices, log: tuple[Path, RunLog] | None) -> None:
         self.loop, self.arm, self.rig, self.cameras = loop, loop.arm, loop.arm.rig, loop.cameras
         self.views = devices.views or loop.cameras  # the same cameras, with all the pixels that they have
-        self.rearrange = devices.rearrange
+        self.rearrange, self.camera = devices.rearrange, partial(_camera, devices)
         self.log_path, self._log = log[0] if log else None, log[1] if log else None
         self.powered = False
         self._real_time, self._control, self._powering = devices.real_time, ExitStack(), threading.Lock()
@@ -147,7 +149,7 @@ def open_station(
         if cameras is None:
             views = stack.enter_context(open_cameras(rig, devices.clock, setup.cameras, full=True))
             cameras = {name: _Resized(view, rig.config.cameras[name]) for name, view in views.items()}
-            devices = replace(devices, views=views)
+            devices = replace(devices, cameras=cameras, views=views)
         robot = DryRunRobot(devices.robot, rig.limits) if options.dry_run else devices.robot
         arm = GatedArm(robot, devices.clock, rig, options.deliver_signals)
         arm.listeners += devices.listeners
@@ -160,12 +162,25 @@ def open_station(
         loop = ControlLoop(
             arm, cameras, think_with(policy), think_with(skills), full_speed=options.full_speed
         )
+        if getattr(skills, "takes", None) == "skills":
+            loop.skill_cameras = {
+                name: _camera(devices, name, frame_rows(each)) for name, each in rig.config.cameras.items()
+            }
         log = stack.enter_context(_logging(loop, options)) if options.log else None
         if devices.real_time:
             stack.enter_context(prompt_threads())
         station = Station(loop, devices, log)
         stack.push(lambda _, error, __: station.close(error))
         yield station
+
+
+def _camera(devices: Devices, name: str, rows: int) -> Camera:
+    """One of the rig's cameras, with frames of that height if it has so many rows."""
+    config = devices.rig.config.cameras[name]
+    if devices.draw:
+        return devices.draw(config.at_height(rows))
+    full = (devices.views or devices.cameras or {})[name]
+    return _Resized(full, config.at_height(min(rows, len(full.read().image))))
 
 
 @contextmanager
@@ -181,7 +196,7 @@ def _logging(loop: ControlLoop, options: Options) -> Iterator[tuple[Path, RunLog
 
 @dataclass(frozen=True)
 class _Resized:
-    """A camera at the size that the rig gives it. Whoever reads a frame does the resizing."""
+    """A camera at a given size. Whoever reads a frame does the resizing."""
 
     camera: Camera
     size: CameraConfig

@@ -31,9 +31,14 @@ def projection(camera: CameraConfig, carrier: Array | None = None) -> Array:
     return matrix if carrier is None else matrix @ np.linalg.inv(carrier)
 
 
+def projection_at(camera: CameraConfig, chain: Chain, joints: Array) -> Array:
+    """As `projection`, with the arm at `joints`."""
+    mount = None if camera.link is None else chain.links[camera.link]
+    return projection(camera, chain.frames(joints[None])[0, mount.frame] @ mount.offset if mount else None)
+
+
 def project(camera: CameraConfig, chain: Chain, joints: Array, points: Array) -> Array:
     """u and v (K, 2) of points (K, 3), with the arm at `joints`. NaN for one behind the camera."""
-    mount = None if camera.link is None else chain.links[camera.link]
-    matrix = projection(camera, chain.frames(joints[None])[0, mount.frame] @ mount.offset if mount else None)
+    matrix = projection_at(camera, chain, joints)
     seen = points @ matrix[:, :3].T + matrix[:, 3]
     return seen[:, :2] / np.where(seen[:, 2:] > _NEAREST, seen[:, 2:], np.nan)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vla_drivers.rig import Rig
+from vla_drivers.rig import CameraConfig, Rig
 from vla_safety.types import Command, Decision, JointState, Stop
 
 Image = NDArray[np.uint8]  # (height, width, 3), RGB
@@ -76,7 +77,7 @@ class Setup:
 
     cameras: Collection[str] | None = None  # by default all of the rig's
     scene: object = None  # such as "red block, blue bowl", a scene file's name, or the simulator's own
-    request: str = ""  # with no scene, the table gets what this names
+    objects: Path | None = None  # a folder, whose objects take the place of the built-in solids
     seed: int = 0
     real_time: bool = False  # as on an arm, with cameras and inference apart from the ticks
     window: bool = False
@@ -93,6 +94,7 @@ class Devices:
     real_time: bool = True  # otherwise time passes only while the arm ticks
     cameras: Mapping[str, Camera] | None = None  # by default those of the rig's `connection` are opened
     views: Mapping[str, Camera] | None = None
+    draw: Callable[[CameraConfig], Camera] | None = None  # a simulated camera of any size
     listeners: Sequence[Callable[[object], None]] = ()  # called after each command
     rearrange: Callable[[], None] | None = None  # lays the things out anew
 

@@ -54,6 +54,9 @@ class Tabletop(Config):
     reach: tuple[float, float] = 0.0, 1.0  # their least and greatest distance from the base
     opening: PositiveFloat = 0.08  # between open fingers
     closes_along: float = np.pi / 2  # the angle from the tool's x axis
+    fixed_finger: PositiveFloat | None = (
+        None  # if only one moves: how far the other is from the tool, against that angle
+    )
 
     def holds(self, spots: Array) -> NDArray[np.bool_]:
         """Whether things may stand at these x, y (N, 2)."""
@@ -91,6 +94,9 @@ class CameraConfig(Config):
     look_at: Vector
     up: Vector = (0.0, 0.0, 1.0)
     calibrated: bool = False  # whether its pose and fov were measured, so that labels may rest on them
+
+    def at_height(self, rows: int) -> "CameraConfig":
+        return self.model_copy(update={"height": rows, "width": round(rows * self.width / self.height)})
 
     @model_validator(mode="after")
     def _has_direction(self) -> "CameraConfig":
@@ -178,6 +184,10 @@ class Rig:
     def pace(self) -> float:
         """The share of full speed at which everything runs."""
         return self.limits.slow_factor if self.slow else 1.0
+
+    def knows_pose(self, camera: str) -> bool:
+        """Whether a camera is where the rig says: it has been calibrated, or is simulated."""
+        return self.config.cameras[camera].calibrated or not self.is_real
 
     def camera_source(self, name: str) -> str:
         if name not in self.config.connection.cameras:

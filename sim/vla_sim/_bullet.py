@@ -1,9 +1,16 @@
 """One PyBullet connection, without a client id at every call."""
 
+import tempfile
 from functools import partial
 from typing import Any
 
+import cv2
+import numpy as np
 import pybullet
+from numpy.typing import ArrayLike
+
+from vla_safety.poses import pose, roll_pitch_yaw
+from vla_safety.types import Array
 
 
 class Bullet:
@@ -20,3 +27,22 @@ class Bullet:
             found = partial(found, physicsClientId=self._client)
         setattr(self, name, found)
         return found
+
+
+def frame_of(position: ArrayLike, turn: ArrayLike) -> Array:
+    """The transform (4, 4) for a position and a quaternion, as PyBullet gives them."""
+    frame = pose(position)
+    frame[:3, :3] = np.reshape(pybullet.getMatrixFromQuaternion(turn), (3, 3))
+    return frame
+
+
+def position_and_turn(frame: Array) -> tuple[Array, Array]:
+    tilted = frame @ pose((0, 0, 0), (0, 1e-6, 0))  # the angles are not unique at a pitch of just 90 degrees
+    return frame[:3, 3], np.array(pybullet.getQuaternionFromEuler(roll_pitch_yaw(tilted)))
+
+
+def paint(bullet: Bullet, body: int, texture: np.ndarray) -> None:
+    """Gives a body an RGB texture, which its colour multiplies."""
+    with tempfile.TemporaryDirectory() as folder:
+        cv2.imwrite(path := f"{folder}/texture.bmp", texture[..., ::-1])
+        bullet.changeVisualShape(body, -1, textureUniqueId=bullet.loadTexture(path))

@@ -22,6 +22,7 @@ from vla_sim.world import World
 
 _FRAME_PERIOD = 1 / 30
 _MARKER_PERIOD = 0.4  # its frames are large, and drawing them all the time would starve the servos
+_PROP_ROWS = 96, 336  # of a camera on the arm, and of a fixed one
 _SLOTS = 8
 _STILL = 1e-4  # metres or radians; far less than a pixel
 _START_TIMEOUT, _HUNG = 60.0, 5.0
@@ -97,6 +98,8 @@ class Mirror:
             raise InputError("--gui needs a display, and DISPLAY is not set; use --video to see the run")
         self._world, self._poses = world, _Latest(world.snapshot())
         rig, period = world.rig.zoomed(zoom), _MARKER_PERIOD if world.marker else _FRAME_PERIOD * min(zoom, 2)
+        if world.scene.props:  # these take more pixels to tell apart
+            rig = rig.with_cameras(lambda c: dict(c.at_height(max(c.height, _PROP_ROWS[c.link is None]))))
         shown = {} if gui else rig.config.cameras
         self.cameras = {
             n: _MirrorCamera(np.empty((c.height, c.width, 3), np.uint8)) for n, c in shown.items()

@@ -3,14 +3,11 @@
 Round things are drawn from few triangles of our own, since rendering is most of an episode's cost.
 """
 
-import tempfile
-from pathlib import Path
-
 import cv2
 import numpy as np
 
 from vla_safety.poses import pose
-from vla_sim._bullet import Bullet
+from vla_sim._bullet import Bullet, paint
 from vla_sim.scene import Conditions, Placed, Vase
 from vla_sim.things import DISH_FLOOR, VASE_RADIUS, Thing
 
@@ -37,10 +34,7 @@ def add_table(bullet: Bullet, conditions: Conditions) -> int:
     bullet.changeDynamics(table, -1, lateralFriction=1.0)
     bullet.changeVisualShape(table, -1, rgbaColor=(*conditions.table_colour, 1), specularColor=(0, 0, 0))
     if conditions.table_texture is not None:
-        with tempfile.TemporaryDirectory() as folder:
-            path = str(Path(folder) / "table.png")
-            cv2.imwrite(path, _pattern(conditions.table_texture))
-            bullet.changeVisualShape(table, -1, textureUniqueId=bullet.loadTexture(path))
+        paint(bullet, table, _pattern(conditions.table_texture))
     return table
 
 

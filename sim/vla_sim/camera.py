@@ -49,6 +49,10 @@ class SimCamera:
         pixels = [np.count_nonzero(self._bodies_seen == body) for body in bodies]
         return np.column_stack([places.clip(-1, 1), pixels])
 
+    def silhouette(self, body: int) -> Image:
+        """Truth, for labels: 255 where the last frame shows that body."""
+        return np.uint8(255) * (self._bodies_seen.reshape(self._config.height, -1) == body)
+
     def _render(self) -> Image:
         world, config, conditions = self._world, self._config, self._world.scene.conditions
         eye, aim, up = np.array([config.position, config.look_at, config.up])

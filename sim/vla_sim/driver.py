@@ -15,6 +15,7 @@ from vla_sim.arm import SimArm
 from vla_sim.camera import SimCamera, as_recorded
 from vla_sim.emulator.device import Device
 from vla_sim.emulator.emulator import Emulator
+from vla_sim.props.errands import Stock
 from vla_sim.scene import Scene
 from vla_sim.settings import setting_for
 from vla_sim.staging import rearrange, stage_job
@@ -53,6 +54,7 @@ def open_simulator(rig: Rig, clock: Clock, setup: Setup) -> Iterator[Devices]:
             real_time=setup.real_time,
             cameras=mirror.cameras if mirror else simulation.cameras,
             views=large.cameras if large else None,
+            draw=None if mirror else partial(SimCamera, world),
             listeners=(simulation.tell, *(each.update for each in (mirror, large, window) if each)),
             rearrange=partial(rearrange, world, np.random.default_rng(setup.seed)),
         )
@@ -82,5 +84,8 @@ def _simulation(rig: Rig, setup: Setup, stack: ExitStack) -> Simulation:
         return scene
     if not isinstance(scene, Scene):
         things = None if scene is None else str(scene)
-        scene = stage_job(setup.request, setup.seed, things, setting_for(rig)).scene
+        if setup.objects:
+            scene = Stock(setup.objects, rig).table_for((), things, np.random.default_rng(setup.seed))
+        else:
+            scene = stage_job((), setup.seed, things, setting_for(rig)).scene
     return Simulation(stack.enter_context(World(rig, scene)))

@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vla_drivers.finger_room import finger_room
-from vla_drivers.rig import Vector
 from vla_safety.poses import follow_steps, pose, roll_pitch_yaw, step_between
 from vla_safety.types import Array, Command
 from vla_sim.referee import lies_in
-from vla_sim.supports import HEAP
 from vla_sim.things import DISH_FLOOR, Task
 from vla_sim.world import POINTING_DOWN, World
 
@@ -24,6 +21,7 @@ _LARGEST_DESCENT = 0.02  # below travel height; it leaves a late policy time to 
 _LAG = 0.55  # the share of a step that the arm still has to go when the next begins
 _OPEN, _CLOSED = 1.0, 0.0
 _LONGEST_WAY, _GRIPPING = 1.5, 0.08  # metres; opening or closing the hand counts as that much way
+_ENOUGH = 0.035  # metres from a finger to the edge of another thing
 _UPWARD = 0.4  # the share of a height that counts as way
 
 
@@ -43,10 +41,6 @@ class Situation:
     closes_along: float  # the angle from the tool's x axis
     fixed_jaw: float
     neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
-    place: Array | None = None  # in a dish: where the object's underside is let go, if not low in its middle
-    exact: bool = False  # that place is to be met as closely as a stack's
-    grasp_at: Vector = 0.0, 0.0, 0.0  # from the object's centre
-    keeps_heading: bool = False  # for a round object; someone else has turned the hand to where it has room
 
     @staticmethod
     def of(world: World, task: Task, commanded: Command) -> "Situation":
@@ -80,9 +74,7 @@ class Situation:
 
     @property
     def placed(self) -> bool:
-        target, offset = self.task.target, self.thing - self.target
-        heaped = self.place is not None and np.hypot(*offset[:2]) < target.radius and offset[2] < HEAP
-        return bool(heaped) or lies_in(self.task.object, target, offset)
+        return lies_in(self.task.object, self.task.target, self.thing - self.target)
 
     @property
     def done(self) -> bool:
@@ -133,9 +125,9 @@ def _act(now: Situation) -> Array:
         if now.opening > 0.066:
             return go(here, _CLOSED)
         floor = DISH_FLOOR + 0.018 if task.target.is_dish else now.target[2] + task.target.height / 2 + 0.003
-        place = np.array([*now.target[:2], floor]) if now.place is None else now.place
+        place = np.array([*now.target[:2], floor])
         goal = place + np.array([0, 0, task.object.height / 2]) - (now.thing - tool)
-        tolerance = 0.018 if task.target.is_dish and not now.exact else 0.008
+        tolerance = 0.018 if task.target.is_dish else 0.008
         if np.hypot(*(goal - tool)[:2]) < tolerance and tool[2] < goal[2] + 0.007:
             return go(goal - meet / 2, _OPEN)
         return go(_funnel(here, tool, goal, tolerance), _CLOSED)
@@ -146,7 +138,7 @@ def _act(now: Situation) -> Array:
         return go(above, _OPEN)
 
     heading = _with_room(now, usual := _grasp_heading(now, yaw))
-    goal = np.maximum(now.thing + now.grasp_at, (-np.inf, -np.inf, _GRASP_HEIGHT))
+    goal = np.maximum(now.thing, (-np.inf, -np.inf, _GRASP_HEIGHT))
     if abs(heading - usual) > 0.1 and abs(heading - yaw) > 0.3:  # among neighbours, it turns first
         return go(np.array([*goal[:2], _TRAVEL_HEIGHT]), _OPEN, heading)
     if np.hypot(*(goal - tool)[:2]) < 0.01 and tool[2] < goal[2] + 0.008:
@@ -185,7 +177,11 @@ def _with_room(now: Situation, heading: float) -> float:
     if not now.neighbours or (shape in ("cylinder", "cork") and abs(now.thing_axes[2, 2]) < 0.7):
         return heading
     turns = heading + np.pi / 2 * (np.array([0, -1, 1]) if shape == "block" else np.arange(-4, 5) / 4)
-    room = finger_room(now.thing[:2], turns + now.closes_along, now.widest, np.array(now.neighbours))
+    angles, circles = turns + now.closes_along, np.array(now.neighbours)
+    across = (now.widest / 2 + 0.01) * np.column_stack([np.cos(angles), np.sin(angles)])
+    fingers = now.thing[:2] + np.stack([across, -across])
+    gaps = np.linalg.norm(fingers[..., None, :] - circles[:, :2], axis=-1) - circles[:, 2]
+    room = np.abs(gaps).min(axis=(0, 2), initial=_ENOUGH)  # from a dish's rim, inside it or outside
     return float(turns[(room - 0.002 * np.abs(turns)).argmax()])
 
 
@@ -197,7 +193,7 @@ def _grasp_heading(now: Situation, yaw: float) -> float:
     elif shape in ("cylinder", "cork") and abs(axes[2, 2]) < 0.7:
         axis, symmetry = axes[:, 2], np.pi
     else:
-        return yaw if now.keeps_heading else 0.0
+        return 0.0
     across = np.arctan2(axis[1], axis[0]) + (np.pi / 2 - now.closes_along)
     turn = (across - 0.8 * yaw + symmetry / 2) % symmetry - symmetry / 2
     return float(0.8 * yaw + turn)

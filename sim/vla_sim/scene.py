@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from vla_configs.solids import COLOURS, DISH_SHAPES, OBJECT_SHAPES
+from vla_sim.props.prop import PlacedProp
 from vla_sim.settings import FULL_SIZE, Setting
 from vla_sim.things import Task, Thing
 
@@ -66,6 +67,7 @@ class Scene:
     conditions: Conditions = Conditions()
     marker: bool = False  # for calibrating a camera
     vases: tuple[Vase, ...] = ()
+    props: tuple[PlacedProp, ...] = ()
 
 
 def draw_things(rng: Generator) -> list[Thing]:

@@ -132,6 +132,8 @@ def stage_job(
 def rearrange(world: World, rng: np.random.Generator) -> None:
     """The same things in new places, as a person would set the table between two attempts."""
     scale, bullet = world.setting.scale, world.bullet
+    if world.props:
+        raise InputError("a table of --objects is laid out once; start again with another --seed")
     if world.link_pose("tool")[2, 3] < _HAND_CLEAR * scale:
         raise InputError("the hand is among the things; go home first")
     for placed in lay_out(list(world.bodies), rng, Conditions(), world.setting).things:

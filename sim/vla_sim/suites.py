@@ -13,6 +13,7 @@ from vla_sim import _workshop, grammar
 from vla_sim.clutter import add_vases
 from vla_sim.disturbance import KINDS, Disturbance, draw_disturbance
 from vla_sim.long import LongTask, draw_long
+from vla_sim.props import errands
 from vla_sim.scene import Conditions, Scene, draw_things, lay_out, shifted_conditions, tasks_among
 from vla_sim.settings import FULL_SIZE, Setting
 from vla_sim.supports import lay_out_with
@@ -33,6 +34,7 @@ SUITES = (
     "disturbed",
     "workshop",
     "long",
+    *errands.SUITES,
 )
 
 
@@ -46,6 +48,7 @@ class Trial:
     latency: tuple[float, float] = (0.0, 0.0)  # each chunk arrives this late: least and most
     disturbance: Disturbance | None = None
     long: LongTask | None = None  # in place of a task
+    errand: errands.Errand | None = None  # and so is this
 
     def mishaps(self) -> Generator:
         """For what is drawn as the trial runs. Each layout has its own, and gives the same again."""
@@ -67,6 +70,8 @@ def draw_trials(
     `wordings` are sentences with {object} and {target}; they limit the targets to bowls.
     Each `layout` has the same things and words, in other places.
     """
+    if suite in errands.SUITES:
+        raise InputError(f"the suite {suite} needs a folder of objects; use `vla eval --objects FOLDER`")
     if wordings and suite in ("workshop", "long"):
         raise InputError(f"the suite {suite} has its own sentences; leave out --wordings")
     if layout:
@@ -110,6 +115,11 @@ def draw_trials(
     if suite == "absent":
         return [replace(ask(Task(_missing(things, task.target, rng), task.target)), task=None)]
     return [ask(task)]
+
+
+def draw_errand(suite: str, seed: int, stock: errands.Stock) -> Trial:
+    scene, text, errand = stock.draw(suite, _generator(suite, seed))
+    return Trial(scene, text, None, errand=errand)
 
 
 def draw_demonstration(seed: int, setting: Setting = FULL_SIZE, like: str = "standard") -> Trial:

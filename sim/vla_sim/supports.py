@@ -15,7 +15,7 @@ from vla_sim.world import World
 
 Supports = Mapping[Thing, Thing | None]  # None is the table
 
-HEAP = 0.1  # metres; an object on others in a dish is in that dish, up to here
+_HEAP = 0.1  # metres; an object on others in a dish is in that dish, up to here
 _SETTLING = 0.45  # seconds
 _CORNER, _AIM, _DROP = 0.029, 0.003, 0.04  # metres: from a bowl's middle, give or take; and above its floor
 
@@ -29,7 +29,7 @@ def supports(world: World) -> dict[Thing, Thing | None]:
             continue
         offsets = {other: world.place_of(thing) - world.place_of(other) for other in world.bodies}
         dishes = [
-            d for d, (x, y, z) in offsets.items() if d.is_dish and np.hypot(x, y) < d.radius and z < HEAP
+            d for d, (x, y, z) in offsets.items() if d.is_dish and np.hypot(x, y) < d.radius and z < _HEAP
         ]
         blocks = [
             b

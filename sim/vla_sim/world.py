@@ -10,9 +10,10 @@ import pybullet_data
 from vla_drivers.rig import Rig
 from vla_safety.poses import follow_steps, pose
 from vla_safety.types import Array
-from vla_sim._bullet import Bullet
+from vla_sim._bullet import Bullet, frame_of
 from vla_sim._marker import Marker
 from vla_sim._shapes import add_table, add_thing, add_vase
+from vla_sim.props.prop import add_prop
 from vla_sim.scene import Scene
 from vla_sim.settings import setting_for
 from vla_sim.things import Thing
@@ -36,6 +37,7 @@ class World:
             p.thing: add_thing(bullet, p, scene.conditions, self.setting.scale) for p in scene.things
         }
         self.vases = [add_vase(bullet, vase, self.setting.scale) for vase in scene.vases]
+        self.props = [add_prop(bullet, placed, scene.conditions.friction) for placed in scene.props]
         self.arm = self._add_arm()
         joints = [bullet.getJointInfo(self.arm, i) for i in range(bullet.getNumJoints(self.arm))]
         self.links = {info[12].decode(): info[0] for info in joints}
@@ -55,7 +57,8 @@ class World:
         start = follow_steps(down, np.array([[0, 0, 0, *scene.tool_tilt]]))
         self.place_arm(rig.joints_for(start, rig.home, rounds=30)[0])
         self.marker = Marker(self) if scene.marker else None
-        self._drawn = [*self.bodies.values(), *self.vases, *([self.marker.body] if self.marker else [])]
+        self._drawn = [*self.bodies.values(), *self.vases, *self.props]
+        self._drawn += [self.marker.body] if self.marker else []
 
     def __enter__(self) -> "World":
         return self
@@ -142,9 +145,15 @@ class World:
     def link_pose(self, name: str) -> Array:
         """A link's frame, (4, 4)."""
         state = self.bullet.getLinkState(self.arm, self.links[name], computeForwardKinematics=True)
-        frame = pose(state[4])
-        frame[:3, :3] = np.reshape(self.bullet.getMatrixFromQuaternion(state[5]), (3, 3))
-        return frame
+        return frame_of(state[4], state[5])
+
+    def prop_pose(self, index: int) -> Array:
+        """The frame (4, 4) of one of the scene's props."""
+        return frame_of(*self.bullet.getBasePositionAndOrientation(self.props[index]))
+
+    def prop_points(self, index: int) -> Array:
+        """Points (N, 3) all over its surface, where it is now."""
+        return self.scene.props[index].prop.points_at(self.prop_pose(index))
 
     def touching(self, body: int) -> set[int]:
         """The bodies that press on this one."""

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 from tests.support import panda, steps_chunk
 from vla.agent import Budget
-from vla.agent.assembly import AgentParts
+from vla.agent.assembly import AgentParts, load_skills
 from vla.agent.memory import Memory
 from vla.evaluation.episode import Episode
-from vla.perception.view import Eyes
-from vla.runtime.policy import load_skills
+from vla.perception.solids import SolidEyes
+from vla.runtime.monitor import usual_seconds
 from vla_sim.scene import Placed, Scene
 from vla_sim.suites import Trial
 from vla_sim.things import Thing
@@ -32,7 +32,7 @@ def agent_at(things=TABLE, policy=None, answers=(), rig=None, memory=None, **bud
     """Yields the agent, with its episode and the questions that it asked."""
     asked, answers = [], list(answers)
     policy = policy or load_skills(None, panda())
-    parts = AgentParts(panda(), policy, Eyes(panda()), memory or Memory(None), Budget(**budget))
+    parts = AgentParts(panda(), policy, SolidEyes(panda()), memory or Memory(None), Budget(**budget))
     with (
         Episode(panda(), Trial(Scene(tuple(things)), "", None)) as episode,
         episode.station(skills=parts.skills) as station,
@@ -55,7 +55,12 @@ def at(agent, seconds, action):
     agent.loop.arm.listeners.append(lambda tick: pending and tick.time >= seconds and pending.pop()())
 
 
-def altered(change):
-    """The shipped skills, with each chunk changed."""
-    policy = load_skills(None, panda())
-    return SimpleNamespace(prepare=policy.prepare, decide=lambda seen: change(policy.decide(seen), seen))
+def altered(change, bundle=None):
+    """The action expert, or that bundle, with each chunk changed."""
+    policy = load_skills(bundle, panda())
+    return SimpleNamespace(
+        takes=policy.takes,
+        task_seconds=usual_seconds(policy),
+        prepare=policy.prepare,
+        decide=lambda seen: change(policy.decide(seen), seen),
+    )

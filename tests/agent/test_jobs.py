@@ -20,7 +20,9 @@ from vla.evaluation.episode import Episode
 from vla.evaluation.suites import Evaluation, Score, report, score
 from vla.export.eyes import export_eyes
 from vla.models.config import VisionConfig
-from vla.perception.view import Eyes
+from vla.perception.solids import SolidEyes, object_of
+from vla.perception.table import Table
+from vla.runtime.bundle import SHIPPED
 from vla.runtime.result import Outcome
 from vla.train.config import Optimisation
 from vla.train.eyes import train_eyes
@@ -41,7 +43,9 @@ def test_it_sees_what_is_in_or_on_what():
             "yellow ball": "blue bowl",
             "blue bowl": "table",
         }
-        assert agent._executor.look().places[RED] == pytest.approx((0.6, -0.1), abs=0.015)
+        assert agent._executor.look(None).bounds[object_of(RED)].place == pytest.approx(
+            (0.6, -0.1), abs=0.015
+        )
         assert agent.run("take the red block off the green block").outcome == "success"
         assert supports(agent.episode.world)[RED] is None
 
@@ -87,29 +91,32 @@ def test_a_hand_that_presses_is_drawn_back_at_once_and_the_gate_has_the_last_wor
 
 
 def test_a_refusal_counts_only_if_no_camera_finds_the_thing():
-    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no"))) as agent:
+    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no"), SHIPPED)) as agent:
         assert agent.run("put every ball in the bowl").outcome == "success"
-    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no", points={}))) as agent:
+    with agent_at(policy=altered(lambda chunk, _: replace(chunk, refusal="no", points={}), SHIPPED)) as agent:
         assert "the policy said: no" in agent.run("put every ball in the bowl").reason
 
 
 def test_weak_evidence_is_weighed_against_what_is_known_and_what_else_is_there():
     ball, bowl, twin, look_alike = map(THINGS.index, (BALL, BOWL, Thing("green", "plate"), GREEN))
     with agent_at([Placed(BALL, 0.55, 0.18, 0, 0.004), TABLE[3]]) as agent:
-        eyes, image = Eyes(panda()), agent.episode.cameras["front"].read().image
+        eyes, image = SolidEyes(panda()), agent.episode.cameras["front"].read().image
     seen = eyes._graph({"image": image[None]})
     eyes._graph, points = lambda _: seen, seen["points"][0]
 
+    def look(*known):
+        return eyes.look(image, panda().home, None, Table(dict.fromkeys(map(object_of, known))))
+
     points[twin], points[look_alike] = (*points[bowl, :2], 1.0), (*points[ball, :2], 0.3)
-    assert set(eyes.look(image, [BOWL, GREEN]).places) == {BALL, BOWL}
+    assert set(look(BOWL, GREEN).bounds) == {object_of(BALL), object_of(BOWL)}
     points[twin, 2], points[look_alike, 2], points[ball, 2] = 0, 0, 0.3
     seen["supports"][0, ball] = 0.6, 0.4, 0, 0  # on the table, rather than in a bowl
-    assert BALL not in eyes.look(image).places
-    assert eyes.look(image, [BALL]).describe(BALL) == "the yellow ball seems to be in the blue bowl"
+    assert object_of(BALL) not in look().bounds
+    assert look(BALL).describe(object_of(BALL)) == "the yellow ball seems to be in the blue bowl"
 
 
 def test_version_1_eyes_open():
-    assert Eyes(panda(), SAMPLES / "v1/eyes").camera == "front"
+    assert SolidEyes(panda(), SAMPLES / "v1/eyes").camera == "front"
 
 
 def test_a_policy_that_only_says_done_is_not_believed_and_its_notes_change_the_retries():
@@ -118,11 +125,11 @@ def test_a_policy_that_only_says_done_is_not_believed_and_its_notes_change_the_r
         assert done.outcome == "failed" and "in 2 tries" in done.reason and len(agent.asked) == 2
         assert [step.action.removeprefix("pick and place") for step in done.attempts] == [
             "",
-            ", from straight above",
-            *[", slowly, from straight above"] * 2,
+            ", with another grasp",
+            *[", slowly, with another grasp"] * 2,
         ]
         assert done.attempts[0].observation == "missed: the yellow ball is on the table"
-        assert "from straight above" in agent.run(JOB).attempts[0].action  # it remembers
+        assert "with another grasp" in agent.run(JOB).attempts[0].action  # it remembers
 
 
 @pytest.mark.parametrize(
@@ -258,7 +265,7 @@ def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
     assert seen[0][:2] == ("/v1/chat/completions", "Bearer secret") and seen[0][2]["model"] == "tiny"
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [name for name in SUITES if not name.startswith("objects")])
 def test_layouts_share_the_request_and_differ_in_places(suite):
     first, again = (Evaluation(panda(), suite).trials(TUNING_SEEDS, layout) for layout in (0, 3))
     assert [t.instruction for t in first] == [t.instruction for t in again] and first == draw_trials(
@@ -290,7 +297,9 @@ def test_shown_once_a_routine_is_repeated_on_another_layout(tmp_path):
     )
     task = draw_trials("standard", TUNING_SEEDS)[0].task
     learnt = vla_json("memory", "watch", "my chore", tmp_path)
-    assert recorded["successes"] == 1 and learnt["meaning"] == str(Placement(task.object, task.target))
+    assert recorded["successes"] == 1 and learnt["meaning"] == str(
+        Placement(object_of(task.object), object_of(task.target))
+    )
     assert vla_json("run", "do chore", "--seed", 1)["outcome"] == "success"
 
 
@@ -302,12 +311,12 @@ def test_eyes_train_from_pictures_of_tables_and_a_version_1_run_still_exports(tm
     train_eyes([tmp_path / "data"], tmp_path / "run", config, lambda *step: losses.append(step[3]), small)
     assert losses[-1] < 0.9 * losses[0]
     assert export_eyes(SAMPLES / "v1/eyes-run", tmp_path / "eyes") < 1e-4
-    assert Eyes(panda(), tmp_path / "eyes").camera == "front"
+    assert SolidEyes(panda(), tmp_path / "eyes").camera == "front"
     with pytest.raises(InputError, match="these eyes are for a panda"):
-        Eyes(load_rig("sim-so101"), SAMPLES / "v1/eyes")
+        SolidEyes(load_rig("sim-so101"), SAMPLES / "v1/eyes")
 
 
 def test_a_long_episode_is_scored_by_the_simulator_and_not_by_the_agent(monkeypatch):
-    monkeypatch.setattr(Agent, "run", lambda *_: Report(Outcome.SUCCESS, "so it says"))
+    monkeypatch.setattr(Agent, "run_approved", lambda *_: Report(Outcome.SUCCESS, "so it says"))
     result = report("long", [score(Evaluation(panda(), "long"), TUNING_SEEDS)])
     assert (result["successes"], result["reported_successes"], result["false_successes"]) == (0, 1, 1)

@@ -16,11 +16,14 @@ from vla.language import Definition, Goal, Question, Refusal, Timing
 from vla.language import read as read_request
 from vla.language._clauses import KNOWN
 from vla.language._timing import split_timing
-from vla.perception.view import View
+from vla.perception.solids import object_of
+from vla.perception.table import Table
+from vla.runtime.bounds import Bounds
 from vla_safety.errors import InputError
 from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.things import Thing
 
+SOMEWHERE = Bounds.round(np.zeros(2), 0.02, 0, 0.04)
 NOON = datetime(2030, 5, 6, 12, 0)
 
 
@@ -32,7 +35,7 @@ def read(text, **taught):
 
 
 def thing(name):
-    return Thing(*name.split()) if name else None
+    return object_of(Thing(*name.split())) if name else None
 
 
 def view_of(text, doubtful=()):
@@ -41,8 +44,8 @@ def view_of(text, doubtful=()):
         thing(name): thing(below.strip())
         for name, _, below in (each.partition(":") for each in text.split(","))
     }
-    return View(
-        dict.fromkeys(on, np.zeros(2)),
+    return Table(
+        dict.fromkeys(on, SOMEWHERE),
         {t: s for t, s in on.items() if not t.is_dish},
         frozenset(map(thing, doubtful)),
     )
@@ -172,14 +175,10 @@ def test_out_of_a_dish_the_tallest_comes_first_and_what_has_resisted_waits():
 def test_the_long_suite_is_read_as_its_own_truth_has_it():
     for seed in range(TUNING_SEEDS, TUNING_SEEDS + 150):
         task = draw_trials("long", seed)[0].long
-        view = View(
-            dict.fromkeys(task.things, np.zeros(2)),
-            {t: task.start.get(t) for t in task.things if not t.is_dish},
-        )
+        view = view_of(", ".join(f"{t}: {task.start.get(t) or ''}" for t in task.things))
+        goal = {object_of(t): to and object_of(to) for t, to in task.goal.items()}
         stages = ground(read(task.request), view)
-        assert stages[-1] == task.goal and 3 <= task.skills <= len(plan(stages, view)) <= task.skills + 2, (
-            task
-        )
+        assert stages[-1] == goal and 3 <= task.skills <= len(plan(stages, view)) <= task.skills + 2, task
 
 
 @pytest.mark.parametrize(
@@ -231,7 +230,7 @@ def test_names_and_routines_are_taught_used_and_combined():
         "reset means empty the plate, then tidy up",
     ):
         memory.teach(*vars(memory.read(sentence)).values())
-    assert memory.names == {"toy": thing("red ball"), "bin": thing("blue bowl")}
+    assert memory.names == {"toy": Thing("red", "ball"), "bin": Thing("blue", "bowl")}
     expected = "green ball > table; red ball > blue bowl; red ball > red plate"
     assert skills("reset and put the toy on the plate", taught=memory.names | memory.routines) == expected
     memory.teach("my chore", memory.routines["tidy up"])
@@ -243,7 +242,7 @@ def test_names_and_routines_are_taught_used_and_combined():
 
 def test_one_plain_task_stays_with_the_policy():
     memory = Memory(None)
-    memory.teach("toy", thing("red ball"))
+    memory.teach("toy", Thing("red", "ball"))
     for text in (
         "put the red block in the blue bowl",
         "the goal for the red ball is the blue bowl",

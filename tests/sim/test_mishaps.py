@@ -7,11 +7,12 @@ import pytest
 
 from tests.support import panda
 from vla.agent.agent import Agent, Report
+from vla.agent.assembly import load_skills
 from vla.collect._labels import Recorder
 from vla.evaluation.episode import Episode
 from vla.evaluation.expert import ScriptedExpert
 from vla.evaluation.jobs import play_long
-from vla.runtime.policy import load_skills
+from vla.perception.solids import SolidEyes
 from vla.runtime.result import Outcome
 from vla.runtime.types import ActionSpace
 from vla_drivers.rig import load_rig
@@ -102,5 +103,5 @@ def test_a_long_episode_reports_an_object_that_was_put_where_it_is_not_wanted(mo
             return Report(Outcome.SUCCESS, "so it says")
 
         monkeypatch.setattr(Agent, "run", misplace)
-        verdict = play_long(episode, load_skills(None, panda()), None)
+        verdict = play_long(episode, load_skills(None, panda()), SolidEyes(panda()))
     assert (verdict.wrong_object, verdict.success) == (wrong, not wrong)

@@ -17,11 +17,12 @@ from tests.console.support import Seat
 from tests.station import plugin
 from tests.support import joints_for, panda, steps_chunk, turning, vla_json
 from vla.agent import connect
+from vla.agent.assembly import load_skills
 from vla.agent.memory import Memory
 from vla.hardware.parking import park
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
-from vla.runtime.policy import load_policy, load_skills
+from vla.runtime.policy import load_policy
 from vla.runtime.types import ActionChunk, ActionSpace
 from vla.station import Options, open_station
 from vla_drivers.rig import load_rig

@@ -1,17 +1,18 @@
 """The agent's five tools."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from vla.agent.executor import Executor, Interrupted
-from vla.agent.grounding import ground
+from vla.agent.grounding import NotSeen, ground
 from vla.agent.job import Budget, Job, Step
 from vla.agent.memory import Memory
 from vla.agent.planning import plan
 from vla.agent.routing import is_job
-from vla.language import Definition, Question, Refusal, Request, Rewriter
-from vla.perception.view import View
+from vla.language import Definition, Name, Question, Refusal, Request, Rewriter
+from vla.perception.solids import SolidEyes
+from vla.perception.table import Table
 from vla.runtime.result import Outcome, Result
 
 _ENDING = 5.0  # seconds
@@ -75,10 +76,10 @@ class Agent:
 
     def look(self) -> list[Sighting]:
         """Nothing moves, so the arm may hide something."""
-        view = self._view()
+        table = self._table(None)
         return [
-            Sighting(str(thing), str(view.on.get(thing) or "table"), thing not in view.doubtful)
-            for thing in view.places
+            Sighting(str(thing), str(table.on.get(thing) or "table"), thing not in table.doubtful)
+            for thing in table.bounds
         ]
 
     def plan(self, request: str) -> Plan:
@@ -105,7 +106,7 @@ class Agent:
 
     def takes(self, request: str) -> bool:
         """Whether this is a job, and not one instruction for the policy."""
-        return is_job(request, self._memory)
+        return not isinstance(self._executor.eyes, SolidEyes) or is_job(request, self._memory)
 
     def close(self) -> None:
         """A request that another thread is still running must not outlive the rig."""
@@ -133,8 +134,8 @@ class Agent:
             self._request = None
             self._busy.release()
 
-    def _view(self) -> View:
-        return self._executor.latest if self._request else self._executor.look()
+    def _table(self, names: Collection[Name] | None) -> Table:
+        return self._executor.latest if self._request else self._executor.look(names)
 
     def _prepare(self, request: str) -> tuple[Request | Definition | None, Plan]:
         planned = Plan()
@@ -149,16 +150,18 @@ class Agent:
 
     def _skills(self, order: Request) -> tuple[str, ...]:
         for step in order.goal.steps:
-            step.check_built_in()
-        view = self._view()
+            self._executor.eyes.check(step)
+        table = self._table(order.goal.names())
         try:
-            steps = plan(ground(order.goal, view), view)
-            self._executor.check_access([t for step in steps for t in (step.thing, step.target) if t], view)
+            steps = plan(ground(order.goal, table), table)
+            self._executor.check_access([t for step in steps for t in (step.thing, step.target) if t], table)
             return tuple(map(str, steps))
         except Refusal as why:
-            if order.timing is None or isinstance(why, Question):
-                raise
-            return ()  # a standing order waits for the table to change
+            if order.timing and not isinstance(why, Question):
+                return ()  # a standing order waits for the table to change
+            if isinstance(why, NotSeen) and (seen := dict.fromkeys(map(str, self._table(None).bounds))):
+                raise Refusal(f"{why}; I see: {', '.join(seen)}") from None
+            raise
 
     def _carry_out(
         self, meant: Request | Definition | None, planned: Plan, approved: bool

@@ -1,11 +1,11 @@
 """Show once: the goal that a demonstration reached."""
 
-from vla.language import Goal, Step, Things
-from vla.perception.view import View
+from vla.language import Goal, Name, Step, Things
+from vla.perception.table import Table
 from vla_safety.errors import InputError
 
 
-def shown(before: View, after: View) -> Goal:
+def shown(before: Table, after: Table) -> Goal:
     """The goal of a demonstration: what has come to be in or on something else. Stacks are built last."""
     moved = {t: to for t, to in after.on.items() if t in before.on and before.on[t] != to}
     if unclear := [
@@ -19,4 +19,8 @@ def shown(before: View, after: View) -> Goal:
     order = sorted(
         moved.items(), key=lambda move: (move[1] is not None, move[1] is not None and not move[1].is_dish)
     )
-    return Goal(tuple(Step((Things.of(thing),), Things.of(to) if to else "table") for thing, to in order))
+    return Goal(
+        tuple(
+            Step((Things(Name(str(thing))),), Things(Name(str(to))) if to else "table") for thing, to in order
+        )
+    )

@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vla.agent import spot as spots
-from vla.agent._skills import ABOVE
+from vla.agent import _spots
 from vla.agent.planning import Placement
-from vla.language import Refusal
-from vla.perception.view import Eyes, View
+from vla.language import Name, Refusal
+from vla.perception.table import Eyes, Object, Table
 from vla.runtime.handoff import Control, Event, Handoff
-from vla.runtime.skill import Move, Skill, Spot
+from vla.runtime.skill import Move, Skill
 from vla.station import Station
-from vla_configs.solids import Solid
-from vla_drivers.finger_room import opening_for, roomy_heading
 from vla_safety.poses import pose
-from vla_safety.types import Array, Reason
+from vla_safety.types import Reason
 
 _LIFTED = 0.16  # metres over a full-sized table
+_NEAR, _LOW = 0.025, 0.1  # how far aside, and how far up, the tool is still at its place
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
 
@@ -30,21 +28,21 @@ class Interrupted(Exception):
 @dataclass(frozen=True)
 class Manner:
     pace: float = 1.0
-    from_above: bool = False  # start over the object, where the camera on the hand sees it
+    attempt: int = 0  # how many grasps have missed
 
     def __str__(self) -> str:
-        return ", ".join(["slowly"] * (self.pace < 1) + ["from straight above"] * self.from_above)
+        return ", ".join(["slowly"] * (self.pace < 1) + ["with another grasp"] * bool(self.attempt))
 
 
 class Executor:
     """The agent's hold on a station: it looks, and turns each placement of a plan into skills and moves."""
 
-    def __init__(self, station: Station, eyes: Eyes, follows_dots: bool) -> None:
+    def __init__(self, station: Station, eyes: Eyes, takes_skills: bool) -> None:
         self.station, self.rig, self._loop = station, station.rig, station.loop
         self.decisions = self.stops = 0
-        self.deadline, self.latest = np.inf, View({}, {})
-        self._eyes, self._follows_dots = eyes, follows_dots
-        self._interruptions, self._opening = -1, 1.0
+        self.deadline, self.latest, self.eyes = np.inf, Table(), eyes
+        self._camera, self._takes_skills = station.camera(eyes.camera, eyes.rows), takes_skills
+        self._interruptions = -1
         self._loop.attended = True
         self._loop.listeners.append(self._count)
 
@@ -56,17 +54,23 @@ class Executor:
     def holding(self) -> bool:
         return self.station.arm.holding
 
-    def look(self, known: Collection[Solid] = ()) -> View:
-        self.latest = self._eyes.look(self.station.cameras[self._eyes.camera].read().image, known)
+    def look(self, names: Collection[Name] | None, before: Table = Table()) -> Table:
+        """On the caller's thread, so the control loop never waits for it."""
+        arm = self.station.arm
+        joints = (arm.state if self.station.powered else arm.measure()).joints
+        self.latest = self.eyes.look(self._camera.read().image, joints, names, before)
         return self.latest
 
-    def check_access(self, things: Collection[Solid], view: View) -> None:
+    def check_access(self, things: Collection[Object], table: Table) -> None:
         """Raises `Refusal` if a keep-out zone or the workspace would keep the hand from one of `things`."""
-        gate = self.rig.gate()
+        gate, rig = self.rig.gate(), self.rig
         for thing in things:
-            joints = self._raised(self._over(thing, view), thing.height, self.rig.home)
-            if limits := {Reason.KEEP_OUT, Reason.WORKSPACE}.intersection(gate.obstacles(joints[None])):
+            tool = pose((*table.bounds[thing].place, table.bounds[thing].top), (np.pi, 0, 0))
+            joints = rig.joints_for(tool[None], rig.home, rounds=20)
+            if limits := {Reason.KEEP_OUT, Reason.WORKSPACE}.intersection(gate.obstacles(joints)):
                 raise Refusal(f"the gate keeps me from the {thing} ({min(limits).value})")
+            if np.linalg.norm(rig.chain.tool_pose(joints[0])[:3, 3] - tool[:3, 3]) > _NEAR:
+                raise Refusal(f"the {thing} is out of my reach; move it closer")
 
     def take(self) -> None:
         """From now until anyone else touches the arm, it is the agent's. It gets power only now."""
@@ -79,58 +83,45 @@ class Executor:
         if self.station.powered:
             loop.wait(lambda: arm.resting or (loop.handoff.driven and not arm.stopped))
 
-    def put(self, plan: Sequence[Placement], view: View, manner: Manner, persist: bool = False) -> Handoff:
-        """Runs the first of a plan's placements, and says how the policy ended.
+    def put(self, skill: Skill, persist: bool = False) -> Handoff:
+        """Runs a skill, and says how the policy ended.
 
         After a call for help it goes on if it holds the object, or `persist`.
         An object that has come down on others, just where it was to go, is let go of.
         """
-        thing, target, tabletop = plan[0].thing, self.target_for(plan, view), self.rig.robot.tabletop
-        in_dish = bool((source := view.on[thing]) and source.is_dish)
-        self._opening = opening_for(thing, view.places, tabletop)
-        if (heading := roomy_heading(thing, view.places, tabletop)) or manner.from_above or in_dish:
-            self._run(Move(self._raised(self._over(thing, view, heading), ABOVE, self.rig.home)))
         for _ in range(1 + _RESUMPTIONS):
-            ending = self._run(Skill(thing, target, self._opening, manner.pace, pointed_out=in_dish))
+            ending = self._run(skill)
             if ending.cause is Event.FINISH or not (persist or self.holding):
                 break
             sent = self.station.arm.decision.command  # it may be pressing on something
-            tool = self.rig.chain.tool_pose(sent.joints)
-            heaped = self.holding and spots.may_drop(tool[:3, 3], target, self.rig)
-            self._run(Move(self._raised(tool, _LIFTED, sent.joints), 1.0 if heaped else sent.gripper))
+            tool, scale = self.rig.chain.tool_pose(sent.joints), self.rig.robot.tabletop.scale
+            aside, above = np.hypot(*(tool[:2, 3] - skill.place[:2])), tool[2, 3] - skill.place[2]
+            heaped = self.holding and aside < _NEAR and above < scale * _LOW
+            tool[2, 3] = max(tool[2, 3], self.rig.config.table_height + scale * _LIFTED)
+            lifted = self.rig.joints_for(tool[None], sent.joints, rounds=20)[0]
+            self._run(Move(lifted, 1.0 if heaped else sent.gripper))
             if heaped:
                 return replace(ending, cause=Event.FINISH)
         return ending
 
+    def skill_for(self, plan: Sequence[Placement], table: Table, manner: Manner = Manner()) -> Skill:
+        """The first of a plan's placements, with a place that leaves room for the later ones."""
+        first, *later = plan
+        if not (first.target or self._takes_skills):
+            raise Refusal(f"this policy cannot set the {first.thing} down on the table; leave out --bundle")
+        others = {each: bounds for each, bounds in table.bounds.items() if each != first.thing}
+        shared = first.target in (each.target for each in later)
+        place = _spots.choose(table.bounds[first.thing], first.target, others, shared, self.rig)
+        thing, rest = table.bounds[first.thing], tuple(others.values())
+        return Skill(str(first), thing, place, rest, manner.pace, manner.attempt)
+
     def withdraw(self) -> None:
         """Go home, out of the camera's way, and let things come to rest."""
-        self._run(Move(self.rig.home, opening=self._opening))
+        self._run(Move(self.rig.home))
         self.pause(self.now + _SETTLING)
 
     def pause(self, until: float) -> None:
         self._await(lambda: self.now >= until)
-
-    def target_for(self, plan: Sequence[Placement], view: View) -> Solid | Spot:
-        """Told a thing and not a spot, the policy goes to its middle."""
-        first, *later = plan
-        thing, target, dots = first.thing, first.target, self._follows_dots
-        if target:
-            shared = target in (*view.on.values(), *(each.target for each in later))
-            aside = dots and target.is_dish and (shared or not first.topples)
-            return spots.in_dish(thing, target, view.places) if aside else target
-        if not dots:
-            raise Refusal(
-                f"this policy has not learnt to set the {thing} down on the table; see `make skills`"
-            )
-        return spots.on_table(thing, view.places, self.rig.robot.tabletop)
-
-    def _over(self, thing: Solid, view: View, heading: float = 0.0) -> Array:
-        return pose(np.append(self.rig.robot.tabletop.scale * view.places[thing], 0), (np.pi, 0, heading))
-
-    def _raised(self, tool: Array, height: float, near: Array) -> Array:
-        """The joints that hold the tool so, at this height over a full-sized table."""
-        tool[2, 3] = self.rig.config.table_height + self.rig.robot.tabletop.scale * height
-        return self.rig.joints_for(tool[None], near, rounds=20)[0]
 
     def _run(self, skill: Skill | Move) -> Handoff:
         loop = self._loop

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
@@ -13,11 +13,10 @@ from vla.agent.grounding import ground
 from vla.agent.memory import Memory
 from vla.agent.planning import Placement, plan
 from vla.language import Goal, Question, Refusal, Timing
-from vla.perception.view import Arrangement, View
+from vla.perception.table import Arrangement, Object, Table
 from vla.runtime.handoff import Event, Handoff
 from vla.runtime.loop import STILL_HOLDING
 from vla.runtime.result import Outcome
-from vla_configs.solids import Solid
 from vla_safety.errors import InputError
 
 _MOVED, _ROLLED = 0.03, 0.003  # metres: in a skill, and while the agent waits for rest
@@ -75,7 +74,7 @@ class Job:
         self._goal, self._left = goal, self._budget.skills
         self._tries, self._manners = Counter[Placement](), dict[Placement, Manner]()
         self._stages: Sequence[Arrangement] = ()
-        self._view, executor.deadline = executor.look(), executor.now + self._budget.seconds
+        self._table, executor.deadline = executor.look(goal.names()), executor.now + self._budget.seconds
         while True:
             left = self._left
             try:
@@ -85,7 +84,7 @@ class Job:
                 executor.withdraw()
                 self._look()
                 if not self._stages:  # only now, since the hand may have hidden something
-                    self._start, self._stages = self._view, ground(goal, self._view)
+                    self._start, self._stages = self._table, ground(goal, self._table)
                 return self._pursue()
             except TimeoutError:
                 return Outcome.FAILED, f"not done after {self._budget.seconds:g} s"
@@ -113,9 +112,9 @@ class Job:
         end = began + timing.duration
         executor.take()
         while executor.now < end:
-            view = executor.look()
+            table = executor.look(goal.names())
             try:
-                work = plan(ground(goal, view), view)
+                work = plan(ground(goal, table), table)
             except Question:
                 raise
             except Refusal as why:
@@ -148,36 +147,38 @@ class Job:
         if rolling:
             return Outcome.UNVERIFIED, "; ".join(f"the {thing} has not come to rest" for thing in rolling)
         unclear = [
-            thing for thing, support in self._stages[-1].items() if not self._view.shows(thing, support)
+            thing for thing, support in self._stages[-1].items() if not self._table.shows(thing, support)
         ]
         if unclear:
-            return Outcome.UNVERIFIED, "; ".join(map(self._view.describe, unclear))
+            return Outcome.UNVERIFIED, "; ".join(map(self._table.describe, unclear))
         return Outcome.SUCCESS, "; ".join(
-            map(self._view.describe, self._stages[-1])
+            map(self._table.describe, self._stages[-1])
         ) or "there was nothing to move"
 
     def _next_skills(self) -> Sequence[Placement]:
-        while len(self._stages) > 1 and not plan(self._stages[:1], self._view):
+        while len(self._stages) > 1 and not plan(self._stages[:1], self._table):
             self._stages = self._stages[1:]
-        return plan(self._stages, self._view, [skill.thing for skill in self._tries.elements()])
+        return plan(self._stages, self._table, [skill.thing for skill in self._tries.elements()])
 
-    def _wait_for_rest(self) -> list[Solid]:
+    def _wait_for_rest(self) -> list[Object]:
         """Looks until the goal's objects lie still. Gives those that never do."""
-        looks = deque([self._view.places], maxlen=_STILL_LOOKS)
+        looks = deque([self._table.bounds], maxlen=_STILL_LOOKS)
         for _ in range(_MOST_LOOKS):
             self._executor.pause(self._executor.now + _BETWEEN_LOOKS)
-            looks.append(self._look().places)
-            paths = {t: [look[t] for look in looks] for t in self._stages[-1] if all(t in at for at in looks)}
+            looks.append(self._look().bounds)
+            paths = {
+                t: [look[t].place for look in looks] for t in self._stages[-1] if all(t in at for at in looks)
+            }
             rolling = [thing for thing, path in paths.items() if np.ptp(path, axis=0).max() > _ROLLED]
             if len(looks) == _STILL_LOOKS and not rolling:
                 break
         return rolling
 
     def _attempt(self, skills: Sequence[Placement]) -> None:
-        executor, before, skill = self._executor, self._view, skills[0]
+        executor, before, skill = self._executor, self._table, skills[0]
         manner = self._manners.get(skill) or self._remembered_manner(skill)
         self._left -= 1
-        ending = executor.put(skills, before, manner)
+        ending = executor.put(executor.skill_for(skills, before, manner))
         if executor.holding:
             self._record(skill, manner, Fault.MISSED, note := f"I still hold something: {ending.reason}")
             raise GaveUp(note)
@@ -194,39 +195,40 @@ class Job:
             if self._tries[skill] >= self._budget.tries:
                 raise GaveUp(f"I cannot {skill} in {self._tries[skill]} tries; {note}")
 
-    def _take_in_what_was_hidden(self, source: Solid) -> None:
+    def _take_in_what_was_hidden(self, source: Object) -> None:
         """What comes to light where an object was taken from has been there all along, and counts so."""
-        start, now = self._start, self._view
-        found = {t: source for t in now.on if now.shows(t, source) and t not in start.places}
+        start, now = self._start, self._table
+        found = {t: source for t in now.on if now.shows(t, source) and t not in start.bounds}
         maybe_misread = any(now.on[thing] == source for thing in now.doubtful)
         if found and not maybe_misread:
-            self._start = View({**start.places, **{t: now.places[t] for t in found}}, {**start.on, **found})
+            self._start = Table({**start.bounds, **{t: now.bounds[t] for t in found}}, {**start.on, **found})
             with suppress(Refusal):  # "the ball" still means the one that was in sight
                 self._stages = ground(self._goal, self._start)[-len(self._stages) :]
 
-    def _look(self, finished: Placement | None = None, uncovered: Solid | None = None) -> View:
+    def _look(self, finished: Placement | None = None, uncovered: Object | None = None) -> Table:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
-        seen = self._executor.look((last := self._view).places)
+        seen = self._executor.look(self._goal.names(), last := self._table)
         if self._stages:
-            seen = seen.without_strangers({*last.places, *self._start.places}, but_in=uncovered)
-        on = {thing: support for thing, support in last.on.items() if thing not in seen.places and support}
-        if finished and finished.target and finished.thing not in seen.places:
+            seen = seen.without_strangers({*last.bounds, *self._start.bounds}, but_in=uncovered)
+        on = {thing: support for thing, support in last.on.items() if thing not in seen.bounds and support}
+        if finished and finished.target and finished.thing not in seen.bounds:
             on[finished.thing] = finished.target
-        on = {thing: support for thing, support in on.items() if support in seen.places}
-        places = {thing: seen.places[support] for thing, support in on.items()}
-        self._view = View({**seen.places, **places}, {**seen.on, **on}, seen.doubtful.union(on))
-        return self._view
+        on = {thing: support for thing, support in on.items() if support in seen.bounds}
+        below = {thing: seen.bounds[support] for thing, support in on.items()}
+        hidden = {t: last.bounds[t].set_down(under.place, under.bottom) for t, under in below.items()}
+        self._table = Table({**seen.bounds, **hidden}, {**seen.on, **on}, seen.doubtful.union(on))
+        return self._table
 
     def _check(
-        self, skill: Placement, before: View, after: View, ending: Handoff
+        self, skill: Placement, before: Table, after: Table, ending: Handoff
     ) -> tuple[Fault | None, str]:
         thing, note = skill.thing, after.describe(skill.thing)
         if thing in after.on and after.on[thing] == skill.target:
             return None, note
         note += "" if ending.cause is Event.FINISH else f" (the policy said: {ending.reason})"
-        if thing not in after.places:
+        if thing not in after.bounds:
             return Fault.LOST, note
-        moved = np.linalg.norm(after.places[thing] - before.places[thing]) > _MOVED
+        moved = np.linalg.norm(after.bounds[thing].place - before.bounds[thing].place) > _MOVED
         return Fault.DROPPED if moved else Fault.MISSED, note
 
     def _record(self, skill: Placement, manner: Manner, fault: Fault | None, note: str) -> None:
@@ -248,6 +250,6 @@ class Job:
 
 
 def _mended(manner: Manner, fault: Fault) -> Manner:
-    if fault is Fault.MISSED and not manner.from_above:
-        return replace(manner, from_above=True)
-    return replace(manner, pace=_SLOWLY)
+    """After a miss it tries another grasp, and from then on, as after any other fault, goes slowly."""
+    first_miss = fault is Fault.MISSED and not manner.attempt
+    return Manner(manner.pace if first_miss else _SLOWLY, manner.attempt + (fault is Fault.MISSED))

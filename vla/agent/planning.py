@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vla.language import Refusal
-from vla.perception.view import Arrangement, View, preposition
-from vla_configs.solids import Solid
+from vla.perception.table import Arrangement, Form, Object, Table, preposition
 
 DISH_HOLDS, MOST_OBJECTS = 3, 8
 
@@ -15,8 +14,8 @@ DISH_HOLDS, MOST_OBJECTS = 3, 8
 class Placement:
     """One step of a plan. With no target, the object is set down on the table."""
 
-    thing: Solid
-    target: Solid | None
+    thing: Object
+    target: Object | None
 
     def __str__(self) -> str:
         return f"put the {self.thing} {preposition(self.target)}"
@@ -24,19 +23,17 @@ class Placement:
     @property
     def topples(self) -> bool:
         """Whether the object is likely to fall over, unless it is put in the middle."""
-        return self.thing.shape == "cylinder" and self.target is not None and self.target.shape == "bowl"
+        return self.thing.form is Form.TALL and self.target is not None and self.target.form is Form.VESSEL
 
 
-def plan(stages: Sequence[Arrangement], view: View, failed: Sequence[Solid] = ()) -> list[Placement]:
+def plan(stages: Sequence[Arrangement], table: Table, failed: Sequence[Object] = ()) -> list[Placement]:
     """The fewest skills that reach each stage in turn. Anything in the way goes on the table.
 
     `failed` has the object of each attempt that went wrong.
     """
-    if len(view.on) > MOST_OBJECTS:
-        raise Refusal(f"I see {len(view.on)} objects and can plan for {MOST_OBJECTS}; take some away")
-    skills, on = list[Placement](), dict(view.on)
+    skills, on = list[Placement](), dict(table.on)
     for index, wanted in enumerate(stages):
-        _check(wanted, view)
+        _check(wanted, table)
         found = _search({**_unburied(wanted, stages[index + 1 :], on), **wanted}, on, failed)
         if found is None:
             raise Refusal("that needs a stack of three, or one in a dish, and I can build neither")
@@ -52,25 +49,29 @@ def _unburied(wanted: Arrangement, later: Sequence[Arrangement], on: Arrangement
     return {thing: None for thing in leaving if on.get(thing) in filled}
 
 
-def _check(wanted: Arrangement, view: View) -> None:
+def _check(wanted: Arrangement, table: Table) -> None:
     for thing in (*wanted, *filter(None, wanted.values())):
-        if thing not in view.places:
-            raise Refusal(view.describe(thing))
+        if thing not in table.bounds:
+            raise Refusal(table.describe(thing))
     for target, count in Counter(filter(None, wanted.values())).items():
         if count > _room(target):
             raise Refusal(f"the {target} has room for {_room(target)}, and that would be {count}")
 
 
-def _room(target: Solid) -> int:
+def _room(target: Object) -> int:
     return DISH_HOLDS if target.is_dish else 1
 
 
-def _search(wanted: Arrangement, on: Arrangement, failed: Sequence[Solid]) -> list[Placement] | None:
+def _search(wanted: Arrangement, on: Arrangement, failed: Sequence[Object]) -> list[Placement] | None:
     """Only what is wanted somewhere or is in the way moves: to where it is wanted, or to the table."""
     targets = set(filter(None, wanted.values()))
-    involved = (
+    involved = [
         t for t, support in on.items() if t in wanted or t in targets or support in {*wanted, *targets}
-    )
+    ]
+    if len(involved) > MOST_OBJECTS:
+        raise Refusal(
+            f"that involves {len(involved)} objects and I can plan for {MOST_OBJECTS}; ask for fewer"
+        )
     moves = [
         Placement(thing, target)
         for thing in sorted(involved, key=lambda thing: _urgency(thing, wanted, on, failed.count(thing)))
@@ -97,7 +98,7 @@ def _is_possible(move: Placement, on: Arrangement) -> bool:
     return thing.can_rest_on(target) and supports.count(target) < _room(target) and not on.get(target)
 
 
-def _urgency(thing: Solid, wanted: Arrangement, on: Arrangement, failures: int) -> tuple[int | str, ...]:
+def _urgency(thing: Object, wanted: Arrangement, on: Arrangement, failures: int) -> tuple[int | str, ...]:
     """Among equally short plans: out of a dish before more go in, and what may topple last.
 
     Out of a dish the tallest come first, and what has resisted waits until its neighbours have gone.
@@ -108,6 +109,6 @@ def _urgency(thing: Solid, wanted: Arrangement, on: Arrangement, failures: int) 
         thing not in wanted,
         not in_dish,
         in_dish and failures,
-        in_dish and thing.shape != "cylinder",
+        in_dish and thing.form is not Form.TALL,
         str(thing),
     )

@@ -10,6 +10,7 @@ from vla import motion
 from vla.cli import (
     _agent,
     _data,
+    _demo,
     _hardware,
     _improve,
     _look,
@@ -53,7 +54,7 @@ _app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    _run.demo,
+    _demo.demo,
     _run.run,
     _look.look,
     _teleop.teleop,

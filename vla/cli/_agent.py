@@ -1,7 +1,7 @@
 """`vla mcp`, and the part of `vla run` that takes whole jobs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,19 +13,22 @@ from vla.cli._common import (
     BundleOption,
     EyesOption,
     LogOption,
+    ObjectsOption,
     RigOption,
     SeedOption,
     confirm,
     say,
 )
 from vla.cli._options import FullSpeedOption, SlowOption
+from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
+    from vla.agent.agent import Report
     from vla.agent.assembly import AgentParts
     from vla.agent.job import Step
     from vla.agent.memory import Memory
     from vla.station import Options, Station
-    from vla_drivers.protocols import Setup
+    from vla_drivers.protocols import Image, Setup
     from vla_drivers.rig import Rig
     from vla_sim.scene import Scene
     from vla_sim.world import World
@@ -51,31 +54,37 @@ class AgentOptions:
     max_skills: int = 20
     max_seconds: int = 300
     device: str = "auto"
+    objects: Path | None = None
 
     def open_memory(self) -> "Memory":
         from vla.agent.memory import Memory, default_memory
 
         return Memory(self.memory or default_memory())
 
-    def takes(self, request: str) -> bool:
-        """With a language model, every sentence is the agent's. With a bundle that takes any text, none."""
+    def takes(self, request: str, rig: "Rig", plain_too: bool = True) -> bool:
+        """With a language model, every sentence is the agent's. With a bundle that takes any text, none.
+
+        With `plain_too`, it also has one pick and place of solids where the action expert is the default.
+        """
+        from vla.agent.assembly import takes_skills
         from vla.agent.routing import is_job
 
         if self.llm is not None or takes_any_text(self.bundle):
             return self.llm is not None
+        if self.objects or (plain_too and takes_skills(self.bundle, rig)):
+            return True
         with self._memory_if_any() as memory:
-            return is_job(request, memory)
+            return is_job(request, memory, everyday=rig.is_real)
 
     def scene_for(self, request: str, rig: "Rig", scene: str | None, seed: int) -> "Scene":
         """A simulated table for a job, with the things that its names and routines stand for."""
         from vla.evaluation.tables import scene_for
         from vla.language import Refusal
-        from vla_sim.settings import setting_for
 
         meant = None
         with self._memory_if_any() as memory, suppress(Refusal):
             meant = memory.read(request)
-        return scene_for(meant, seed, scene, setting_for(rig))
+        return scene_for(meant, seed, scene, rig, self.objects)
 
     def _memory_if_any(self) -> "closing[Memory]":
         """A memory that does not exist is not made."""
@@ -84,13 +93,16 @@ class AgentOptions:
         return closing(self.open_memory() if (self.memory or default_memory()).exists() else Memory(None))
 
     def parts(self, rig: "Rig", stack: ExitStack) -> "AgentParts":
-        from vla.agent.assembly import AgentParts
+        from vla.agent.assembly import AgentParts, load_eyes, load_skills
         from vla.agent.job import Budget
         from vla.agent.language_model import rewriter_for
-        from vla.perception.view import Eyes
-        from vla.runtime.policy import load_skills
+        from vla.pool import all_cores
 
-        policy, eyes = load_skills(self.bundle, rig, self.device), Eyes(rig, self.eyes)
+        if self.objects and rig.is_real:
+            raise InputError("--objects is for a simulated table; on a real one, just name what is there")
+        policy = load_skills(self.bundle, rig, self.device)
+        spare_cores = max(all_cores() - (rig.config.driver != "sim"), 1)  # one is the control loop's
+        eyes = load_eyes(rig, self.eyes, self.objects is not None, self.device, spare_cores)
         memory = stack.enter_context(closing(self.open_memory()))
         rewriter = rewriter_for(self.llm, self.llm_model) if self.llm else None
         return AgentParts(rig, policy, eyes, memory, Budget(self.max_skills, self.max_seconds), rewriter)
@@ -99,8 +111,9 @@ class AgentOptions:
 def takes_any_text(bundle: Path | None) -> bool:
     """As the bundle declares. No shipped one does."""
     from vla.runtime.bundle import open_bundle
+    from vla.runtime.expert.bundle import is_expert
 
-    return bundle is not None and open_bundle(bundle).manifest.takes == "text"
+    return bundle is not None and not is_expert(bundle) and open_bundle(bundle).manifest.takes == "text"
 
 
 def say_understood(steps: Sequence[str], note: str) -> None:
@@ -108,44 +121,55 @@ def say_understood(steps: Sequence[str], note: str) -> None:
         say(line)
 
 
+@dataclass(frozen=True)
+class JobRun:
+    report: "Report"
+    log: Path | None
+    truth: dict[str, object]  # in simulation, where the things ended
+    decision_seconds: list[float]
+    frames: "list[Image]"
+
+
 def run_job(
-    rig: "Rig",
-    setup: "Setup",
-    options: "Options",
-    for_agent: AgentOptions,
-    show: Callable[[object, str], None],
-) -> bool:
-    """Carries out `options.instruction`, and says whether that ended well."""
-    from vla.agent.agent import Report
-    from vla.runtime.result import Outcome, Result
+    rig: "Rig", setup: "Setup", options: "Options", for_agent: AgentOptions, film: bool = False
+) -> JobRun:
+    """Carries out `options.instruction`, and tells each step as it goes."""
     from vla.station import open_station
 
-    request = options.instruction
+    request, seconds = options.instruction, list[float]()
     with ExitStack() as stack:
-        parts = for_agent.parts(rig, stack)
         world = None
         if not rig.is_real:
             world, setup = _simulate(rig, setup, for_agent, request, stack)
-        running = stack.enter_context(ExitStack())
-        station = running.enter_context(open_station(rig, None, parts.skills, setup, options))
-        agent = parts.agent(station, lambda text: os.isatty(0) and not station.stopped and confirm(text))
-        agent.listeners.append(_print_step)
-        agent.plan_listeners.append(lambda plan: say_understood(plan.understood, plan.note))
-        if options.dry_run:
-            plan = agent.plan(request)
-            say_understood(plan.understood, "")
-            reason = plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note]))
-            outcome = Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED
-            report = Report(outcome, reason, plan.skills, understood=plan.understood)
-            station.record(Result(report.outcome, report.reason, 0))
-        else:
-            report = agent.run_approved(request)
-        running.close()  # nothing may still be moving the world
+        parts = for_agent.parts(rig, stack)
+        with open_station(rig, None, parts.skills, setup, options) as station:
+            station.loop.listeners.append(lambda answer, _: seconds.append(answer.seconds))
+            if world and film:
+                from vla.evaluation.video import Footage
+
+                station.loop.listeners.append((footage := Footage(world)).answer)
+            report = _carry_out(parts, station, request, options.dry_run)
+        # Only now, since nothing may still be moving the world.
         truth = _truth(world) if world else {}
-    lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * options.dry_run
-    lines.append(f"{report.outcome.value}: {report.reason}")
-    show({**asdict(report), **truth, "log": str(station.log_path)}, "\n".join(lines))
-    return report.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
+        frames = list(footage.frames(f"{report.outcome.value}: {report.reason}")) if world and film else []
+    return JobRun(report, station.log_path, truth, seconds, frames)
+
+
+def _carry_out(parts: "AgentParts", station: "Station", request: str, dry_run: bool) -> "Report":
+    from vla.agent.agent import Report
+    from vla.runtime.result import Outcome, Result
+
+    agent = parts.agent(station, lambda text: os.isatty(0) and not station.stopped and confirm(text))
+    agent.listeners.append(_print_step)
+    agent.plan_listeners.append(lambda plan: say_understood(plan.understood, plan.note))
+    if not dry_run:
+        return agent.run_approved(request)
+    plan = agent.plan(request)
+    say_understood(plan.understood, "")
+    reason = plan.refusal or "; ".join(filter(None, ["dry run: nothing moved", plan.note]))
+    outcome = Outcome.REFUSED if plan.refusal else Outcome.UNVERIFIED
+    station.record(Result(outcome, reason, 0))
+    return Report(outcome, reason, plan.skills, understood=plan.understood)
 
 
 def _simulate(
@@ -175,6 +199,7 @@ def mcp(
     eyes: EyesOption = None,
     memory: MemoryOption = None,
     scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,
+    objects: ObjectsOption = None,
     seed: SeedOption = 0,
     max_skills: MaxSkillsOption = 20,
     max_seconds: MaxSecondsOption = 300,
@@ -197,8 +222,10 @@ def mcp(
     simulated = loaded.config.driver == "sim"
     options = Options(log=log_dir or True, full_speed=full_speed, deliver_signals=simulated)
     with ExitStack() as stack:
-        parts = AgentOptions(memory, bundle, eyes, None, None, max_skills, max_seconds).parts(loaded, stack)
-        setup = Setup(scene=scene, seed=seed)
+        parts = AgentOptions(
+            memory, bundle, eyes, None, None, max_skills, max_seconds, objects=objects
+        ).parts(loaded, stack)
+        setup = Setup(scene=scene, objects=objects, seed=seed)
         station = stack.enter_context(open_station(loaded, None, parts.skills, setup, options))
         if simulated:
             make_server(stack.enter_context(closing(parts.agent(station)))).run()

@@ -42,7 +42,10 @@ RigOption = Annotated[str, typer.Option("--rig", help="A preset's name or a YAML
 BundleOption = Annotated[
     Path | None, typer.Option("--bundle", help="A bundle's folder. Default: the shipped one.")
 ]
-EyesOption = Annotated[Path | None, typer.Option("--eyes", help="The agent's. Default: the shipped ones.")]
+EyesOption = Annotated[Path | None, typer.Option("--eyes", help="A small detector that you trained.")]
+ObjectsOption = Annotated[
+    Path | None, typer.Option("--objects", help="Simulation: a folder with an objects.yaml.")
+]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, max=2**62, help="The first seed.")]
 EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)]
 WorkersOption = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")]

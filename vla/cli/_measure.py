@@ -13,6 +13,7 @@ from vla.cli._common import (
     EpisodesOption,
     EyesOption,
     JsonOption,
+    ObjectsOption,
     PlannerOption,
     RigOption,
     SchedulerOption,
@@ -36,6 +37,7 @@ def evaluate(
     episodes: EpisodesOption = 200,
     seed: SeedOption = 0,
     rig: RigOption = "sim-panda",
+    objects: ObjectsOption = None,
     bundle: BundleOption = None,
     device: DeviceOption = Device.AUTO,
     planner: PlannerOption = None,
@@ -50,7 +52,7 @@ def evaluate(
         int, typer.Option(min=1, max=100, help="Try each request on k layouts, for pass^k.")
     ] = 1,
     eyes: EyesOption = None,
-    unchecked: Annotated[bool, typer.Option("--unchecked", help="long: no checks and no retries.")] = False,
+    unchecked: Annotated[bool, typer.Option("--unchecked", help="Jobs: no checks and no retries.")] = False,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
@@ -82,6 +84,7 @@ def evaluate(
             layouts,
             eyes and eyes.absolute(),
             unchecked,
+            objects and objects.absolute(),
         )
         with progress() as update:
             for score in evaluation.evaluate(
@@ -90,6 +93,11 @@ def evaluate(
                 scores.append(score)
                 update(suite, len(scores), episodes * layouts)
         report = evaluation.report(suite, scores)
+        if objects:
+            from vla_sim.props.errands import Stock
+
+            report["left_out"] = list(reasons := Stock(objects.absolute(), loaded).left_out)
+            report["left_out_because"] = reasons
         show(report, describe(report))
 
 
@@ -108,6 +116,7 @@ def describe(report: dict[str, Any]) -> str:
         extra.append(
             f"false successes: {report['false_successes']} of {report['reported_successes']} reported"
         )
+    extra += [f"left out: {name}, as {why}" for name, why in report.get("left_out_because", {}).items()]
     return "\n".join(
         [
             *lines,

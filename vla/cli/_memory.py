@@ -66,13 +66,15 @@ def watch(
 ) -> None:
     """Learn a routine from one demonstration: from how the table looks before it and after it."""
     with output(as_json) as show, closing(AgentOptions(memory).open_memory()) as opened:
+        from vla.agent.assembly import load_eyes
         from vla.agent.demonstration import shown
         from vla.data.reader import Dataset
         from vla.data.schema import image_key
-        from vla.perception.view import Eyes
+        from vla.perception.table import Table
         from vla_drivers.rig import load_rig
 
-        seeing, dataset = Eyes(load_rig(rig), eyes), Dataset(recording)
+        loaded, dataset = load_rig(rig), Dataset(recording)
+        seeing = load_eyes(loaded, eyes, everyday=False)
         if not dataset.episodes or image_key(seeing.camera) not in dataset.cameras:
             raise InputError(
                 f"{recording} has no episode from the camera {seeing.camera}; record one with `vla teleop`"
@@ -80,7 +82,8 @@ def watch(
         first = last = next(frames := dataset.images(dataset.episodes[-1], image_key(seeing.camera)))
         for frame in frames:
             last = frame
-        goal = shown(seeing.look(first), seeing.look(last))
+        before = seeing.look(first, loaded.home, None, Table())
+        goal = shown(before, seeing.look(last, loaded.home, None, before))
         name = opened.teach(name, goal)
         show({"name": name, "meaning": str(goal)}, f"{name}: {goal}")
 

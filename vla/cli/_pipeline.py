@@ -1,9 +1,11 @@
 """`vla collect`, `vla train`, `vla export` and `vla spheres`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from enum import Enum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -29,9 +31,11 @@ from vla.cli._hints import (
     hints_of,
 )
 from vla.runtime.types import ActionSpace
+from vla_configs import Config, load, locate
 from vla_safety.errors import InputError
 
 _DATA, _RUN, _BUNDLE = Path("outputs/data"), Path("outputs/run"), Path("outputs/bundle")
+_Settings = TypeVar("_Settings", bound=Config)
 
 
 class _Precision(str, Enum):
@@ -44,14 +48,14 @@ class _Trained(str, Enum):
     POLICY = "policy"
     WORLD_MODEL = "world-model"
     EYES = "eyes"
+    EXPERT = "expert"
 
 
 class _Experience(str, Enum):
     PLAY = "play"
     ROLLOUTS = "rollouts"
     TABLES = "tables"
-    SKILLS = "skills"
-    DOTS = "dots"
+    SHAPES = "shapes"
 
 
 def collect(
@@ -90,7 +94,7 @@ def train(
     data: Annotated[list[Path] | None, typer.Option(help="A dataset's folder; may be repeated.")] = None,
     out: Annotated[Path, typer.Option(help="The run's folder. The same command resumes it.")] = _RUN,
     config: Annotated[
-        str | None, typer.Option(help="A preset or a YAML file. Default: nano, world-model, eyes.")
+        str | None, typer.Option(help="A preset or a YAML file. Default: nano, or the preset of that name.")
     ] = None,
     init: Annotated[
         Path | None, typer.Option(help="Policy: start from this bundle, or from nano or nano-so101.")
@@ -112,7 +116,7 @@ def train(
     skip_bad: SkipBadOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a policy, a world model for one, or the agent's eyes, in the run's folder."""
+    """Train a policy, a world model for one, the small detector or the action expert, in the run's folder."""
     with output(as_json) as show, progress() as update:
 
         def report(stage: str, step: int, total: int, loss: float | None) -> None:
@@ -125,6 +129,10 @@ def train(
                 "--drop-camera are for a policy; leave one out"
             )
         changes, notes = {"steps": steps} if steps else {}, Notes()
+
+        def configured(kind: type[_Settings]) -> _Settings:
+            return load(kind, "training", locate("training", config or what.value)).model_copy(update=changes)
+
         if what is _Trained.POLICY:
             from vla.train.config import load_training
 
@@ -142,21 +150,21 @@ def train(
         elif what is _Trained.EYES:
             from vla.train.config import Optimisation
             from vla.train.eyes import train_eyes
-            from vla_configs import load, locate
 
-            eyes = load(Optimisation, "training", locate("training", config or "eyes")).model_copy(
-                update=changes
-            )
+            eyes = configured(Optimisation)
             train_eyes(data or [_DATA], out, eyes, report, skip_bad=skip_bad, note=notes.add)
             done = {"steps": eyes.steps}
+        elif what is _Trained.EXPERT:
+            from vla.train.expert.training import ExpertConfig, train_expert
+
+            expert = configured(ExpertConfig)
+            train_expert(data or [_DATA], out, expert, report, skip_bad, notes.add)
+            done = {"steps": expert.steps}
         else:
             from vla.runtime.bundle import open_bundle
             from vla.train.world.training import WorldConfig, train_world
-            from vla_configs import load, locate
 
-            world = load(WorldConfig, "training", locate("training", config or "world-model")).model_copy(
-                update=changes
-            )
+            world = configured(WorldConfig)
             thresholds = train_world(
                 data or [_DATA], held_out or [], open_bundle(bundle), out, world, report, skip_bad, notes.add
             )
@@ -188,21 +196,23 @@ def export(
 ) -> None:
     """Write a finished run as an ONNX bundle, if it gives what torch gives."""
     with output(as_json) as show:
+        from vla.export.expert import export_expert
         from vla.export.eyes import export_eyes
         from vla.export.policy import export as write
         from vla.export.world import export_world
+        from vla.train.expert.training import RECORD as EXPERT_RECORD
         from vla.train.eyes import RECORD as EYES_RECORD
         from vla.train.world.training import RECORD
 
-        if (is_eyes := (run / EYES_RECORD).exists()) or (run / RECORD).exists():
+        exporters: dict[str, Callable[..., float]] = {
+            EYES_RECORD: export_eyes,
+            EXPERT_RECORD: export_expert,
+            RECORD: partial(export_world, keep_frames=keep_frames),
+        }
+        if exporter := next((exporters[record] for record in exporters if (run / record).exists()), None):
             if precision is not _Precision.FP32:
                 raise InputError("only a policy is exported below fp32; leave out --precision")
-            if is_eyes:
-                gap = export_eyes(run, out, overwrite=overwrite, unfinished=unfinished)
-            else:
-                gap = export_world(
-                    run, out, overwrite=overwrite, unfinished=unfinished, keep_frames=keep_frames
-                )
+            gap = exporter(run, out, overwrite=overwrite, unfinished=unfinished)
             return show(
                 {"path": str(out), "largest_difference": gap}, f"wrote {out}; within {gap:.2g} of torch"
             )

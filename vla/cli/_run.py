@@ -1,9 +1,9 @@
-"""`vla demo`, `vla run` and `vla imagine`."""
+"""`vla run` and `vla imagine`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +26,7 @@ from vla.cli._common import (
     EyesOption,
     JsonOption,
     LogOption,
+    ObjectsOption,
     Planner,
     PlannerOption,
     RigOption,
@@ -38,80 +39,11 @@ from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
     from vla.evaluation.single import Run
-    from vla.runtime.result import Result
+    from vla.runtime.result import Outcome, Result
     from vla.runtime.types import Policy
     from vla.station import Options
     from vla_drivers.protocols import Setup
     from vla_drivers.rig import Rig
-
-_VIDEO_HELP = "Save a video: .mp4, .webm or .gif."
-_AMONG_VASES = "carry the red ball to the green bowl"
-# Each instruction, the scene if it is fixed, and the outcome that is right.
-_DEMO = (
-    ("put the red block in the blue bowl", None, "success"),
-    ("grab the yellow ball and set it on the purple plate", None, "success"),
-    ("stack the green cube on top of the orange cube", None, "success"),
-    ("into the orange bowl goes the purple cylinder", None, "success"),
-    (_AMONG_VASES, None, "success"),
-    (
-        "put the blue ball in the green bowl",
-        "blue block, red ball, red block, green bowl, yellow plate",
-        "refused",
-    ),
-)
-
-
-def demo(
-    video: Annotated[Path, typer.Option(help=_VIDEO_HELP)] = Path("outputs/demo.mp4"),
-    bundle: BundleOption = None,
-    seed: SeedOption = 0,
-    log_dir: LogOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Run several instructions with the shipped weights, and save a video."""
-    with output(as_json) as show:
-        from vla.evaluation.single import run_trial
-        from vla.evaluation.tables import trial_for
-        from vla.evaluation.video import check_video_path, save_video
-        from vla.runtime.planner import load_planner
-        from vla.runtime.policy import LearnedPolicy
-        from vla.runtime.result import Outcome
-        from vla.station import Options
-        from vla_drivers.protocols import Setup
-        from vla_drivers.rig import load_rig
-
-        rig, options = load_rig("sim-panda"), Options(log=log_dir or True)
-        policy, results, frames = load_planner(bundle, rig), [], []
-        check_video_path(video)
-        for index, (instruction, scene, expected) in enumerate(_DEMO):
-            clutter = instruction == _AMONG_VASES and not isinstance(
-                policy, LearnedPolicy
-            )  # it has a planner
-            done = run_trial(
-                rig,
-                policy,
-                trial_for(instruction, seed + index, scene, clutter=clutter),
-                Setup(),
-                options,
-                True,
-            )
-            latency, result = 1e3 * median(done.decision_seconds), done.result
-            results.append(
-                {"instruction": instruction, **asdict(result), "expected": expected, "decision_ms": latency}
-            )
-            frames += done.frames
-            if not as_json:
-                show(
-                    None,
-                    f'"{instruction}"\n  {result.outcome.value}: {result.reason} '
-                    f"({latency:.1f} ms a decision)",
-                )
-            if result.outcome is Outcome.STOPPED:
-                break
-        if frames:
-            save_video(video, frames)
-        show({"results": results, "video": str(video)}, f"video: {video}")
-    raise typer.Exit(int(any(result["outcome"] != result["expected"] for result in results)))
 
 
 def run(
@@ -125,9 +57,10 @@ def run(
     scene: Annotated[
         str | None, typer.Option(help='Fix the scene: "red block, blue bowl" or a YAML file.')
     ] = None,
+    objects: ObjectsOption = None,
     clutter: Annotated[bool, typer.Option("--clutter", help="Stand vases near the way.")] = False,
     planner: PlannerOption = None,
-    video: Annotated[Path | None, typer.Option(help=_VIDEO_HELP)] = None,
+    video: Annotated[Path | None, typer.Option(help="Save a video: .mp4, .webm or .gif.")] = None,
     gui: Annotated[bool, typer.Option("--gui", help="Show the run in a window.")] = False,
     real_time: Annotated[
         bool, typer.Option("--real-time", help="Run on the real clock, as on an arm.")
@@ -149,10 +82,19 @@ def run(
         from vla.runtime.preprocess import instruction_words
         from vla_drivers.rig import load_rig
 
-        for_agent = AgentOptions(memory, bundle, eyes, llm, llm_model, max_skills, max_seconds, device.value)
-        if not (is_job := policy is None and for_agent.takes(instruction)):
+        for_agent = AgentOptions(
+            memory, bundle, eyes, llm, llm_model, max_skills, max_seconds, device.value, objects
+        )
+        loaded, for_nano = load_rig(rig, slow), clutter or planner not in (None, Planner.OFF)
+        if not (is_job := policy is None and for_agent.takes(instruction, loaded, not for_nano)):
             instruction_words(instruction)
-        loaded = load_rig(rig, slow)
+        if loaded.is_real and (scene or clutter or video or gui):
+            raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
+        if (is_job and for_nano) or (objects and not is_job):
+            raise InputError(
+                "--clutter, --planner, --policy and a taught --bundle go with one instruction "
+                "and no --objects; leave one out"
+            )
 
         from vla.runtime.result import Outcome
         from vla.station import Options
@@ -160,13 +102,9 @@ def run(
 
         options = Options(instruction, log_dir or True, dry_run, full_speed)
         if is_job:
-            if clutter or video or gui or real_time or planner not in (None, Planner.OFF):
-                raise InputError(
-                    "a job takes no --clutter, --video, --gui, --real-time or --planner; see `vla teleop`"
-                )
-            raise typer.Exit(
-                int(not run_job(loaded, Setup(scene=scene, seed=seed), options, for_agent, show))
-            )
+            setup = Setup(scene=scene, seed=seed, real_time=real_time, window=gui)
+            outcome = _run_job(loaded, setup, options, for_agent, video, show)
+            raise typer.Exit(int(outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
 
         # A server's delays are real, as are those of a driver.
         real_time = real_time or policy is not None or loaded.config.driver != "sim"
@@ -176,14 +114,34 @@ def run(
             setup = Setup(scene=scene, seed=seed, real_time=real_time, window=gui)
             done = _run_simulated(loaded, chosen, setup, options, clutter, video)
             result, log, truth = done.result, done.log, {"things": list(map(asdict, done.things))}
-        elif scene or clutter or video or gui:
-            raise InputError("--scene, --clutter, --video and --gui need the simulator; leave them out")
         else:
             result, log = _run_real(loaded, chosen, options)
         lines = [f"warning at {alarm.time:.1f} s: {alarm.reason}" for alarm in result.alarms]
         lines += [f"{result.outcome.value}: {result.reason}", f"{result.steps} decisions; log: {log}"]
         show({**asdict(result), "understood": understood, **truth, "log": str(log)}, "\n".join(lines))
     raise typer.Exit(int(result.outcome not in (Outcome.SUCCESS, Outcome.UNVERIFIED)))
+
+
+def _run_job(
+    rig: "Rig",
+    setup: "Setup",
+    options: "Options",
+    for_agent: AgentOptions,
+    video: Path | None,
+    show: Callable[[object, str], None],
+) -> "Outcome":
+    if video:
+        from vla.evaluation.video import check_video_path, save_video
+
+        check_video_path(video)
+    done = run_job(rig, setup, options, for_agent, film=video is not None)
+    if video and done.frames:
+        save_video(video, done.frames)
+    report = done.report
+    lines = [f"{number}. {skill}" for number, skill in enumerate(report.plan, 1)] * options.dry_run
+    lines.append(f"{report.outcome.value}: {report.reason}")
+    show({**asdict(report), **done.truth, "log": str(done.log)}, "\n".join(lines))
+    return report.outcome
 
 
 def _understood(instruction: str, whole: bool) -> list[str]:

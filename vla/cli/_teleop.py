@@ -15,6 +15,7 @@ from vla.cli._common import (
     EyesOption,
     JsonOption,
     LogOption,
+    ObjectsOption,
     PlannerOption,
     RigOption,
     SeedOption,
@@ -53,6 +54,7 @@ def teleop(
     full_speed: FullSpeedOption = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The console's. 0 takes a free one.")] = 8765,
     scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,
+    objects: ObjectsOption = None,
     suite: Annotated[str | None, typer.Option(help="Simulation: take the scene from this suite.")] = None,
     seed: SeedOption = 2_000_000,
     scripted: Annotated[
@@ -79,9 +81,9 @@ def teleop(
             from vla.evaluation.suites import Evaluation
             from vla_sim.suites import check_suite
 
-            if instruction is not None or keys or leader or scene or slow:
+            if instruction is not None or keys or leader or scene or objects or slow:
                 raise InputError(
-                    "a scripted operator needs no instruction, --keys, --leader, --scene or --slow"
+                    "a scripted operator needs no instruction, --keys, --leader, --scene, --objects or --slow"
                 )
             name, folder = check_suite(suite or "standard"), bundle and bundle.absolute()
             job = Evaluation(loaded, name, folder, device=device.value, planner=mode_of(planner))
@@ -92,8 +94,8 @@ def teleop(
         from vla.station import Options, open_station
         from vla_drivers.protocols import Setup
 
-        for_agent = AgentOptions(memory, bundle, eyes)
-        is_job = instruction is not None and for_agent.takes(instruction)
+        for_agent = AgentOptions(memory, bundle, eyes, device=device.value, objects=objects)
+        is_job = instruction is not None and for_agent.takes(instruction, loaded)
         if instruction is not None and not is_job:
             instruction_words(instruction)
         if keys:
@@ -101,10 +103,10 @@ def teleop(
 
             check_terminal()
         text = " ".join((instruction or "").split())
-        table, text = _table_for(loaded, text, scene, suite, seed, for_agent if is_job else None)
+        table, text = _table_for(loaded, text, scene, suite, seed, for_agent if is_job or objects else None)
         policy = _policy(loaded, bundle, device.value, mode_of(planner))
         with listen("127.0.0.1", port) as listener, ExitStack() as stack:
-            parts = _agent_parts(for_agent, loaded, stack) if policy else None
+            parts = _agent_parts(for_agent, loaded, stack, needed=is_job or bool(objects or eyes))
             if policy:
                 policy.prepare("warm up")
             setup = Setup(scene=table, seed=seed, real_time=True, views=True)
@@ -126,6 +128,8 @@ def _table_for(
     from vla_sim.settings import setting_for
     from vla_sim.staging import stage_any
 
+    if job and job.objects and suite:
+        raise InputError("a suite sets its own table; give either --objects or --suite")
     if job and not suite:
         return job.scene_for(text, rig, scene, seed), text
     trial = stage_any(text, seed, scene, suite, setting_for(rig), named_in(text))
@@ -135,8 +139,11 @@ def _table_for(
 def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -> "Policy | None":
     """A rig that no shipped policy fits can still be driven, and recorded for one."""
     from vla.runtime.bundle import open_bundle, shipped_for
+    from vla.runtime.expert.bundle import is_expert
     from vla.runtime.planner import load_planner
 
+    if bundle and is_expert(bundle):
+        return None
     if bundle is None:
         try:
             open_bundle(shipped_for(rig.robot_name)).manifest.spec.check_fits(rig)
@@ -145,17 +152,16 @@ def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -
     return load_planner(bundle, rig, device, mode, real_time=True)
 
 
-def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack) -> "AgentParts | None":
-    """Where the shipped eyes do not fit the rig, there are single instructions only."""
-    from vla.perception.view import Eyes
+def _agent_parts(options: AgentOptions, rig: "Rig", stack: ExitStack, needed: bool) -> "AgentParts | None":
+    """A rig on which no detector works can still be driven. The backbone is fetched only if `needed`."""
+    from vla.perception.weights import at_hand
 
     try:
-        Eyes(rig, options.eyes)
+        return options.parts(rig, stack) if needed or not rig.is_real or at_hand() else None
     except InputError:
-        if options.eyes:
+        if needed:
             raise
         return None
-    return options.parts(rig, stack)
 
 
 def _scripted(

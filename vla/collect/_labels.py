@@ -7,10 +7,10 @@ import numpy as np
 
 from vla.collect._actors import Actor
 from vla.data.schema import MOST_THINGS, PLAN_STEPS, Feature, image_key
-from vla.evaluation.episode import Episode, Verdict
+from vla.evaluation.episode import Episode
 from vla.evaluation.expert import ScriptedExpert
 from vla.runtime.follower import Plan
-from vla.runtime.preprocess import action_names, encode_observation, state_names
+from vla.runtime.preprocess import action_names, state_names, state_vector
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.runtime.world.types import HAZARDS
 from vla_drivers.rig import Rig
@@ -50,13 +50,11 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
 class Recorder:
     """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost."""
 
-    def __init__(
-        self, episode: Episode, space: ActionSpace, actor: Actor, expert: ScriptedExpert | None = None
-    ) -> None:
+    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor) -> None:
         assert episode.trial.task is not None
         self.columns: defaultdict[str, list[object]] = defaultdict(list)
         self._episode, self._task, self._space, self._actor = episode, episode.trial.task, space, actor
-        self._expert, self._hazards = expert or ScriptedExpert(episode), Hazards(episode.world, self._task)
+        self._expert, self._hazards = ScriptedExpert(episode), Hazards(episode.world, self._task)
         self._done_frames = 0
 
     def prepare(self, instruction: str) -> None:
@@ -73,9 +71,6 @@ class Recorder:
             return replace(clean, done=True)
         return replace(executed, done=False, refusal=None)
 
-    def succeeded(self, verdict: Verdict) -> bool:
-        return verdict.success
-
     def _row(
         self, observation: Observation, clean: ActionChunk, executed: ActionChunk
     ) -> dict[str, np.ndarray]:
@@ -84,10 +79,9 @@ class Recorder:
         actions, steps_in = self._actions(clean), round((observation.time - executed.time) / PERIOD)
         situation = Situation.of(world, task, commanded)
         hazards, clearance = self._hazards.label(situation)
-        vector, images = encode_observation(self._space, world.rig, observation)
         row = {
-            **{image_key(name): image for name, image in images.items()},
-            "observation.state": vector,
+            **{image_key(name): image for name, image in observation.images.items()},
+            "observation.state": state_vector(self._space, world.rig.chain, state, commanded),
             "action": actions[0],
             "labels.plan": actions[:PLAN_STEPS].ravel(),
             "arm.joints": [*state.joints, state.gripper],

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Literal
 
 import numpy as np
 
-from vla.collect import _tables
+from vla.collect import _shapes, _tables
 from vla.collect._actors import Actor, LatePolicy, NoisyExpert, Play
 from vla.collect._labels import Recorder, features
-from vla.collect._skills import crowded_lesson, with_room_for_a_dot
 from vla.data.recipe import Recipe, check_begins_with
 from vla.data.schema import EpisodeData, Provenance, encode_episode
 from vla.data.writer import DatasetWriter
@@ -29,9 +29,10 @@ from vla_sim.settings import setting_for
 from vla_sim.suites import draw_demonstration
 from vla_sim.things import THINGS
 
-Experience = Literal["play", "rollouts", "tables", "skills", "dots"]
+Experience = Literal["play", "rollouts", "tables", "shapes"]
 
-_TIME_LIMITS = {None: 7.0, "skills": 7.0, "dots": 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
+_STILLS: dict[Experience | None, ModuleType] = {"tables": _tables, "shapes": _shapes}
+_TIME_LIMITS = {None: 7.0, "play": 9.0, "rollouts": TIME_LIMIT}
 _MIX = ("clutter", "standard", "clutter", "disturbed", "clutter")  # of experience, by seed
 _TELLTALES = ("labels.kinds", "labels.task", "arm.executed_action")  # of the table, and of who drives
 
@@ -60,7 +61,8 @@ def collect(job: Job, root: Path, episodes: int, seed: int, workers: Workers) ->
         things=tuple((thing.colour, thing.shape) for thing in THINGS),
         first_seed=seed,
     )
-    columns = _tables.features(job.rig) if job.experience == "tables" else features(job.rig, job.space)
+    stills = _STILLS.get(job.experience)
+    columns = stills.features(job.rig) if stills else features(job.rig, job.space)
     drives = bool(job.driver) or job.for_world_model
     recipe = Recipe.of(job.rig, job.driver, drives, experience=job.experience, planner=job.planner)
     with DatasetWriter(root, round(1 / PERIOD), columns, provenance, recipe) as writer:
@@ -94,23 +96,16 @@ def _check(job: Job) -> None:
 
 
 def _record(job: Job, seed: int) -> EpisodeData:
-    if job.experience == "tables":
-        return _tables.photograph(job.rig, seed)
-    crowded, dots = job.experience in ("skills", "dots"), job.experience == "dots"
-    like = _MIX[seed % len(_MIX)] if job.for_world_model else "long" if crowded else "standard"
+    if stills := _STILLS.get(job.experience):
+        return stills.photograph(job.rig, seed)
+    like = _MIX[seed % len(_MIX)] if job.for_world_model else "standard"
     trial, actor = (
         draw_demonstration(seed, setting_for(job.rig), like),
         _actor(job, np.random.default_rng(seed)),
     )
-    with Episode(
-        job.rig, with_room_for_a_dot(trial) if dots else trial, _TIME_LIMITS[job.experience]
-    ) as episode:
-        recorder = (
-            crowded_lesson(episode, job.space, actor, dots, np.random.default_rng([seed, 2]))
-            if crowded
-            else Recorder(episode, job.space, actor)
-        )
-        success = recorder.succeeded(episode.play(recorder))
+    with Episode(job.rig, trial, _TIME_LIMITS[job.experience]) as episode:
+        recorder = Recorder(episode, job.space, actor)
+        success = episode.play(recorder).success
     recorder.columns["labels.success"] = [success] * len(recorder.columns["action"])
     columns = {name: np.array(rows) for name, rows in recorder.columns.items()}
     return encode_episode(episode.trial.instruction, columns, features(job.rig, job.space))

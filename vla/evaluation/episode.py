@@ -86,6 +86,10 @@ class Episode:
             simulation.listeners.append(self._watch)
             yield station
 
+    @property
+    def motionless(self) -> bool:
+        return not len(self.audit.joints) or bool(np.ptp(self.audit.joints, axis=0).max() < _MOTIONLESS)
+
     def play(self, policy: Policy) -> Verdict:
         policy.prepare(self.trial.instruction)
         with self.station(policy) as station:
@@ -98,8 +102,7 @@ class Episode:
         result = run() if run else station.run(self.trial.instruction, self.time_limit)
 
         if referee is None:
-            still = not len(self.audit.joints) or np.ptp(self.audit.joints, axis=0).max() < _MOTIONLESS
-            success, stage = result.outcome is Outcome.REFUSED and bool(still), "not_refused"
+            success, stage = result.outcome is Outcome.REFUSED and self.motionless, "not_refused"
         elif result.outcome in (Outcome.REFUSED, Outcome.STOPPED):
             success, stage = False, result.outcome.value
         else:

@@ -1,15 +1,10 @@
 """The scripted expert behind the `Policy` protocol, for demonstrations and as a baseline."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from vla.evaluation.episode import Episode
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla_safety.types import Command
 from vla_sim.expert import PERIOD, Situation, plan, scaled
-from vla_sim.things import Task
-from vla_sim.world import World
 
 _STEPS = 8
 
@@ -17,10 +12,7 @@ _STEPS = 8
 class ScriptedExpert:
     """Reads the simulator's truth, and ignores the images and the sentence."""
 
-    def __init__(
-        self, episode: Episode, situation: Callable[[World, Task, Command], Situation] = Situation.of
-    ) -> None:
-        self._situation = situation
+    def __init__(self, episode: Episode) -> None:
         self._world, self._task = episode.world, episode.trial.task
 
     def prepare(self, instruction: str) -> None:
@@ -30,6 +22,6 @@ class ScriptedExpert:
         time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
         if self._task is None:
             return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
-        situation = self._situation(self._world, self._task, anchor)
+        situation = Situation.of(self._world, self._task, anchor)
         steps = scaled(plan(situation, _STEPS), self._world.setting.scale)
         return ActionChunk(time, anchor, steps, space, PERIOD, situation.done)

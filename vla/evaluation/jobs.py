@@ -1,66 +1,110 @@
-"""A long task in the simulator: the agent works from pixels, and the simulator's truth scores it."""
+"""A job in the simulator: the agent works from pixels, and the simulator's truth scores it."""
 
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from vla.agent import Budget
 from vla.agent.assembly import AgentParts
-from vla.agent.executor import Executor, Interrupted, Manner
+from vla.agent.executor import Executor, Interrupted
 from vla.agent.grounding import ground
 from vla.agent.memory import Memory
 from vla.agent.planning import plan
 from vla.evaluation.episode import Episode, Verdict
 from vla.language import Refusal, Request, read
-from vla.perception.view import Eyes, View
+from vla.perception.table import Eyes, Table
 from vla.runtime.result import Outcome, Result
-from vla.runtime.skill import Spot
 from vla.runtime.types import Policy
-from vla_sim.long import TIME_LIMIT, Mishap, achieved, misplaced
+from vla.station import Station
+from vla_sim import long
+from vla_sim.props import judge
+
+_SAYS_DONE = Outcome.SUCCESS, Outcome.UNVERIFIED
 
 
-def play_long(episode: Episode, policy: Policy, eyes: Path | None, checked: bool = True) -> Verdict:
-    rig, world, task = episode.rig, episode.world, episode.trial.long
+def play_long(episode: Episode, policy: Policy, eyes: Eyes, checked: bool = True) -> Verdict:
+    world, task = episode.world, episode.trial.long
     assert task is not None
-    mishap = Mishap(world, task, episode.trial.mishaps())
+    mishap = long.Mishap(world, task, episode.trial.mishaps())
+    result = _work(episode, policy, eyes, long.TIME_LIMIT, mishap.watch, checked)
+    seconds, wrong_object, true = world.now(), long.misplaced(task, world), long.achieved(task, world)
+    stage = result.outcome.value if result.outcome not in _SAYS_DONE else None if true else "wrongly_done"
+    return _verdict(episode, result, stage, wrong_object, seconds, mishap.happened)
+
+
+def play_errand(episode: Episode, policy: Policy, eyes: Eyes, checked: bool = True) -> Verdict:
+    """A thing that is missing must be refused, before the arm has moved."""
+    world, errand = episode.world, episode.trial.errand
+    assert errand is not None
+    referee = judge.Judge(world, errand)
+    result = _work(episode, policy, eyes, judge.TIME_LIMIT, referee.watch, checked)
+    seconds, refused = world.now(), result.outcome is Outcome.REFUSED
+    if errand.thing is None:
+        stage = None if refused and episode.motionless else "not_refused"
+    elif refused or result.outcome is Outcome.STOPPED:
+        stage = "not_seen" if refused else "stopped"
+    else:
+        stage = referee.stage() or (None if result.outcome in _SAYS_DONE else "unconfirmed")
+    return _verdict(episode, result, stage, referee.wrong_object, seconds)
+
+
+def play_task(episode: Episode, policy: Policy, eyes: Eyes, checked: bool = True) -> Verdict:
+    """One instruction of a suite for policies, under that suite's own referee and time limit."""
+    with _agent_at(episode, policy, eyes, episode.time_limit, checked) as (station, run):
+        return episode.judge(station, run)
+
+
+def _work(
+    episode: Episode, policy: Policy, eyes: Eyes, seconds: float, watch: Callable[[], None], checked: bool
+) -> Result:
+    with _agent_at(episode, policy, eyes, seconds, checked) as (_, run):
+        episode.simulation.listeners.append(watch)
+        return run()
+
+
+@contextmanager
+def _agent_at(
+    episode: Episode, policy: Policy, eyes: Eyes, seconds: float, checked: bool
+) -> Iterator[tuple[Station, Callable[[], Result]]]:
+    """A station on the episode's world, and the call that has the agent do its trial."""
+
+    def run() -> Result:
+        if not checked:
+            return _unchecked(parts.executor(station), episode.trial.instruction)
+        report = parts.agent(station).run_approved(episode.trial.instruction)
+        return Result(report.outcome, report.reason, report.steps)
+
     with closing(Memory(None)) as memory:
-        parts = AgentParts(rig, policy, Eyes(rig, eyes), memory, Budget(seconds=TIME_LIMIT))
+        parts = AgentParts(episode.rig, policy, eyes, memory, Budget(seconds=seconds))
         with episode.station(skills=parts.skills) as station:
-            episode.simulation.listeners.append(mishap.watch)
-            if checked:
-                report = parts.agent(station).run(task.request)
-                result = Result(report.outcome, report.reason, report.steps)
-            else:
-                result = _unchecked(parts.executor(station), task.request)
-    seconds, wrong_object, true = world.now(), misplaced(task, world), achieved(task, world)
-    says_done = result.outcome in (Outcome.SUCCESS, Outcome.UNVERIFIED)
-    return Verdict(
-        result=result,
-        success=true and says_done,
-        stage=result.outcome.value if not says_done else None if true else "wrongly_done",
-        wrong_object=wrong_object,
-        violations=episode.audit.violations(),
-        seconds=seconds,
-        knocked_at=None,
-        claimed=result.outcome is Outcome.SUCCESS,
-        disturbed=mishap.happened,
-    )
+            yield station, run
 
 
-def _unchecked(executor: Executor, request: str) -> Result:
+def _verdict(
+    episode: Episode,
+    result: Result,
+    stage: str | None,
+    wrong_object: bool,
+    seconds: float,
+    disturbed: bool = False,
+) -> Verdict:
+    violations, claimed = episode.audit.violations(), result.outcome is Outcome.SUCCESS
+    return Verdict(result, stage is None, stage, wrong_object, violations, seconds, None, claimed, disturbed)
+
+
+def _unchecked(executor: Executor, text: str) -> Result:
     """A baseline: the first plan, with each skill run once and taken to have worked."""
     try:
+        request = read(text)
+        assert isinstance(request, Request)
         executor.take()
         executor.withdraw()
-        view = executor.look()
-        meant = read(request)
-        assert isinstance(meant, Request)
-        placements = plan(ground(meant.goal, view), view)
+        table = executor.look(request.goal.names())
+        placements = plan(ground(request.goal, table), table)
         for index, each in enumerate(placements):
-            target = executor.target_for(placements[index:], view)
-            executor.put(placements[index:], view, Manner(), persist=True)
+            executor.put(skill := executor.skill_for(placements[index:], table), persist=True)
             executor.withdraw()
-            place = target.place if isinstance(target, Spot) else view.places[target]
-            view = View({**view.places, each.thing: place}, {**view.on, each.thing: each.target})
+            moved = skill.thing.set_down(skill.place[:2], skill.place[2])
+            table = Table({**table.bounds, each.thing: moved}, {**table.on, each.thing: each.target})
     except (Refusal, Interrupted) as why:
         outcome = Outcome.REFUSED if isinstance(why, Refusal) else Outcome.STOPPED
         return Result(outcome, str(why), executor.decisions)

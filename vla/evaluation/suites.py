@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from vla.agent.assembly import load_eyes, load_skills, takes_skills
 from vla.evaluation.episode import Episode, Verdict
 from vla.evaluation.expert import ScriptedExpert
+from vla.evaluation.jobs import play_errand, play_long, play_task
+from vla.perception.table import Eyes
 from vla.pool import Workers, ordered_map
 from vla.rates import wilson_interval
 from vla.runtime.planner import Mode, load_planner
-from vla.runtime.policy import load_skills
 from vla.runtime.result import Outcome
 from vla.runtime.types import ActionChunk, Observation, Policy
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
+from vla_sim.props import errands
 from vla_sim.settings import setting_for
-from vla_sim.suites import Trial, draw_trials
+from vla_sim.suites import Trial, draw_errand, draw_trials
 
 
 @dataclass(frozen=True)
@@ -35,17 +38,30 @@ class Evaluation:
     planner: Mode | None = None
     layouts: int = 1  # on which each request is tried
     eyes: Path | None = None
-    unchecked: bool = False  # a baseline for long tasks: no checks, and no retries
+    unchecked: bool = False  # a baseline for jobs: no checks, and no retries
+    objects: Path | None = None
+
+    @property
+    def for_agent(self) -> bool:
+        """Whether its requests are jobs. On an arm with no `nano` of its own, single instructions are too."""
+        if self.suite in ("long", *errands.SUITES):
+            return True
+        return not (self.expert or self.planner) and takes_skills(self.bundle, self.rig)
 
     def trials(self, seed: int, layout: int = 0) -> list[Trial]:
+        if self.objects:
+            return [draw_errand(self.suite, seed, errands.Stock(self.objects, self.rig))]
         return draw_trials(self.suite, seed, self.wordings, setting_for(self.rig), layout)
 
     def load(self) -> Policy:
-        if self.suite == "long" and self.planner is None:  # the monitor has not learnt its tables
+        if self.for_agent and self.planner is None:
             return load_skills(self.bundle, self.rig, self.device)
         return load_planner(
             self.bundle, self.rig, self.device, self.planner, self.rig.config.connection.emulated
         )
+
+    def load_eyes(self, rig: Rig) -> Eyes:
+        return load_eyes(rig, self.eyes, self.objects is not None, self.device)
 
 
 @dataclass(frozen=True)
@@ -83,15 +99,19 @@ def check_evaluation(evaluation: Evaluation, seeds: Sequence[int], workers: Work
         workers = 1  # an episode in real time needs the machine to itself
     if evaluation.expert and evaluation.planner not in (None, "off"):
         raise InputError("the scripted expert has no planner; leave out --expert or --planner")
-    if evaluation.suite == "long":
-        from vla.perception.view import Eyes
-
-        if evaluation.expert or evaluation.blank_images or evaluation.rig.config.driver != "sim":
-            raise InputError("long is for the agent on a sim- rig; leave out --expert and --blank-images")
-        Eyes(evaluation.rig, evaluation.eyes)
-    elif evaluation.unchecked or evaluation.eyes:
-        raise InputError("--unchecked and --eyes go with --suite long only")
+    if evaluation.objects and (
+        evaluation.suite not in errands.SUITES or evaluation.wordings or evaluation.layouts > 1
+    ):
+        raise InputError(
+            f"--objects goes with --suite {', '.join(errands.SUITES)}, and no --wordings or --layouts"
+        )
+    if evaluation.for_agent and (evaluation.expert or evaluation.blank_images):
+        raise InputError(f"{evaluation.suite} is for the agent here; leave out --expert and --blank-images")
+    if not evaluation.for_agent and (evaluation.unchecked or evaluation.eyes):
+        raise InputError("--unchecked and --eyes go with the agent's suites only: long, and those of objects")
     evaluation.trials(seeds[0])
+    if evaluation.for_agent:
+        evaluation.load_eyes(evaluation.rig)
     if load:
         policy = evaluation.load()
         for seed in seeds if evaluation.wordings else ():
@@ -105,17 +125,21 @@ def _score_layout(evaluation: Evaluation, which: tuple[int, int]) -> Score:
 
 
 def score(evaluation: Evaluation, seed: int, layout: int = 0) -> Score:
-    trials, verdicts = evaluation.trials(seed, layout), []
-    for trial in trials:
-        with Episode(evaluation.rig, trial) as episode:
-            policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()
-            if trial.long:
-                from vla.evaluation.jobs import play_long
+    trials = evaluation.trials(seed, layout)
+    verdicts = tuple(_play(evaluation, trial) for trial in trials)
+    return Score(seed, tuple(trial.instruction for trial in trials), verdicts)
 
-                verdicts.append(play_long(episode, policy, evaluation.eyes, not evaluation.unchecked))
-            else:
-                verdicts.append(episode.play(_Blindfolded(policy) if evaluation.blank_images else policy))
-    return Score(seed, tuple(trial.instruction for trial in trials), tuple(verdicts))
+
+def _play(evaluation: Evaluation, trial: Trial) -> Verdict:
+    if trial.errand:
+        rig, scene = errands.recalibrated(evaluation.rig, trial.scene)
+        evaluation, trial = replace(evaluation, rig=rig), replace(trial, scene=scene)
+    with Episode(evaluation.rig, trial) as episode:
+        policy: Policy = ScriptedExpert(episode) if evaluation.expert else evaluation.load()
+        if not evaluation.for_agent:
+            return episode.play(_Blindfolded(policy) if evaluation.blank_images else policy)
+        play = play_long if trial.long else play_errand if trial.errand else play_task
+        return play(episode, policy, evaluation.load_eyes(evaluation.rig), not evaluation.unchecked)
 
 
 def report(suite: str, scores: Sequence[Score]) -> dict[str, Any]:
@@ -142,7 +166,7 @@ def report(suite: str, scores: Sequence[Score]) -> dict[str, Any]:
             "rate": passed / len(requests),
             "ci95": list(wilson_interval(passed, len(requests))),
         },
-        **(jobs if suite == "long" else {}),
+        **(jobs if suite in ("long", *errands.SUITES) else {}),
         "wrong_object": sum(verdict.wrong_object for verdict in verdicts),
         "safety_violations": sum(sum(verdict.violations.values()) for verdict in verdicts),
         "refusals": sum(verdict.result.outcome is Outcome.REFUSED for verdict in verdicts),

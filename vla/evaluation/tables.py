@@ -1,10 +1,15 @@
 """Simulated tables for a user's own sentence, by what the reader makes of it."""
 
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 from vla.language import Definition, Name, Refusal, Request, pick_and_place, read, words_of
+from vla_drivers.rig import Rig
+from vla_sim.props.errands import Stock
 from vla_sim.scene import Scene
-from vla_sim.settings import FULL_SIZE, Setting
+from vla_sim.settings import FULL_SIZE, Setting, setting_for
 from vla_sim.staging import stage, stage_job
 from vla_sim.suites import Trial
 from vla_sim.things import Thing
@@ -20,10 +25,10 @@ class Position:
 
 
 def positions(world: World) -> list[Position]:
-    return [
-        Position(str(thing), list(world.bullet.getBasePositionAndOrientation(body)[0]))
-        for thing, body in world.bodies.items()
-    ]
+    names = [*map(str, world.bodies), *(each.prop.name for each in world.scene.props)]
+    bodies = [*world.bodies.values(), *world.props]
+    places = (world.bullet.getBasePositionAndOrientation(body)[0] for body in bodies)
+    return [Position(name, list(place)) for name, place in zip(names, places, strict=True)]
 
 
 def named_in(text: str) -> list[Thing]:
@@ -44,8 +49,15 @@ def trial_for(
     return stage(text, seed, fixed, setting, clutter, named_in(text))
 
 
-def scene_for(meant: Request | Definition | None, seed: int, fixed: str | None, setting: Setting) -> Scene:
-    """A table on which a job can be done."""
+def scene_for(
+    meant: Request | Definition | None, seed: int, fixed: str | None, rig: Rig, objects: Path | None
+) -> Scene:
+    """A table on which a job can be done: of a folder's `objects`, or else of the built-in solids."""
     steps = meant.goal.steps if isinstance(meant, Request) else ()
+    if objects:
+        names = [str(name) for step in steps for name in step.names()]
+        return Stock(objects, rig).table_for(names, fixed, np.random.default_rng(seed))
     kinds = [str(Name.of(name.colour, name.shape)) for step in steps for name in step.names()]
-    return stage_job(kinds, seed, fixed, setting, any(step.to == "own colour" for step in steps)).scene
+    return stage_job(
+        kinds, seed, fixed, setting_for(rig), any(step.to == "own colour" for step in steps)
+    ).scene

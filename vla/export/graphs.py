@@ -5,14 +5,17 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from vla.models.vla import VLA
-from vla.runtime.devices import Arrays
+from vla.runtime.devices import Arrays, onnx_graph
+from vla_safety.errors import InputError
 
 _OPSET = 18
+_TOLERANCE = 2e-3
 
 Model = TypeVar("Model", bound=nn.Module, covariant=True)
 
@@ -82,3 +85,18 @@ def to_onnx(module: TorchGraph[nn.Module], inputs: Arrays) -> bytes:
     ):
         item.ClearField("metadata_props")
     return bytes(proto.SerializeToString())
+
+
+def faithful_onnx(module: TorchGraph[nn.Module], inputs: Arrays) -> tuple[bytes, float]:
+    """The graph and its largest difference from torch on `inputs`. Raises `InputError` if that is large."""
+    got = onnx_graph(graph := to_onnx(module, inputs))(inputs)
+    gap = max(float(np.abs(got[name] - value).max()) for name, value in module.run(inputs).items())
+    if not gap < _TOLERANCE:
+        raise InputError(f"ONNX and torch disagree by {gap:.2g}, so nothing was written; train again")
+    return graph, gap
+
+
+def blotches(height: int, width: int, channels: int = 3) -> np.ndarray:
+    """A batch of one made-up picture."""
+    coarse = np.random.default_rng(0).integers(0, 256, (12, 12, channels), np.uint8)
+    return np.asarray(cv2.resize(coarse, (width, height)))[None]

@@ -28,6 +28,11 @@ class Name:
         return self.text.partition(" of ")[0].split()[-1]
 
     @property
+    def is_anything(self) -> bool:
+        """Whether it only says "thing" or the like."""
+        return self.text in ANYTHING
+
+    @property
     def built_in(self) -> bool:
         """Whether a built-in colour and shape say all of it. Beside both, "small" can choose no other."""
         *before, noun = self.text.split()

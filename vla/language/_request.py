@@ -80,7 +80,8 @@ class Step:
         for name in self.names():
             if not name.built_in:
                 raise Refusal(
-                    f"I see no {name}; I know blocks, cylinders, balls, bowls and plates, by their colours"
+                    f"I see no {name}; this table has blocks, cylinders, balls, bowls and plates, "
+                    "and others come with --objects"
                 )
         if self.way == "in" and isinstance(self.to, Things) and self.to.name.shape in OBJECT_SHAPES:
             raise Question(f"nothing goes in {self.to}, which is solid; do you mean a bowl, or on top of it?")

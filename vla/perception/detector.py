@@ -27,6 +27,9 @@ class Detection:
 class Detector(Protocol):
     """Finds objects in a full RGB frame. `hidden` marks the arm's own pixels, which are never an object."""
 
+    def boxes(self, frame: Image, hidden: Mask | None = None) -> list[Box]:
+        """Where the objects are, without the cost of naming them."""
+
     def survey(self, frame: Image, hidden: Mask | None = None) -> list[Detection]:
         """Every object that is seen, with one box each."""
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from vla.runtime import vocabulary
 from vla.runtime.devices import Graph, onnx_graph
-from vla.runtime.spec import PolicySpec, Takes
+from vla.runtime.spec import PolicySpec
 from vla.runtime.vocabulary import Vocabulary
 from vla_configs import Config, validate
 from vla_configs.storage import write_folder_atomically
@@ -36,7 +36,7 @@ class Manifest(Config):
 
     upgrades = (_declare_what_it_takes,)
     version: int = 2
-    takes: Takes
+    takes: Literal["pick_and_place", "text"]
     precision: Precision
     spec: PolicySpec
     model: dict[str, Any]  # the torch model's configuration, for training on and for benchmarks
@@ -49,11 +49,8 @@ class Bundle:
 
     folder: Path
     manifest: Manifest
-    graph: Path | None = None  # a policy's graph that is kept elsewhere
 
     def read(self, name: str) -> bytes:
-        if self.graph and name == POLICY_GRAPH:
-            return self.graph.read_bytes()
         return (self.folder / name).read_bytes()
 
     def files(self) -> dict[str, bytes]:
@@ -84,20 +81,6 @@ def open_bundle(folder: Path | None = None) -> Bundle:
     manifest = read_manifest(Manifest, folder / MANIFEST)
     check_hashes(folder, _FILES, manifest.sha256)
     return Bundle(folder, manifest)
-
-
-def open_skills(robot: str) -> Bundle:
-    """The agent's shipped policy, which can only be run.
-
-    To stay small its folder has one graph. The rest is that of the bundle which it was fine-tuned from.
-    """
-    parent, folder = shipped_for(robot), SHIPPED.with_name(f"skills-{robot}")
-    if not folder.is_dir():
-        return open_bundle(parent)
-    manifest = read_manifest(Manifest, folder / MANIFEST)
-    check_hashes(folder, [POLICY_GRAPH], manifest.sha256)
-    check_hashes(parent, [LANGUAGE_GRAPH, *vocabulary.FILES], manifest.sha256)
-    return Bundle(parent, manifest, folder / POLICY_GRAPH)
 
 
 def read_manifest(kind: type[AnyManifest], path: Path) -> AnyManifest:
@@ -155,3 +138,11 @@ def save_bundle(
         {**files, MANIFEST: manifest_bytes(manifest)},
         lambda: check_replaceable(folder, files[WEIGHTS], overwrite),
     )
+
+
+def save_graphs(
+    folder: Path, graphs: Mapping[str, bytes], name: str, manifest: Config, overwrite: bool
+) -> None:
+    """A folder of trained graphs, with their manifest as the file `name`."""
+    files = {**graphs, name: manifest_bytes(manifest)}
+    write_folder_atomically(folder, files, lambda: check_nothing_lost(folder, files, graphs, overwrite))

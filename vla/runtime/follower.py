@@ -86,6 +86,10 @@ class Follower:
         """Where the plan has the arm now. A blend is left out, or its gap would echo in later chunks."""
         return Command(self._unblended[0], self.target.gripper)
 
+    def hurry(self) -> None:
+        """Start at full speed."""
+        self._moved_for = _RAMP_IN
+
     def offer(self, plan: Plan, now: float) -> str | None:
         """Switch to `plan`, or say why it will never run.
 

@@ -48,6 +48,7 @@ class ControlLoop:
         full_speed: bool = False,
     ) -> None:
         self.arm, self.cameras, self.inference, self._skills = arm, cameras, inference, skills
+        self.skill_cameras = cameras  # the same ones, at the size that `skills` wants
         self.first_run = FirstRun(arm, inference.policy, full_speed) if inference else None
         self.first_job = FirstRun(arm, skills.policy, full_speed) if skills else None
         self.thread: ControlThread | None = None
@@ -193,7 +194,8 @@ class ControlLoop:
             return
         arm.slow, self.notice = first.pending, first.notice if first.pending else self.notice
         stretched = time_limit * arm.rig.pace / arm.pace
-        self._pilot = Pilot(arm, self.cameras, inference, task, self.listeners, stretched)
+        cameras = self.skill_cameras if isinstance(task, Skill) else self.cameras
+        self._pilot = Pilot(arm, cameras, inference, task, self.listeners, stretched)
         self._pilot.accepted = self._accepted and is_sentence
         if self._preview and is_sentence:
             self._preview.forget()

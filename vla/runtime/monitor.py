@@ -6,7 +6,6 @@ import numpy as np
 
 from vla.runtime.inference import Answer
 from vla.runtime.result import Alarm
-from vla.runtime.spec import PolicySpec
 from vla.runtime.types import ActionChunk, Policy
 from vla_drivers.arm import GatedArm
 from vla_drivers.lens import project
@@ -27,8 +26,7 @@ _TOGETHER, _OVER = 0.13, 0.14  # in u and v, which run from -1 to 1; and in v al
 
 def usual_seconds(policy: Policy) -> float:
     """How long its tasks take, which for one that learnt from people is as long as they took."""
-    spec = getattr(policy, "spec", None)
-    return max(spec.task_seconds or 0.0, _USUAL_SECONDS) if isinstance(spec, PolicySpec) else _USUAL_SECONDS
+    return max(getattr(getattr(policy, "spec", policy), "task_seconds", None) or 0.0, _USUAL_SECONDS)
 
 
 class Monitor:

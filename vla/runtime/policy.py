@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from vla.language import Refusal, plain_sentence
-from vla.runtime.bundle import Bundle, open_bundle, open_skills, shipped_for
+from vla.runtime.bundle import Bundle, open_bundle, shipped_for
 from vla.runtime.devices import Arrays, Graph, choose_device
 from vla.runtime.network import Network
-from vla.runtime.preprocess import encode_observation, instruction_words, split_words
+from vla.runtime.preprocess import instruction_words, split_words, state_vector
 from vla.runtime.spec import PolicySpec, Takes
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.runtime.vocabulary import Vocabulary
@@ -59,7 +59,8 @@ class LearnedPolicy:
         """The chunk, and the network's inputs and outputs."""
         spec, network = self.spec, self._network
         sentence, unread = self._reading(observation)
-        seen = network.run(sentence, *encode_observation(spec.action_space, self._rig, observation))
+        state = state_vector(spec.action_space, self._rig.chain, observation.state, observation.commanded)
+        seen = network.run(sentence, state, observation.images)
         points, slots = seen["points"][0], network.words(sentence)
         pointing = spec.points and slots[1] and slots[3]
         chunk = ActionChunk(
@@ -123,11 +124,6 @@ def load_policy(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedP
     Raises `InputError` if the bundle does not fit `rig`, or the device is missing.
     """
     return policy_of(open_bundle(folder or shipped_for(rig.robot_name)), rig, device)
-
-
-def load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> LearnedPolicy:
-    """As `load_policy`, but the default is the policy that has learnt the agent's crowded tables."""
-    return policy_of(open_bundle(folder) if folder else open_skills(rig.robot_name), rig, device)
 
 
 def policy_of(bundle: Bundle, rig: Rig, device: str = "auto") -> LearnedPolicy:

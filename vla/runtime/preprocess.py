@@ -2,16 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
 
 import cv2
 import numpy as np
 
-from vla.runtime.dots import with_dot
-from vla.runtime.skill import Skill, Spot
-from vla.runtime.types import ActionSpace, Observation
+from vla.runtime.types import ActionSpace
 from vla_drivers.protocols import Image
-from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.kinematics import Chain
 from vla_safety.poses import pose, step_between
@@ -49,31 +45,17 @@ def fit_image(image: Image, height: int, width: int) -> Image:
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def encode_observation(space: ActionSpace, rig: Rig, seen: Observation) -> tuple[Array, Mapping[str, Image]]:
-    """The state vector and the frames. With a skill, they take in its opening and its spot."""
-    skill, images = seen.skill if isinstance(seen.skill, Skill) else None, seen.images
-    if skill and isinstance(skill.target, Spot):
-        images = with_dot(images, skill.target, rig, seen.state.joints)
-    return state_vector(space, rig.chain, seen.state, seen.commanded, skill.opening if skill else 1.0), images
-
-
-def state_vector(
-    space: ActionSpace, chain: Chain, state: JointState, commanded: Command, opening: float = 1.0
-) -> Array:
+def state_vector(space: ActionSpace, chain: Chain, state: JointState, commanded: Command) -> Array:
     """The measured pose and gripper, then how far the command leads them, and its gripper.
 
     A tool's angles are counted from pointing straight down, which keeps them clear of +-pi.
-    An open gripper is counted in shares of `opening`, the widest that it may be.
     """
     if space is ActionSpace.TOOL_STEPS:
         measured, ahead = chain.tool_poses(chain.frames(np.array([state.joints, commanded.joints])))
         place, lead = step_between(_DOWN, measured), step_between(measured, ahead)
     else:
         place, lead = state.joints, commanded.joints - state.joints
-    grippers = np.array([state.gripper, commanded.gripper])
-    if opening < 1 and commanded.gripper > 0.5:
-        grippers = np.minimum(grippers / opening, 1.0)
-    return np.concatenate([place, grippers[:1], lead, grippers[1:]])
+    return np.concatenate([place, [state.gripper], lead, [commanded.gripper]])
 
 
 def state_names(space: ActionSpace, chain: Chain) -> list[str]:

@@ -1,46 +1,24 @@
 """What the agent asks of the arm, as types that travel to the policy inside each observation."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-import numpy as np
-
-from vla_configs.solids import Solid
+from vla.runtime.bounds import Bounds
 from vla_safety.types import Array
 
-if TYPE_CHECKING:
-    from vla.runtime.types import ActionChunk
 
-
-@dataclass(frozen=True)
-class Spot:
-    """An exact place to put an object. A learned policy is shown it as a dot in its frames."""
-
-    place: Array  # x and y, in metres of a full-sized table
-    high: bool  # the fingers have no room there, so they let go from above
-
-    def __str__(self) -> str:
-        return f"{'pink' if self.high else 'cyan'} dot"
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Skill:
-    """One pick and place, for a learned policy."""
+    """One pick and place, as the cameras have measured it."""
 
-    thing: Solid
-    target: Solid | Spot
-    opening: float = 1.0  # the share of its travel that the gripper may open
+    words: str  # the same, for people
+    thing: Bounds
+    place: Array  # x, y and z at which the middle of its underside is let go
+    others: tuple[Bounds, ...] = ()  # all else on the table, which the hand and the thing keep clear of
     pace: float = 1.0
-    pointed_out: bool = False  # the hand starts over the object, so the policy need not be sure of it
+    attempt: int = 0  # how many have failed before; each tries another grasp
 
     def __str__(self) -> str:
-        into = isinstance(self.target, Solid) and self.target.shape == "bowl"
-        return f"put the {self.thing} {'in' if into else 'on'} the {self.target}"
-
-    def shaped(self, chunk: "ActionChunk") -> "ActionChunk":
-        """A policy's chunk at this skill's pace, and opening no wider than it allows."""
-        actions = np.column_stack([chunk.actions[:, :-1], np.minimum(chunk.actions[:, -1], self.opening)])
-        return replace(chunk, actions=actions, period=chunk.period / self.pace)
+        return self.words
 
 
 @dataclass(frozen=True)
@@ -49,7 +27,6 @@ class Move:
 
     joints: Array
     gripper: float = 1.0
-    opening: float = 1.0  # the widest that the gripper opens until the hand is lifted
 
     def __str__(self) -> str:
         return "move clear of the table"

@@ -12,7 +12,7 @@ from vla_drivers.rig import CameraName, Rig
 from vla_safety.errors import InputError
 
 # What a policy is given: the plain sentence that the reader writes for a step, or the user's text, whole.
-Takes = Literal["pick_and_place", "text"]
+Takes = Literal["skills", "pick_and_place", "text"]
 
 UNITS = "metres, radians, seconds; gripper 0 closed to 1 open"
 

@@ -1,0 +1,91 @@
+"""The shipped action expert, in physics and through the gate."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.support import panda
+from vla.evaluation.episode import Episode
+from vla.runtime.bounds import Bounds
+from vla.runtime.bundle import SHIPPED
+from vla.runtime.expert.bundle import load_expert
+from vla.runtime.handoff import Control, Event
+from vla.runtime.skill import Skill
+from vla_drivers.rig import load_rig
+from vla_safety.poses import pose
+from vla_sim.props.generated import _prop, _superquadric
+from vla_sim.props.prop import PlacedProp
+from vla_sim.scene import Scene
+from vla_sim.suites import Trial
+
+WEIGHTS = ".onnx", ".safetensors", ".npy", ".npz"
+BAR = replace(
+    _prop("object", [_superquadric((0.05, 0.013, 0.013), 0.2, 0.2)], np.random.default_rng(1), True),
+    mass=0.03,
+)
+
+
+def carry(rig, meddle=lambda world: None, error=(0.006, -0.006)):
+    """Gives how the skill ended, how far the bar then is from its place, and the violations."""
+    start, place = (rig.robot.tabletop.scale * np.array([0.48, y]) for y in (-0.15, 0.15))
+    scene = Scene((), props=(PlacedProp(BAR, pose((*start, 0.013), (0, 0, 0.7))),))
+    with Episode(rig, Trial(scene, "", None)) as episode, episode.station(skills=load_expert(rig)) as station:
+        world, loop = episode.world, station.loop
+        told = Bounds.of(world.prop_points(0)).set_down(start + error, 0.0)
+        episode.simulation.listeners.append(lambda: meddle(world))
+        station.power()
+        loop.attended = True
+        loop.hand_over(Skill("move the bar", told, np.append(place, 0.004)))
+        loop.wait(lambda: loop.handoff.control is not Control.AUTONOMY)
+        return loop.handoff, np.linalg.norm(world.prop_pose(0)[:2, 3] - place), episode.audit.violations()
+
+
+def move_bar(world, by):
+    position, turn = world.bullet.getBasePositionAndOrientation(world.props[0])
+    world.bullet.resetBasePositionAndOrientation(world.props[0], np.add(position, by), turn)
+
+
+@pytest.mark.parametrize("name", ["sim-panda", "sim-ur5e", "sim-so101"])
+def test_one_set_of_weights_moves_a_bar_on_every_arm(name):
+    ending, miss, violations = carry(load_rig(name))
+    assert ending.cause is Event.FINISH and miss < 0.02 and not violations
+
+
+def test_it_needs_no_wrist_camera_and_takes_the_fixed_one_from_anywhere():
+    aside = panda().config.cameras["front"].model_copy(update={"position": (0.8, -0.7, 0.7)})
+    ending, miss, _ = carry(
+        replace(
+            panda(), config=panda().config.model_copy(update={"cameras": {"side": aside}, "housings": {}})
+        )
+    )
+    assert ending.cause is Event.FINISH and miss < 0.02
+
+
+def test_it_follows_a_thing_that_is_pushed_as_it_comes():
+    ending, miss, _ = carry(
+        panda(), lambda world: 0.2 < world.now() < 0.6 and move_bar(world, (0.001, -0.001, 0))
+    )
+    assert ending.cause is Event.FINISH and miss < 0.02
+
+
+def test_it_tries_again_after_closing_on_nothing():
+    away = []
+
+    def snatch(world):
+        gripper, low = world.measure()[1], world.link_pose("tool")[2, 3] < 0.022
+        if [low, gripper < 0.02, gripper > 0.5, False][len(away)]:  # gone as it closes, and back as it opens
+            move_bar(world, ([0.2, 0.0, -0.2][len(away)], 0, 0))
+            away.append(gripper)
+
+    ending, miss, _ = carry(panda(), snatch)
+    assert len(away) == 3 and ending.cause is Event.FINISH and miss < 0.025
+
+
+def test_it_asks_for_help_when_the_thing_is_not_there():
+    ending, _, _ = carry(panda(), error=(0.0, 0.25))
+    assert ending.cause is Event.ASK and "do not see the object" in ending.reason
+
+
+def test_the_shipped_weights_stay_under_60_mb():
+    assert sum(path.stat().st_size for path in SHIPPED.parents[1].rglob("*") if path.suffix in WEIGHTS) < 60e6

@@ -1,0 +1,64 @@
+"""The main job, with the real backbone: an everyday object, by its name."""
+
+import numpy as np
+import pytest
+
+from tests.support import SHARED, panda, vla, vla_json
+from vla.agent import connect
+from vla.agent.assembly import load_eyes, takes_skills
+from vla_drivers.rig import load_rig
+from vla_safety.errors import InputError
+
+OBJECTS = SHARED / "objects"
+scans = pytest.mark.skipif(not OBJECTS.is_dir(), reason="the scanned objects are not beside the checkout")
+
+
+@scans
+def test_the_banana_goes_in_the_bowl(published):
+    done = vla_json("run", "put the banana in the bowl", "--objects", OBJECTS)
+    banana, bowl = (
+        next(t["position"] for t in done["things"] if t["name"] == name) for name in ("banana", "bowl")
+    )
+    assert done["outcome"] == "success" and done["understood"] == ["put the banana in the bowl"]
+    assert np.hypot(*np.subtract(banana, bowl)[:2]) < 0.08 and banana[2] > 0.025
+
+
+@scans
+def test_a_missing_thing_is_refused_with_what_is_there_and_two_alike_get_a_question(published):
+    with connect(scene="tennis ball, tennis ball, banana, bowl", objects=OBJECTS) as agent:
+        missing, twins = (agent.run(f"put the {name} in the bowl") for name in ("hammer", "tennis ball"))
+        assert missing.outcome == twins.outcome == "refused" and not agent._executor.station.powered
+        assert missing.reason.startswith("I see no hammer; I see: ") and "banana" in missing.reason
+        assert twins.reason.startswith("which tennis ball do you mean: the tennis ball at x ")
+        assert (
+            agent.plan("put every tennis ball in the bowl").skills == ("put the tennis ball in the bowl",) * 2
+        )
+        assert agent.plan("put the bowl on the banana").refusal == "I cannot move the bowl"
+
+
+def test_a_real_arm_sees_by_the_backbone_once_a_fixed_camera_is_calibrated():
+    real = load_rig("so101")
+    with pytest.raises(InputError, match="needs a fixed camera that is calibrated"):
+        load_eyes(real, None, everyday=False)
+    assert takes_skills(None, real.with_cameras(lambda _: {"calibrated": True})) and not takes_skills(
+        None, real
+    )
+    assert takes_skills(None, load_rig("sim-ur5e")) and not takes_skills(None, panda())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("run", "put the duck in the tray", "--objects", "nowhere"), "has no objects.yaml"),
+        (
+            ("run", "put the duck in the tray", "--objects", "pybullet", "--scene", "dukc"),
+            "the folder has no 'dukc'",
+        ),
+        (("run", "put the duck in the tray", "--objects", "pybullet", "--clutter"), "leave one out"),
+        (("eval", "--suite", "objects"), "needs a folder of objects"),
+        (("eval", "--objects", "pybullet"), "--objects goes with --suite objects"),
+    ],
+)
+def test_bad_input_gets_its_cause(arguments, message):
+    done = vla(*arguments)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr

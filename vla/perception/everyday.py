@@ -1,0 +1,170 @@
+"""Eyes for any object: a detector says which is which, and the expert's sight measures each."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from vla.language import Name, Step
+from vla.perception.boxes import overlap
+from vla.perception.detector import Box, Detector, Mask, equally_good
+from vla.perception.sightlines import arm_mask
+from vla.perception.table import Form, Object, Table
+from vla.runtime.bounds import Bounds
+from vla.runtime.expert.patch import Patch, raised
+from vla.runtime.expert.sight import Sight, Sighting
+from vla_configs.solids import COLOURS
+from vla_drivers.lens import projection
+from vla_drivers.protocols import Image
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.types import Array
+
+_SAME_BOX = 0.6  # intersection over union
+_UNMOVED, _RIM = (
+    0.015,
+    0.01,
+)  # metres: between two looks; and about a dish's edge, where in or out is in doubt
+_MARGIN = 0.15  # metres round the workspace, within which things are on this table
+_DEEP = 0.35  # a vessel's height, as a share of its radius
+_UNNAMED = "object"
+
+
+@dataclass(frozen=True)
+class _Find:
+    """One box of one frame."""
+
+    box: Box
+    sighting: Sighting
+    names: frozenset[Name] = frozenset()
+    label: str = _UNNAMED  # the detector's own words
+
+
+class EverydayEyes:
+    """`Eyes` at the rig's first fixed camera whose pose is known."""
+
+    rows = 448
+
+    def __init__(self, rig: Rig, detector: Detector, sight: Sight) -> None:
+        self.camera, self._rig, self._detector, self._sight = overview(rig), rig, detector, sight
+        self._lens, self._numbers = projection(rig.config.cameras[self.camera]), count()
+
+    def check(self, step: Step) -> None:
+        """Any name will do."""
+
+    def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:
+        finds = self._find(frame, arm_mask(self._rig, self.camera, joints, frame.shape), names)
+        bounds = dict(self._identified(finds, before))
+        for dish, was in before.bounds.items():  # once filled, it may look like nothing that has a name
+            if dish.is_dish and (dish in bounds or self._is_still_there(frame, was)):
+                bounds[dish] = was if dish not in bounds or _is_unmoved(was, bounds[dish]) else bounds[dish]
+        verdicts = {thing: self._support(thing, bounds, before) for thing in bounds if not thing.is_dish}
+        doubtful = frozenset(thing for thing, (_, sure) in verdicts.items() if not sure)
+        return Table(bounds, {thing: support for thing, (support, _) in verdicts.items()}, doubtful)
+
+    def _support(
+        self, thing: Object, bounds: dict[Object, Bounds], before: Table
+    ) -> tuple[Object | None, bool]:
+        """The dish within whose rim it is, or else what lies under it; and whether that is clear."""
+        at, was = bounds[thing], before.bounds.get(thing)
+        for dish in (each for each in bounds if each.is_dish):
+            if (gap := bounds[dish].gap_to(at.place)) < 0:
+                return dish, bool(gap < -_RIM)
+            # What lies across a rim looks much as it would on the table behind.
+            arrived = was and (not _is_unmoved(was, at) or before.on.get(thing) == dish)
+            if (
+                arrived
+                and bounds[dish].gap_to(raised(self._lens, at.centre, bounds[dish].top - at.bottom)) < 0
+            ):
+                return dish, False
+        under = [
+            each
+            for each, below in bounds.items()
+            if at.bottom > below.centre[2] and below.gap_to(at.place) < 0
+        ]
+        return max(under, key=lambda each: bounds[each].top, default=None), True
+
+    def _find(self, frame: Image, hidden: Mask, names: Collection[Name] | None) -> list[_Find]:
+        """What has a name comes first. Two boxes that are nearly the same are one object."""
+        wanted = [name for name in dict.fromkeys(names or ()) if not name.is_anything]
+        found = self._detector.find(frame, list(map(str, wanted)), hidden)
+        boxes = [(each.box, {name}, each.label) for name in wanted for each in equally_good(found[str(name)])]
+        if names is None or len(wanted) < len(set(names)):
+            boxes += [(each.box, set(), each.label) for each in self._detector.survey(frame, hidden)]
+        else:
+            boxes += [(box, set(), _UNNAMED) for box in self._detector.boxes(frame, hidden)]
+        finds: list[_Find] = []
+        for box, called, label in boxes:
+            if (
+                same := next((i for i, f in enumerate(finds) if overlap(box, f.box) > _SAME_BOX), None)
+            ) is not None:
+                finds[same] = replace(finds[same], names=finds[same].names | called)
+            elif sighting := self._measured(frame, box):
+                finds.append(_Find(box, sighting, frozenset(called), label))
+        return finds
+
+    def _measured(self, frame: Image, box: Box) -> Sighting | None:
+        """None for what is not on this table."""
+        patch, space = (
+            Patch.of_box(self._lens, np.array(box), self._rig.config.table_height),
+            self._rig.space.workspace,
+        )
+        place = patch.centre[:2]
+        if not (
+            patch.in_view
+            and (place > space.low[:2] - _MARGIN).all()
+            and (place < space.high[:2] + _MARGIN).all()
+        ):
+            return None
+        return self._sight.look(frame, patch)
+
+    def _identified(self, finds: list[_Find], before: Table) -> Iterator[tuple[Object, Bounds]]:
+        """An object is the one that was in the same place; or else the nearest of its name that has gone."""
+        left, known = dict(before.bounds), dict[int, Object]()
+        for index, find in enumerate(finds):
+            stayed = [each for each, was in left.items() if _is_unmoved(was, find.sighting.bounds)]
+            if fitting := [each for each in stayed if each.names & find.names or not find.names]:
+                del left[known.setdefault(index, fitting[0])]
+        for index, find in enumerate(finds):
+            bounds = find.sighting.bounds
+            gone = [
+                each
+                for each in left
+                if each.names & find.names or not (each.names or find.names or each.is_dish)
+            ]
+            if index not in known and gone:
+                known[index] = min(
+                    gone, key=lambda each: float(np.linalg.norm(left[each].place - bounds.place))
+                )
+                del left[known[index]]
+            yield known.get(index) or self._new(find), bounds
+
+    def _new(self, find: _Find) -> Object:
+        bounds, label = (
+            find.sighting.bounds,
+            str(max(find.names, key=lambda n: (len(n.text), n.text), default=find.label)),
+        )
+        dish = Form.VESSEL if bounds.height > _DEEP * bounds.radii[0] else Form.TRAY
+        colour = next((word for word in find.label.split()[:-1] if word in COLOURS), None)
+        return Object(
+            next(self._numbers), label, dish if find.sighting.hollow > 0.5 else Form.FLAT, colour, find.names
+        )
+
+    def _is_still_there(self, frame: Image, was: Bounds) -> bool:
+        now = self._sight.look(frame, Patch.of_bounds(self._lens, was))
+        return now.seen > 0.5 and _is_unmoved(was, now.bounds)
+
+
+def overview(rig: Rig) -> str:
+    fixed = [name for name, camera in rig.config.cameras.items() if not camera.link and rig.knows_pose(name)]
+    if not fixed:
+        raise InputError(
+            "finding objects needs a fixed camera that is calibrated; run `vla calibrate camera`"
+        )
+    return fixed[0]
+
+
+def _is_unmoved(was: Bounds, now: Bounds) -> bool:
+    near = np.linalg.norm(was.place - now.place) < _UNMOVED + 0.1 * was.radii[1]
+    return bool(near and 0.7 < now.radii[1] / was.radii[1] < 1.4)

@@ -1,0 +1,107 @@
+"""The scene model: what is on the table, where, how large, and what each object is in or on."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Protocol
+
+from vla.language import Name, Step
+from vla.runtime.bounds import Bounds
+from vla_configs.solids import Solid
+from vla_drivers.protocols import Image
+from vla_safety.types import Array
+
+
+class Form(Enum):
+    """What an object's shape allows."""
+
+    VESSEL = auto()  # things go in it
+    TRAY = auto()  # and on it
+    FLAT = auto()  # it can carry one other
+    TALL = auto()  # it falls over easily
+    ROUND = auto()  # it rolls off whatever has no rim
+
+
+@dataclass(frozen=True)
+class Object:
+    """An identity, which lasts from one look to the next. Two may look the same."""
+
+    identity: Solid | int  # a built-in solid is the only one of its kind
+    label: str = field(compare=False)
+    form: Form = field(compare=False)
+    colour: str | None = field(default=None, compare=False)  # if that is clear
+    names: frozenset[Name] = field(default=frozenset(), compare=False)  # that a detector found it by
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def is_dish(self) -> bool:
+        return self.form in (Form.VESSEL, Form.TRAY)
+
+    def answers_to(self, name: Name) -> bool:
+        if isinstance(self.identity, Solid):
+            return name.fits(self.identity)
+        return not self.is_dish if name.is_anything else name in self.names
+
+    def can_rest_on(self, support: "Object") -> bool:
+        """Dishes stay where they are."""
+        if self.is_dish or self == support:
+            return False
+        return support.is_dish or (support.form is Form.FLAT and self.form is not Form.ROUND)
+
+
+Arrangement = Mapping[Object, Object | None]  # what each object is in or on; None is the table
+
+
+def preposition(support: Object | None) -> str:
+    return f"{'in' if support and support.form is Form.VESSEL else 'on'} the {support or 'table'}"
+
+
+@dataclass(frozen=True)
+class Table:
+    """What one look shows."""
+
+    bounds: Mapping[Object, Bounds] = field(default_factory=dict)  # of all that is seen
+    on: Arrangement = field(default_factory=dict)  # the likeliest, for each that is no dish
+    doubtful: frozenset[Object] = frozenset()  # whose support is not clear
+
+    def shows(self, thing: Object, support: Object | None) -> bool:
+        """Only what is clearly seen counts."""
+        return thing in self.on and self.on[thing] == support and thing not in self.doubtful
+
+    def without_strangers(self, known: Collection[Object], but_in: Object | None) -> "Table":
+        """A few objects in a dish can look like one more, so a new one among known ones is not believed."""
+        filled = {dish for thing, dish in self.on.items() if thing in known and dish and dish.is_dish}
+        strangers = {t for t, dish in self.on.items() if t not in known and dish in filled - {but_in}}
+        return Table(
+            {thing: bounds for thing, bounds in self.bounds.items() if thing not in strangers},
+            {
+                thing: None if on in strangers else on
+                for thing, on in self.on.items()
+                if thing not in strangers
+            },
+            self.doubtful - strangers | {thing for thing, on in self.on.items() if on in strangers},
+        )
+
+    def describe(self, thing: Object) -> str:
+        if thing not in self.bounds:
+            return f"I do not see the {thing}"
+        verb = "seems to be" if thing in self.doubtful else "is"
+        return f"the {thing} {verb} {preposition(self.on.get(thing))}"
+
+    def __str__(self) -> str:
+        return "; ".join(map(self.describe, self.bounds)) or "I see nothing on the table"
+
+
+class Eyes(Protocol):
+    """A detector at one fixed camera, with what it takes to make a `Table` of its findings."""
+
+    camera: str
+    rows: int  # the height of frame that it wants
+
+    def check(self, step: Step) -> None:
+        """Raises `Refusal` if it could never see what the step names."""
+
+    def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:
+        """Looks for `names`, or with None names all. The objects of `before` keep their identity."""

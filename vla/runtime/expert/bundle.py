@@ -1,0 +1,38 @@
+"""The action expert on disk: two small graphs, and a manifest that says that they take typed skills."""
+
+from pathlib import Path
+from typing import Literal
+
+from vla.runtime.bundle import SHIPPED, check_hashes, hashes_of, read_manifest, save_graphs
+from vla.runtime.devices import choose_device, onnx_graph
+from vla.runtime.expert.policy import ActionExpert
+from vla_configs import Config
+from vla_drivers.rig import Rig
+
+SHIPPED_EXPERT = SHIPPED.with_name("expert")
+MANIFEST, _GRAPHS = "expert.json", ("sight.onnx", "motion.onnx")
+
+
+class Manifest(Config):
+    """What `expert.json` holds."""
+
+    upgrades = ()
+    version: int = 1
+    takes: Literal["skills"] = "skills"
+    sha256: dict[str, str]
+
+
+def is_expert(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def load_expert(rig: Rig, folder: Path = SHIPPED_EXPERT, device: str = "auto") -> ActionExpert:
+    manifest = read_manifest(Manifest, folder / MANIFEST)
+    check_hashes(folder, _GRAPHS, manifest.sha256)
+    sight, motion = (onnx_graph((folder / name).read_bytes(), choose_device(device)) for name in _GRAPHS)
+    return ActionExpert(sight, motion, rig, manifest.model_dump_json())
+
+
+def save_expert(folder: Path, sight: bytes, motion: bytes, overwrite: bool = False) -> None:
+    graphs = dict(zip(_GRAPHS, (sight, motion), strict=True))
+    save_graphs(folder, graphs, MANIFEST, Manifest(sha256=hashes_of(graphs)), overwrite)

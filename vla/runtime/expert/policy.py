@@ -1,0 +1,147 @@
+"""The action expert as a `Policy`: it tracks the thing in every calibrated camera, and moves to suit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vla.runtime.bounds import Bounds
+from vla.runtime.devices import Graph
+from vla.runtime.expert.legs import Gripper
+from vla.runtime.expert.patch import Patch
+from vla.runtime.expert.sight import Grasp, Sight, Sighting
+from vla.runtime.expert.situation import PERIOD, STEPS, Hand, Situation
+from vla.runtime.skill import Skill
+from vla.runtime.spec import Takes
+from vla.runtime.types import ActionChunk, ActionSpace, Observation
+from vla_drivers.lens import projection_at
+from vla_drivers.rig import Rig
+from vla_safety.errors import InputError
+from vla_safety.poses import pose, roll_pitch_yaw, step_between
+from vla_safety.types import Array
+
+_OF_TOOL_SPEED, _OF_JOINT_SPEED = 0.5, 0.8  # the shares of those limits at which it travels, at most
+_LEVELLING = 0.5 ** np.arange(1, STEPS + 1)  # the share of the hand's tilt that each step takes out
+_DRIFT = 0.0012  # metres by which the thing may have moved in one step, as the tracking sees it
+_SURE = 0.7  # a probability
+_PATIENCE = 12  # decisions for which the thing may be out of sight, while the hand is not yet round it
+_ANOTHER_WAY = 1.1  # radians by which each new attempt would rather turn the hand
+_CROWDED = 0.005  # metres of the hand in something else, which make a grasp 1/e as good
+_LOST = "I do not see the object where it was"
+
+
+@dataclass(frozen=True)
+class Belief:
+    """What the expert carries from one decision to the next."""
+
+    skill: Skill
+    time: float
+    hand: Hand
+    thing: Bounds
+    variance: float  # of its place
+    unseen: int = 0  # decisions in a row
+    grasp: Grasp | None = None
+    heading: float = 0.0  # of the tool, for that grasp
+    failed: tuple[Grasp, ...] = ()
+
+
+class ActionExpert:
+    """The learned policy for a `Skill`. It sees only pixels, joint state and that skill."""
+
+    takes: Takes = "skills"
+
+    def __init__(self, sight: Graph, motion: Graph, rig: Rig, fingerprint: str | None = None) -> None:
+        self.sight, self.fingerprint = Sight(sight, rig), fingerprint
+        self._motion, self._rig, self._gripper = motion, rig, Gripper.of(rig)
+        swing = (
+            min(joint.velocity for joint in rig.robot.joints.values())
+            * np.mean(rig.robot.tabletop.area, axis=0)[0]
+        )
+        self._stride = PERIOD * min(_OF_TOOL_SPEED * rig.config.limits.tool_speed, _OF_JOINT_SPEED * swing)
+        self.task_seconds = 6.0 + 0.12 / self._stride  # that a skill may well take, with one miss
+        self._belief: Belief | None = None
+
+    def prepare(self, instruction: str) -> None:
+        """It has no slow first time."""
+
+    def decide(self, observation: Observation) -> ActionChunk:
+        chunk, self._belief = self.step(observation, self._belief)
+        return chunk
+
+    def step(self, seen: Observation, before: Belief | None) -> tuple[ActionChunk, Belief]:
+        """Raises `InputError` if the thing is not where the skill says, nor near it."""
+        assert isinstance(seen.skill, Skill)
+        sent = self._rig.chain.tool_pose(seen.commanded.joints)
+        belief = self._felt(seen, sent, before if before and before.skill is seen.skill else None)
+        if not (belief.hand.closed | belief.hand.placed).item():
+            belief = self._looked(seen, belief)
+        if belief.grasp is None:
+            raise InputError(_LOST)
+
+        grasp = self._gripper.adjusted(belief.grasp, seen.skill, belief.thing)
+        legs = self._gripper.legs(seen.skill, belief.thing, grasp, belief.heading, sent[:3, 3])
+        yaw = roll_pitch_yaw(sent)[2]
+        now = Situation(belief.hand, *legs, np.array([belief.heading - yaw]), np.array([self._stride]))
+        answer = self._motion({"features": now.features()})
+        steps, closing = now.steps(answer["chunk"][..., :5])[0], answer["chunk"][0, :, 5] > 0.5
+        tilt = step_between(sent, pose(sent[:3, 3], (np.pi, 0, yaw)))[3:5]
+        gripper = np.where(closing, 0.0, self._gripper.share(grasp))
+        actions = np.column_stack([steps[:, :3], _LEVELLING[:, None] * tilt, steps[:, 3], gripper])
+        done = bool(answer["done"][0] > _SURE)
+        return ActionChunk(seen.time, seen.commanded, actions, ActionSpace.TOOL_STEPS, PERIOD, done), belief
+
+    def _felt(self, seen: Observation, sent: Array, belief: Belief | None) -> Belief:
+        """With what the joints and the gripper say."""
+        assert isinstance(seen.skill, Skill)
+        tool = self._rig.chain.tool_pose(seen.state.joints)[None, :3, 3]
+        gap = np.array([seen.state.gripper * self._rig.robot.tabletop.opening])
+        if belief is None:
+            hand = Hand.at(tool, sent[None, :3, 3], gap)
+            return Belief(seen.skill, seen.time, hand, seen.skill.thing, np.inf)
+        closed, over = (
+            np.array([seen.commanded.gripper < 0.5]),
+            np.array([belief.thing.top + self._gripper.tips]),
+        )
+        seconds = max((seen.time - belief.time) * seen.pace * seen.skill.pace, PERIOD / 2)
+        hand = belief.hand.after(tool, sent[None, :3, 3], gap, closed, over, seconds)
+        if belief.grasp and belief.hand.missed.item() and not hand.missed.item():  # it chooses afresh
+            belief = replace(belief, variance=np.inf, failed=(*belief.failed, belief.grasp))
+        return replace(belief, time=seen.time, hand=hand)
+
+    def _looked(self, seen: Observation, belief: Belief) -> Belief:
+        """With what the camera with the best view shows. A Kalman gain weighs that against the past."""
+        if not (sighting := self._best_view(seen, belief.thing)):
+            is_round_it = belief.hand.tool[0, 2] < belief.thing.top + self._gripper.tips
+            if belief.unseen >= _PATIENCE and not is_round_it:
+                raise InputError(_LOST)
+            return replace(belief, unseen=belief.unseen + 1)
+        surprise = sighting.bounds.place - belief.thing.place
+        moved = max(surprise @ surprise - (3 * sighting.error) ** 2, 0.0)  # more than its error explains
+        gain = 1 / (1 + sighting.error**2 / (belief.variance + moved))
+        thing = replace(belief.thing, place=belief.thing.place + gain * surprise)
+        old = belief.grasp if belief.variance < np.inf else None
+        expected = old and replace(old, place=old.place + surprise * (moved > 0))
+        grasp = sighting.best(self._preference(sighting.grasps, belief, expected))
+        if old:
+            grasp = old.toward(grasp, gain)
+        heading = self._gripper.heading(grasp, belief.heading if old else 0.0)
+        variance = gain * sighting.error**2 + _DRIFT**2
+        return replace(belief, thing=thing, variance=variance, unseen=0, grasp=grasp, heading=heading)
+
+    def _best_view(self, seen: Observation, thing: Bounds) -> Sighting | None:
+        sightings = []
+        for name, camera in self._rig.config.cameras.items():
+            patch = Patch.of_bounds(projection_at(camera, self._rig.chain, seen.state.joints), thing)
+            if self._rig.knows_pose(name) and patch.in_view:
+                sightings.append(self.sight.look(seen.images[name], patch))
+        return min(
+            (each for each in sightings if each.seen > _SURE), key=lambda each: each.error, default=None
+        )
+
+    def _preference(self, grasps: Array, belief: Belief, chosen: Grasp | None) -> Array:
+        """To add to their worth: for the chosen grasp; or else for room, and none that has failed."""
+        if chosen:
+            return -chosen.distance_to(grasps)
+        usual = self._rig.robot.tabletop.closes_along + belief.skill.attempt * _ANOTHER_WAY
+        preference = (0.3 + bool(belief.skill.attempt)) * np.cos(2 * (grasps[:, 2] - usual))
+        preference -= self._gripper.crowding(grasps, belief.thing, belief.skill.others) / _CROWDED
+        return preference - sum(2 * np.exp(-each.distance_to(grasps)) for each in belief.failed)
