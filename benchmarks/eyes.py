@@ -28,10 +28,8 @@ def judge(folder: Path | None, seeds: range) -> dict:
         with World(rig, replace(draw_trials("standard", seed)[0].scene, tool_position=None)) as world:
             jumble(world, np.random.default_rng(seed))
             truth = {object_of(thing): on and object_of(on) for thing, on in supports(world).items()}
-            frame, there = (
-                SimCamera(world, rig.config.cameras[eyes.camera]).read().image,
-                set(map(object_of, world.bodies)),
-            )
+            frame = SimCamera(world, rig.config.cameras[eyes.camera]).read().image
+            there = set(map(object_of, world.bodies))
             table = eyes.look(frame, rig.home, None, Table())
             counts.update(objects=len(truth), tables=1, phantoms=len(table.bounds.keys() - there))
             counts["dishes_missed"] += sum(thing.is_dish for thing in there - table.bounds.keys())

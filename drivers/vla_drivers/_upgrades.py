@@ -11,6 +11,7 @@ _SO101_TABLETOP = {
     "reach": [0.178, 0.298],
     "opening": 0.051,
     "closes_along": 0,
+    "fixed_finger": 0.0204,
 }
 
 

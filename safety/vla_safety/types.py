@@ -20,6 +20,10 @@ class JointState:
     gripping: bool = False  # the gripper is pressing on something, as far as its driver can tell
     goal: Array | None = None  # what joints that sag are being held by, if their driver knows
 
+    def strains(self, limit: float) -> bool:
+        """Whether any joint's load is over that share of its maximum."""
+        return bool(np.abs(self.load).max() > limit)
+
 
 @dataclass(frozen=True)
 class Command:

@@ -34,7 +34,6 @@ SUITES = (
     "disturbed",
     "workshop",
     "long",
-    *errands.SUITES,
 )
 
 
@@ -57,8 +56,8 @@ class Trial:
 
 def check_suite(name: str) -> str:
     suite = name.strip().lower()
-    if suite not in SUITES:
-        raise InputError(f"there is no suite {name!r}; {suggest(suite, SUITES)}")
+    if suite not in (known := SUITES + errands.SUITES):
+        raise InputError(f"there is no suite {name!r}; {suggest(suite, known)}")
     return suite
 
 

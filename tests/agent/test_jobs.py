@@ -265,7 +265,7 @@ def test_an_endpoint_rewrites_free_text_and_a_broken_one_is_named(monkeypatch):
     assert seen[0][:2] == ("/v1/chat/completions", "Bearer secret") and seen[0][2]["model"] == "tiny"
 
 
-@pytest.mark.parametrize("suite", [name for name in SUITES if not name.startswith("objects")])
+@pytest.mark.parametrize("suite", SUITES)
 def test_layouts_share_the_request_and_differ_in_places(suite):
     first, again = (Evaluation(panda(), suite).trials(TUNING_SEEDS, layout) for layout in (0, 3))
     assert [t.instruction for t in first] == [t.instruction for t in again] and first == draw_trials(

@@ -32,9 +32,9 @@ def test_every_preset_loads():
     assert len(presets("rigs")) == 7 and all(
         name.endswith(load_rig(name).robot_name) for name in presets("rigs")
     )
-    assert {load_training(name)[1].chunk for name in set(presets("training")) - {"world-model", "eyes"}} == {
-        8
-    }
+    assert {
+        load_training(name)[1].chunk for name in set(presets("training")) - {"world-model", "eyes", "expert"}
+    } == {8}
     assert load_config(WorldConfig, "training", locate("training", "world-model")).sizes.variables == 32
 
 

@@ -56,10 +56,8 @@ def test_bounds_have_a_bars_length_width_and_heading():
 
 def test_the_load_is_carried_over_what_is_in_the_way_and_a_long_one_over_what_is_beside_it():
     def height(thing, *others):
-        skill, grasp = (
-            Skill("", thing, np.array([0.5, 0.2, 0.01]), others),
-            Grasp(thing.place, 0.0, 0.005, 0.07),
-        )
+        skill = Skill("", thing, np.array([0.5, 0.2, 0.01]), others)
+        grasp = Grasp(thing.place, 0.0, 0.005, 0.07)
         return Gripper.of(panda()).legs(skill, thing, grasp, 0.0, np.array([0.45, 0.0, 0.3]))[1].high[0]
 
     bar = Bounds(THING.place, np.diag([0.16, 0.01]), 0.0, 0.02)
@@ -69,10 +67,8 @@ def test_the_load_is_carried_over_what_is_in_the_way_and_a_long_one_over_what_is
 
 
 def test_the_palm_is_kept_out_of_a_tall_neighbour():
-    grasps, can = (
-        np.array([(0.5, 0, angle, 0.005, 0.07) for angle in (0, np.pi / 2)]),
-        Bounds.round(np.array([0.6, 0]), 0.03, 0, 0.1),
-    )
+    grasps = np.array([(0.5, 0, angle, 0.005, 0.07) for angle in (0, np.pi / 2)])
+    can = Bounds.round(np.array([0.6, 0]), 0.03, 0, 0.1)
     toward, across = Gripper.of(panda()).crowding(grasps, THING.set_down(grasps[0, :2], 0.0), [can])
     assert toward > 0.03 and across == 0
 

@@ -17,13 +17,13 @@ from tests.support import SAMPLES
 from vla.hardware.arm_calibration import calibrate_arm, set_ids
 from vla_drivers.arm import GatedArm
 from vla_drivers.dry_run import DryRunRobot
+from vla_drivers.meshes import mesh_of
 from vla_drivers.rig import load_rig
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.bus import Bus, find_port
 from vla_drivers.so101.calibration import calibration_path, calibration_text, read_calibration
 from vla_drivers.so101.protocol import Packet, take_packets
 from vla_drivers.so101.robot import too_narrow
-from vla_drivers.spheres import _vertices
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
 from vla_safety.types import Reason
@@ -52,7 +52,7 @@ def test_the_gates_spheres_enclose_the_official_meshes():
     ours = ["base"], ["shoulder"], ["upper_arm"], ["forearm"], ["wrist"], ["hand", "fixed_jaw"], ["jaw"]
     links = parse_xml((OFFICIAL / "so101_new_calib.urdf").read_text()).findall("link[collision]")
     for link, names in zip(links, ours, strict=True):
-        points = np.concatenate([_vertices(shape, [OFFICIAL]) for shape in link.findall("collision")])
+        points = np.concatenate([mesh_of(shape, [OFFICIAL]).vertices for shape in link.findall("collision")])
         outside = [
             np.linalg.norm(points - row[:3], axis=1) - row[3] for name in names for row in spheres[name]
         ]

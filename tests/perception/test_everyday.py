@@ -1,13 +1,25 @@
 """The main job, with the real backbone: an everyday object, by its name."""
 
+from types import SimpleNamespace
+
+import cv2
 import numpy as np
 import pytest
 
 from tests.support import SHARED, panda, vla, vla_json
 from vla.agent import connect
 from vla.agent.assembly import load_eyes, takes_skills
+from vla.language import Name
+from vla.perception.detector import Detection
+from vla.perception.everyday import EverydayEyes
+from vla.perception.table import Table
+from vla.runtime.expert.bundle import load_expert
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
+from vla_sim.camera import SimCamera
+from vla_sim.scene import Placed, Scene
+from vla_sim.things import Thing
+from vla_sim.world import World
 
 OBJECTS = SHARED / "objects"
 scans = pytest.mark.skipif(not OBJECTS.is_dir(), reason="the scanned objects are not beside the checkout")
@@ -62,3 +74,25 @@ def test_a_real_arm_sees_by_the_backbone_once_a_fixed_camera_is_calibrated():
 def test_bad_input_gets_its_cause(arguments, message):
     done = vla(*arguments)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_name_does_not_pass_to_a_bystander_when_its_owner_is_gone():
+    block, ball = Placed(Thing("red", "block"), 0.45, -0.15), Placed(Thing("blue", "ball"), 0.55, 0.15)
+    camera, name, boxes = panda().config.cameras["front"].at_height(448), Name("toy"), []
+    detector = SimpleNamespace(
+        find=lambda *_: {"toy": [Detection(boxes[0], 1.0, "toy")]}, boxes=lambda *_: boxes
+    )
+    eyes, table = EverydayEyes(panda(), detector, load_expert(panda()).sight), Table()
+    named = []
+    for things in ((block, ball), (ball,)):  # the detector gives the name to the first
+        with World(panda(), Scene(things)) as world:
+            frame = (seeing := SimCamera(world, camera)).read().image
+            rectangles = (cv2.boundingRect(seeing.silhouette(body)) for body in world.bodies.values())
+            boxes[:] = [
+                tuple(np.array([x, y, x + w, y + h]) / (640, 448, 640, 448)) for x, y, w, h in rectangles
+            ]
+        table = eyes.look(frame, panda().home, [name], table)
+        named.append([at.place for thing, at in table.bounds.items() if thing.answers_to(name)])
+    assert (
+        named[0] == [pytest.approx((block.x, block.y), abs=0.01)] and not named[1] and len(table.bounds) == 1
+    )

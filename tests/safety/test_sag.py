@@ -64,7 +64,9 @@ def test_a_joint_may_be_off_by_its_sag_and_no_more(share, stops):
 def test_it_is_the_sagging_arm_that_stops_short_of_the_table():
     rig, arm = so101(), Lagging(so101().gate())
     below = rig.joints_for(pose((0.23, 0, -0.03), POINTING_DOWN)[None], rig.home, rounds=40)[0]
-    assert {Reason.TABLE, Reason.WORKSPACE} & arm.drive(below, 200) and arm.gate.sag == pytest.approx(SAG)
+    assert {Reason.TABLE, Reason.WORKSPACE} & arm.drive(below, 200) and arm.gate.sag == pytest.approx(
+        SAG, abs=1e-9
+    )
     assert 0 < height(arm.sent[-1] + SAG) < 0.015
 
 

@@ -102,6 +102,6 @@ def test_a_long_episode_reports_an_object_that_was_put_where_it_is_not_wanted(mo
             world.sleep_until(1.0)
             return Report(Outcome.SUCCESS, "so it says")
 
-        monkeypatch.setattr(Agent, "run", misplace)
+        monkeypatch.setattr(Agent, "run_approved", misplace)
         verdict = play_long(episode, load_skills(None, panda()), SolidEyes(panda()))
     assert (verdict.wrong_object, verdict.success) == (wrong, not wrong)

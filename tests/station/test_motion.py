@@ -20,6 +20,7 @@ from vla.agent import connect
 from vla.agent.assembly import load_skills
 from vla.agent.memory import Memory
 from vla.hardware.parking import park
+from vla.perception.eyes_bundle import SHIPPED_EYES
 from vla.runtime.inference import InlineInference
 from vla.runtime.loop import ControlLoop
 from vla.runtime.policy import load_policy
@@ -31,6 +32,7 @@ from vla_sim.scene import Placed, Scene
 from vla_sim.supports import supports
 from vla_sim.things import Thing
 
+CALIBRATED = {"front": {"calibrated": True}, "wrist": {"calibrated": True}}
 TASK, BLOCK = "put the red block in the blue bowl", Thing("red", "block")
 OVER_THE_BLOCK = {"box": {"low": [0.3, -0.3, 0], "high": [0.7, 0.3, 0.12]}}
 
@@ -79,16 +81,18 @@ def test_the_first_run_is_slow_without_a_station_too_and_has_the_time_for_that(o
 
 
 def test_a_job_runs_on_a_plugins_arm_slowly_at_first_and_only_when_approved(own_rig):
-    path, slow = str(own_rig().path), []
+    path, slow = str(own_rig(cameras=CALIBRATED).path), []
     for request in ("put every block in the bowl", "empty the bowl"):
-        with connect(path, confirm=lambda question: "May the arm move" in question) as agent:
+        with connect(
+            path, eyes=SHIPPED_EYES, confirm=lambda question: "May the arm move" in question
+        ) as agent:
             assert agent.run(request).outcome == "success"
             slow.append(agent._executor.station.arm.slow)
     assert slow == [True, False] and supports(plugin.tables[0].world)[BLOCK] is None
 
 
 def test_after_a_stop_in_mid_carry_nothing_drops_what_is_held(own_rig):
-    rig, asked = own_rig(), []
+    rig, asked = own_rig(cameras=CALIBRATED), []
     policy, options = load_policy(None, rig), Options(full_speed=True)
     with open_station(rig, policy, options=options) as station:
         world = plugin.tables[0].world
@@ -99,7 +103,7 @@ def test_after_a_stop_in_mid_carry_nothing_drops_what_is_held(own_rig):
         assert "would drop" in station.loop.run(TASK, 5).reason
     with open_station(rig, policy, options=options) as station:
         assert station.run(TASK).outcome == "refused" and not station.powered
-    with connect(str(rig.path), confirm=lambda _: True) as agent:
+    with connect(str(rig.path), eyes=SHIPPED_EYES, confirm=lambda _: True) as agent:
         assert "would drop" in agent.run("every 5 s put everything in the bowl").reason
     with pytest.raises(InputError, match="--open"):
         park(rig, True, False, None)

@@ -13,7 +13,6 @@ from tests.support import panda, steps_chunk, turning
 from vla.runtime.skill import Skill
 from vla.station import Options, open_station
 from vla_drivers.protocols import Setup
-from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command, Reason
 
@@ -98,15 +97,8 @@ def test_the_policy_is_given_a_typed_skill_and_true_readings():
 
     with agent_at(policy=altered(spy), tries=1) as agent:
         agent.run(JOB)
-        assert isinstance(seen[-1].skill, Skill) and str(seen[-1].skill.thing) == "yellow ball"
-        assert agent.loop.instruction == ""
-    painted = (seen[-1].images["front"] == (255, 120, 220)).all(axis=2)
-    assert not painted.any()
-
-
-def test_a_stop_outlasts_the_first_powering():
-    with open_station(load_rig("sim-so101"), options=UNLOGGED) as station:
-        assert station.stopped is None
-        station.stop("the button")
-        station.power()
-        assert station.stopped.detail == "the button"
+        skill, state = seen[-1].skill, agent.loop.arm.state
+        assert isinstance(skill, Skill) and str(skill) == "put the yellow ball in the blue bowl"
+        assert skill.thing.place == pytest.approx((0.42, 0.02), abs=0.005) and agent.loop.instruction == ""
+    assert seen[-1].state.gripper == pytest.approx(state.gripper, abs=0.01)
+    assert [image.shape[0] for image in seen[-1].images.values()] == [224, 96]

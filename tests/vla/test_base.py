@@ -145,7 +145,8 @@ def test_the_bundle_reads_the_instruction_once_and_suits_tensorrt(run, tmp_path,
     assert export(run, tmp_path / "bundle", data=demonstrations).millimetres < 0.01
     policy, seen = load_policy(tmp_path / "bundle", panda()), first_observation()
     first, other = (
-        policy.decide(replace(seen, instruction=text)).actions for text in ("put the red block", "a cup")
+        policy.decide(replace(seen, instruction=text)).actions
+        for text in ("put the red block in the blue bowl", "put the green ball on the red plate")
     )
     assert first.shape == (8, 7) and (first != other).any()
     graphs = [onnx.load(tmp_path / "bundle" / name).graph for name in ("policy.onnx", "language.onnx")]

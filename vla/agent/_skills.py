@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vla.runtime.monitor import usual_seconds
-from vla.runtime.skill import Move
+from vla.runtime.skill import AJAR, Move
 from vla.runtime.spec import Takes
 from vla.runtime.types import ActionChunk, ActionSpace, Observation, Policy
 from vla_drivers.rig import Rig
@@ -13,7 +13,6 @@ from vla_drivers.rig import Rig
 _CLEAR, _ABOVE = 0.15, 0.22  # heights over a full-sized table; all things are below the first
 _PERIOD, _STEPS, _SPEED, _ARRIVED = 0.1, 8, 0.5, 0.02  # seconds; rows; of the joints' limits; radians
 _FOUND = 0.5  # a probability
-_AJAR = 0.55  # the least share of its travel at which a gripper counts as open
 
 
 class SkillPolicy:
@@ -44,10 +43,8 @@ class SkillPolicy:
         if tool[2, 3] < table + scale * _CLEAR:
             tool[2, 3] = table + scale * _ABOVE
             goal = rig.joints_for(tool[None], start)[0]
-            gripper = min(gripper, max(seen.commanded.gripper, _AJAR))  # in a bowl there is no room for more
-        speed = (
-            1.0 if np.abs(seen.state.load).max() > rig.limits.load else _SPEED
-        )  # it may press on something
+            gripper = min(gripper, max(seen.commanded.gripper, AJAR))  # in a bowl there is no room for more
+        speed = 1.0 if seen.state.strains(rig.limits.load) else _SPEED  # to back off in time
         steps = np.abs((goal - start) / (speed * rig.limits.velocity / rig.pace)).max() / _PERIOD
         shares = np.minimum(np.arange(1, _STEPS + 1) / max(steps, 1.0), 1.0)
         actions = np.column_stack([start + shares[:, None] * (goal - start), np.full(_STEPS, gripper)])

@@ -105,8 +105,10 @@ class Agent:
         self._executor.station.stop("the agent was told to stop")
 
     def takes(self, request: str) -> bool:
-        """Whether this is a job, and not one instruction for the policy."""
-        return not isinstance(self._executor.eyes, SolidEyes) or is_job(request, self._memory)
+        """Whether this is a job, and not one instruction for the station's own policy."""
+        executor = self._executor
+        everyday = not isinstance(executor.eyes, SolidEyes)
+        return executor.station.loop.inference is None or is_job(request, self._memory, everyday)
 
     def close(self) -> None:
         """A request that another thread is still running must not outlive the rig."""

@@ -46,9 +46,9 @@ def load_skills(folder: Path | None, rig: Rig, device: str = "auto") -> Policy:
 
 def load_eyes(rig: Rig, folder: Path | None, everyday: bool, device: str = "auto", threads: int = 1) -> Eyes:
     """The backbone serves real cameras and `everyday` objects, and the small detector the solids."""
+    overview(rig)  # before a long download
     if folder or not (everyday or rig.is_real):
         return SolidEyes(rig, folder)
-    overview(rig)  # before a long download
     return EverydayEyes(rig, _backbone(device, threads), load_expert(rig, device=device).sight)
 
 

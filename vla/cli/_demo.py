@@ -72,10 +72,8 @@ def demo(
                 break
         if frames := [frame for each in shown for frame in each.frames]:
             save_video(video, frames)
-        results, lines = (
-            [each.row for each in shown],
-            [*(f"left out: {each}" for each in left_out), f"video: {video}"],
-        )
+        results = [each.row for each in shown]
+        lines = [*(f"left out: {each}" for each in left_out), f"video: {video}"]
         show({"results": results, "left_out": left_out, "video": str(video)}, "\n".join(lines))
     raise typer.Exit(int(any(result["outcome"] != result["expected"] for result in results)))
 

@@ -89,6 +89,7 @@ def teleop(
             job = Evaluation(loaded, name, folder, device=device.value, planner=mode_of(planner))
             return _scripted(job, range(seed, seed + scripted), record, workers, show)
 
+        from vla.agent.assembly import takes_skills
         from vla.console.app import ConsoleOptions, operate
         from vla.serve.access import listen
         from vla.station import Options, open_station
@@ -104,10 +105,10 @@ def teleop(
             check_terminal()
         text = " ".join((instruction or "").split())
         table, text = _table_for(loaded, text, scene, suite, seed, for_agent if is_job or objects else None)
-        policy = _policy(loaded, bundle, device.value, mode_of(planner))
         with listen("127.0.0.1", port) as listener, ExitStack() as stack:
             parts = _agent_parts(for_agent, loaded, stack, needed=is_job or bool(objects or eyes))
-            if policy:
+            all_jobs = parts is not None and planner is None and (objects or takes_skills(bundle, loaded))
+            if policy := None if all_jobs else _policy(loaded, bundle, device.value, mode_of(planner)):
                 policy.prepare("warm up")
             setup = Setup(scene=table, seed=seed, real_time=True, views=True)
             options = Options(text, log_dir or True, full_speed=full_speed)
@@ -139,11 +140,8 @@ def _table_for(
 def _policy(rig: "Rig", bundle: Path | None, device: str, mode: "Mode | None") -> "Policy | None":
     """A rig that no shipped policy fits can still be driven, and recorded for one."""
     from vla.runtime.bundle import open_bundle, shipped_for
-    from vla.runtime.expert.bundle import is_expert
     from vla.runtime.planner import load_planner
 
-    if bundle and is_expert(bundle):
-        return None
     if bundle is None:
         try:
             open_bundle(shipped_for(rig.robot_name)).manifest.spec.check_fits(rig)

@@ -64,10 +64,8 @@ def _views(world: World, index: int, rng: Generator) -> Iterator[tuple[np.ndarra
         _pose_arm(world, grasps[0] if kind != "box" else None, rng)
         believed = _misjudged(truth, rng)
         config = _wrist_camera(rig, rng) if kind == "wrist" else _fixed_camera(believed, rng)
-        camera, lens = (
-            SimCamera(world, config),
-            projection_at(_miscalibrated(config, rng), rig.chain, world.measure()[0]),
-        )
+        camera = SimCamera(world, config)
+        lens = projection_at(_miscalibrated(config, rng), rig.chain, world.measure()[0])
         patch = Patch.of_bounds(lens, believed)
         if not patch.in_view:
             continue
@@ -116,10 +114,8 @@ def _pose_arm(world: World, grasp: Array | None, rng: Generator) -> None:
 
 def _misjudged(truth: Bounds, rng: Generator) -> Bounds:
     """As an earlier look might have left it. Now and then the object has been moved since."""
-    error, stretch = (
-        rng.choice([0.006, 0.015, 0.05], p=[0.7, 0.22, 0.08]),
-        np.eye(2) + 0.07 * rng.normal(size=(2, 2)),
-    )
+    error = rng.choice([0.006, 0.015, 0.05], p=[0.7, 0.22, 0.08])
+    stretch = np.eye(2) + 0.07 * rng.normal(size=(2, 2))
     bottom = max(truth.bottom + 0.005 * rng.normal(), 0.0)
     top = bottom + truth.height * np.exp(0.25 * rng.normal())
     return Bounds(truth.place + error * rng.normal(size=2), stretch @ truth.axes @ stretch.T, bottom, top)
@@ -143,10 +139,8 @@ def _fixed_camera(bounds: Bounds, rng: Generator) -> CameraConfig:
 
 def _wrist_camera(rig: Rig, rng: Generator) -> CameraConfig:
     """The rig's own, mounted a little differently."""
-    stock, pixels = (
-        next(each for each in rig.config.cameras.values() if each.link),
-        int(rng.choice([80, 96, 112])),
-    )
+    stock = next(each for each in rig.config.cameras.values() if each.link)
+    pixels = int(rng.choice([80, 96, 112]))
     moved = {
         "position": tuple(stock.position + 0.004 * rng.normal(size=3)),
         "fov": stock.fov * rng.uniform(0.8, 1.05),
@@ -171,10 +165,8 @@ def _box(silhouette: np.ndarray, rng: Generator) -> Array:
 
 
 def _footprint(patch: Patch, points: Array) -> np.ndarray:
-    cells, mask = (
-        np.floor(_MASK * (patch.inward(points[:, :2]) + 0.5)).astype(int),
-        np.zeros((_MASK, _MASK), np.uint8),
-    )
+    cells = np.floor(_MASK * (patch.inward(points[:, :2]) + 0.5)).astype(int)
+    mask = np.zeros((_MASK, _MASK), np.uint8)
     columns, rows = cells[((cells >= 0) & (cells < _MASK)).all(axis=1)].T
     mask[rows, columns] = 255
     return np.asarray(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)))

@@ -99,10 +99,8 @@ def _record(job: Job, seed: int) -> EpisodeData:
     if stills := _STILLS.get(job.experience):
         return stills.photograph(job.rig, seed)
     like = _MIX[seed % len(_MIX)] if job.for_world_model else "standard"
-    trial, actor = (
-        draw_demonstration(seed, setting_for(job.rig), like),
-        _actor(job, np.random.default_rng(seed)),
-    )
+    trial = draw_demonstration(seed, setting_for(job.rig), like)
+    actor = _actor(job, np.random.default_rng(seed))
     with Episode(job.rig, trial, _TIME_LIMITS[job.experience]) as episode:
         recorder = Recorder(episode, job.space, actor)
         success = episode.play(recorder).success

@@ -105,7 +105,7 @@ class _Visit:
         hello = {
             "robot": rig.robot_name,
             "kind": "real arm" if panel.new_scene is None else "simulated",
-            "policy": panel.loop.inference is not None,
+            "policy": panel.loop.inference is not None or panel.jobs is not None,
             "cameras": {name: [c.width, c.height] for name, c in rig.config.cameras.items()},
             "axes": AXES,
             "keys": KEYS,

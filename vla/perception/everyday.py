@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from vla.language import Name, Step
-from vla.perception.boxes import overlap
+from vla.perception.boxes import overlap, within
 from vla.perception.detector import Box, Detector, Mask, equally_good
 from vla.perception.sightlines import arm_mask
 from vla.perception.table import Form, Object, Table
@@ -22,10 +22,9 @@ from vla_safety.errors import InputError
 from vla_safety.types import Array
 
 _SAME_BOX = 0.6  # intersection over union
-_UNMOVED, _RIM = (
-    0.015,
-    0.01,
-)  # metres: between two looks; and about a dish's edge, where in or out is in doubt
+_PART = 0.8  # the share of an unnamed box that, within another, makes it a part of that object
+_UNMOVED = 0.015  # metres between two looks
+_RIM = 0.01  # metres inside a dish's edge, where in or out is in doubt
 _MARGIN = 0.15  # metres round the workspace, within which things are on this table
 _DEEP = 0.35  # a vessel's height, as a share of its radius
 _UNNAMED = "object"
@@ -39,6 +38,10 @@ class _Find:
     sighting: Sighting
     names: frozenset[Name] = frozenset()
     label: str = _UNNAMED  # the detector's own words
+
+    @property
+    def is_dish(self) -> bool:
+        return self.sighting.hollow > 0.5
 
 
 class EverydayEyes:
@@ -96,60 +99,55 @@ class EverydayEyes:
             boxes += [(box, set(), _UNNAMED) for box in self._detector.boxes(frame, hidden)]
         finds: list[_Find] = []
         for box, called, label in boxes:
-            if (
-                same := next((i for i, f in enumerate(finds) if overlap(box, f.box) > _SAME_BOX), None)
-            ) is not None:
-                finds[same] = replace(finds[same], names=finds[same].names | called)
-            elif sighting := self._measured(frame, box):
+            twins = [index for index, each in enumerate(finds) if overlap(box, each.box) > _SAME_BOX]
+            is_part = any(within(box, each.box) > _PART and not each.is_dish for each in finds)
+            if twins:
+                finds[twins[0]] = replace(finds[twins[0]], names=finds[twins[0]].names | called)
+            elif (called or not is_part) and (sighting := self._measured(frame, box)):
                 finds.append(_Find(box, sighting, frozenset(called), label))
         return finds
 
     def _measured(self, frame: Image, box: Box) -> Sighting | None:
         """None for what is not on this table."""
-        patch, space = (
-            Patch.of_box(self._lens, np.array(box), self._rig.config.table_height),
-            self._rig.space.workspace,
-        )
-        place = patch.centre[:2]
-        if not (
-            patch.in_view
-            and (place > space.low[:2] - _MARGIN).all()
-            and (place < space.high[:2] + _MARGIN).all()
-        ):
-            return None
-        return self._sight.look(frame, patch)
+        patch = Patch.of_box(self._lens, np.array(box), self._rig.config.table_height)
+        space = self._rig.space.workspace
+        outside = np.maximum(space.low - patch.centre, patch.centre - space.high)[:2].max()
+        return self._sight.look(frame, patch) if patch.in_view and outside < _MARGIN else None
 
     def _identified(self, finds: list[_Find], before: Table) -> Iterator[tuple[Object, Bounds]]:
-        """An object is the one that was in the same place; or else the nearest of its name that has gone."""
-        left, known = dict(before.bounds), dict[int, Object]()
-        for index, find in enumerate(finds):
-            stayed = [each for each, was in left.items() if _is_unmoved(was, find.sighting.bounds)]
-            if fitting := [each for each in stayed if each.names & find.names or not find.names]:
-                del left[known.setdefault(index, fitting[0])]
-        for index, find in enumerate(finds):
+        """An object is the one that was in the same place; or else the nearest of its name that has gone.
+
+        So a name that the detector now gives to a bystander never passes to it.
+        """
+        left, moved = dict(before.bounds), []
+
+        def claim(candidates: list[Object], bounds: Bounds) -> Object:
+            nearest = min(candidates, key=lambda each: float(np.linalg.norm(left[each].place - bounds.place)))
+            del left[nearest]
+            return nearest
+
+        for find in finds:
+            bounds = find.sighting.bounds
+            fitting = [each for each in left if each.names & find.names or not (each.names and find.names)]
+            if stayed := [each for each in fitting if _is_unmoved(left[each], bounds)]:
+                yield claim(stayed, bounds), bounds
+            else:
+                moved.append(find)
+        for find in moved:
             bounds = find.sighting.bounds
             gone = [
                 each
                 for each in left
                 if each.names & find.names or not (each.names or find.names or each.is_dish)
             ]
-            if index not in known and gone:
-                known[index] = min(
-                    gone, key=lambda each: float(np.linalg.norm(left[each].place - bounds.place))
-                )
-                del left[known[index]]
-            yield known.get(index) or self._new(find), bounds
+            yield claim(gone, bounds) if gone else self._new(find), bounds
 
     def _new(self, find: _Find) -> Object:
-        bounds, label = (
-            find.sighting.bounds,
-            str(max(find.names, key=lambda n: (len(n.text), n.text), default=find.label)),
-        )
+        bounds = find.sighting.bounds
+        label = str(max(find.names, key=lambda n: (len(n.text), n.text), default=find.label))
         dish = Form.VESSEL if bounds.height > _DEEP * bounds.radii[0] else Form.TRAY
         colour = next((word for word in find.label.split()[:-1] if word in COLOURS), None)
-        return Object(
-            next(self._numbers), label, dish if find.sighting.hollow > 0.5 else Form.FLAT, colour, find.names
-        )
+        return Object(next(self._numbers), label, dish if find.is_dish else Form.FLAT, colour, find.names)
 
     def _is_still_there(self, frame: Image, was: Bounds) -> bool:
         now = self._sight.look(frame, Patch.of_bounds(self._lens, was))

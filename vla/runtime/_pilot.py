@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
 from vla.runtime.compensator import Compensator
 from vla.runtime.follower import Follower, InvalidChunk, Plan
 from vla.runtime.inference import Answer, CameraLost, Inference
@@ -47,7 +45,7 @@ class Pilot:
         self._compensator = Compensator(arm)
         start = self._compensator.target_of(arm.decision.command)
         self._follower = Follower(start, self._started, arm.rig, arm.pace)
-        if isinstance(task, Move) and np.abs(arm.state.load).max() > arm.rig.limits.load:
+        if isinstance(task, Move) and arm.state.strains(arm.rig.limits.load):
             self._follower.hurry()  # it backs off from what it presses on, before the gate has to stop it
         self._plan: Plan | None = None  # the one being followed
         self._steps, self._thinking, self._lagging = 0, False, False

@@ -41,7 +41,7 @@ class Compensator:
             return
         arm = self._arm
         self._measure_speed()
-        if arm.decision.blocked or np.abs(arm.state.load).max() > arm.rig.limits.load:
+        if arm.decision.blocked or arm.state.strains(arm.rig.limits.load):
             return
         self._learn(-arm.sag)
         low, high, sent = self._low, self._high, arm.decision.command.joints

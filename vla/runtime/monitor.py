@@ -94,7 +94,7 @@ class Monitor:
         self._free = self._free if decision.blocked else now
         self._blocked_by.update(decision.obstacles)
         self._ticks, self._blocked_ticks = self._ticks + 1, self._blocked_ticks + decision.blocked
-        self._strained = 0 if np.abs(arm.state.load).max() < limits.load else self._strained + 1
+        self._strained = self._strained + 1 if arm.state.strains(limits.load) else 0
         self._done_since = np.inf if closed else self._done_since
         self._grasps, self._closed = self._grasps + (closed and not self._closed), closed
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from vla.runtime.bounds import Bounds
 from vla_safety.types import Array
 
+AJAR = 0.55  # the least that a gripper is opened; one that is told less than half counts as closed
+
 
 @dataclass(frozen=True, eq=False)
 class Skill:

@@ -45,12 +45,10 @@ def left_out(folder: Path, opening: float, table_width: float) -> dict[str, str]
         if prop.role == "object":
             width, share, of, room = _narrowest(prop), _JAWS, "the jaws'", opening
         else:
-            width, share, of, room = (
-                np.ptp(prop.points[:, :2], axis=0).max(),
-                _TABLE,
-                "the table's",
-                table_width,
-            )
+            width = np.ptp(prop.points[:, :2], axis=0).max()
+            share = _TABLE
+            of = "the table's"
+            room = table_width
         if width > share * room:
             reasons[prop.name] = (
                 f"it is {1e3 * width:.0f} mm wide, over {share:.0%} of {of} {1e3 * room:.0f} mm"
@@ -129,10 +127,8 @@ class Stock:
         needed, spare, taken = list[Prop](), list[Prop](), banned | {prop.name for prop in wanted}
         for props, fewest, most in ((self._objects, 4, 6), (self._containers, 1, 2)):
             by_name = {props[i].name: props[i] for i in rng.permutation(len(props))}
-            free, have = (
-                [p for name, p in by_name.items() if name not in taken],
-                sum(p in props for p in wanted),
-            )
+            free = [p for name, p in by_name.items() if name not in taken]
+            have = sum(p in props for p in wanted)
             first, last = (max(count - have, 0) for count in (fewest, int(rng.integers(fewest, most + 1))))
             needed, spare = needed + free[:first], spare + free[first:last]
         return needed, spare

@@ -16,10 +16,8 @@ from vla_sim._bullet import Bullet, paint, position_and_turn
 Role = Literal["object", "container", "obstacle"]
 
 _POINTS = 1200
-_WALL_FACES, _WALL_CELLS = (
-    1000,
-    14,
-)  # a container with more triangles collides as a mesh of so many cells across
+_WALL_FACES = 1000  # a container with more triangles collides as a coarser mesh,
+_WALL_CELLS = 14  # of so many cells across
 _MARGIN = 0.001  # metres that PyBullet adds all round a hull
 _ROLLING = 0.0003  # metres of rolling friction, with which a ball comes to rest in a few seconds
 

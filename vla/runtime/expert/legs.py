@@ -8,15 +8,15 @@ import numpy as np
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.sight import Grasp
 from vla.runtime.expert.situation import Leg
-from vla.runtime.skill import Skill
+from vla.runtime.skill import AJAR, Skill
 from vla_drivers.rig import Rig, Tabletop
 from vla_safety.types import Array
 
-_LEAST_SHARE = 0.55  # of its travel; a gripper that is told less than half counts as closed
 _FINGERS = 0.04  # metres from their tips to the palm
 _PADDING = 0.002  # by which the gate's spheres stand out past the tips
 _HIGHER = 0.018  # metres by which each new attempt grasps a tall thing higher up
 _WALL, _SNUG = 0.03, 0.015  # with a finger so near a rim, the hand opens only so much wider than the thing
+_BESIDE = 0.03  # metres from the tool within which something is next to the fingers
 _SWINGING = 0.93  # the share of the gap at its tip that a swinging jaw leaves higher up
 _OVER, _HIGH = 0.014, 0.04  # metres of room under the hand or its load: at a goal, and on the way
 
@@ -41,17 +41,15 @@ class Gripper:
                 frame = np.linalg.inv(tool.offset) @ chain.links[link].offset
                 rows.append(np.column_stack([spheres[:, :3] @ frame[:3, :3].T + frame[:3, 3], spheres[:, 3]]))
         x, y, z, radii = (spheres := np.concatenate(rows)).T
-        across, length = (
-            x * np.cos(tabletop.closes_along) + y * np.sin(tabletop.closes_along),
-            (z + radii).max(),
-        )
+        across = x * np.cos(tabletop.closes_along) + y * np.sin(tabletop.closes_along)
+        length = (z + radii).max()
         lowest = rig.config.table_height + rig.config.limits.table_clearance + length + 0.0005
         palm = (np.abs(across) + radii / 2).max()
         return Gripper(tabletop, spheres, length - _PADDING, lowest, palm, 0.6 * rig.config.workspace.high[2])
 
     def share(self, grasp: Grasp) -> float:
         """How far it opens for that grasp."""
-        return float(np.clip(grasp.opening / self.tabletop.opening, _LEAST_SHARE, 1.0))
+        return float(np.clip(grasp.opening / self.tabletop.opening, AJAR, 1.0))
 
     def heading(self, grasp: Grasp, near: float) -> float:
         """The tool's, of the two that would do."""
@@ -63,24 +61,18 @@ class Gripper:
         x, y, z, radii = self.spheres.T
         level = np.exp(1j * headings)[:, None] * (x - 1j * y)  # the tool's y and z are turned over
         places = grasps[:, None, :2] + np.stack([level.real, level.imag], axis=-1)
-        bottoms, depths = (
-            np.maximum(grasps[:, 3:4] + self.tips, self.lowest) - z - radii,
-            np.zeros(len(grasps)),
-        )
+        bottoms = np.maximum(grasps[:, 3:4] + self.tips, self.lowest) - z - radii
+        depths = np.zeros(len(grasps))
         for other in others:
-            if other.gap_to(thing.place) < self.palm + 2 * thing.radii[1]:
-                gaps = other.gap_to(places) * np.sign(
-                    other.gap_to(thing.place)
-                )  # in a dish, it must stay inside
+            if (apart := other.gap_to(thing.place)) < self.palm + 2 * thing.radii[1]:
+                gaps = other.gap_to(places) * np.sign(apart)  # in a dish, it must stay inside
                 depths = np.maximum(depths, np.minimum(radii - gaps, other.top - bottoms).max(axis=1))
         return depths
 
     def adjusted(self, grasp: Grasp, skill: Skill, thing: Bounds) -> Grasp:
-        """For what sight judges poorly: the room inside a rim, and a height that has stopped the palm before."""
-        tips, opening = (
-            max(grasp.tips, min(grasp.tips + _HIGHER * skill.attempt, thing.top - _HIGHER)),
-            grasp.opening,
-        )
+        """For what sight judges poorly: the room inside a rim, and a height that stops the palm."""
+        tips = max(grasp.tips, min(grasp.tips + _HIGHER * skill.attempt, thing.top - _HIGHER))
+        opening = grasp.opening
         fingers = grasp.place + np.outer((-1, 1), (np.cos(grasp.angle), np.sin(grasp.angle))) * opening / 2
         for dish in skill.others:
             if dish.gap_to(thing.place) < 0 and dish.top > tips and dish.gap_to(fingers).max() > -_WALL:
@@ -102,22 +94,21 @@ class Gripper:
             straightened = np.append(tool[:2] + (len(way) - 1) * (way[1] - way[0]), goal[2])
             return Leg(straightened[None], np.array([over]), np.array([high]))
 
-        at_thing = max(thing.top, tallest(goal, goal, 0.03)) + self.tips
+        # The tool's height at which the hand or its load just clears things: at each goal, and on each way.
+        at_thing = max(thing.top, tallest(goal, goal, _BESIDE)) + self.tips
         at_place = max(tallest(place, place, load) + hang, skill.place[2] + thing.height + self.tips)
         loaded = max(tallest(goal, place, load) + hang, tallest(goal, place, self.palm) + self.tips, goal[2])
-        place[2] = max(place[2], tallest(place, place, self.palm - 0.03) - _FINGERS + self.tips)
-        return leg(goal, at_thing, max(at_thing, tallest(tool, goal, self.palm) + self.tips)), leg(
-            place, at_place, loaded
-        )
+        rim = tallest(place, place, self.palm - _BESIDE)  # the palm stays above it
+        place[2] = max(place[2], rim - _FINGERS + self.tips)
+        empty = max(at_thing, tallest(tool, goal, self.palm) + self.tips)
+        return leg(goal, at_thing, empty), leg(place, at_place, loaded)
 
     def _hold(self, thing: Bounds, grasp: Grasp, heading: float) -> tuple[Array, Array]:
         """Where the tool is for a grasp, and how far it then is from the middle of the thing's underside."""
         goal, middle = np.append(grasp.place, max(grasp.tips + self.tips, self.lowest)), thing.place
         if (fixed := self.tabletop.fixed_finger) is not None:  # the other finger pushes the thing against it
-            angle, gap = (
-                heading + self.tabletop.closes_along,
-                _SWINGING * self.share(grasp) * self.tabletop.opening,
-            )
+            angle = heading + self.tabletop.closes_along
+            gap = _SWINGING * self.share(grasp) * self.tabletop.opening
             across = np.array([np.cos(angle), np.sin(angle)])
             goal[:2] -= (gap / 2 - fixed) * across
             middle = middle - max(gap / 2 - thing.radii[0], 0.0) * across

@@ -9,7 +9,7 @@ from vla.runtime.devices import Graph
 from vla.runtime.expert.legs import Gripper
 from vla.runtime.expert.patch import Patch
 from vla.runtime.expert.sight import Grasp, Sight, Sighting
-from vla.runtime.expert.situation import PERIOD, STEPS, Hand, Situation
+from vla.runtime.expert.situation import EMPTY, PERIOD, STEPS, Hand, Situation
 from vla.runtime.skill import Skill
 from vla.runtime.spec import Takes
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
@@ -52,11 +52,11 @@ class ActionExpert:
     def __init__(self, sight: Graph, motion: Graph, rig: Rig, fingerprint: str | None = None) -> None:
         self.sight, self.fingerprint = Sight(sight, rig), fingerprint
         self._motion, self._rig, self._gripper = motion, rig, Gripper.of(rig)
-        swing = (
-            min(joint.velocity for joint in rig.robot.joints.values())
-            * np.mean(rig.robot.tabletop.area, axis=0)[0]
+        slowest = min(each.velocity for each in rig.robot.joints.values())
+        (reach, _) = np.mean(rig.robot.tabletop.area, 0)
+        self._stride = PERIOD * min(
+            _OF_TOOL_SPEED * rig.config.limits.tool_speed, _OF_JOINT_SPEED * slowest * reach
         )
-        self._stride = PERIOD * min(_OF_TOOL_SPEED * rig.config.limits.tool_speed, _OF_JOINT_SPEED * swing)
         self.task_seconds = 6.0 + 0.12 / self._stride  # that a skill may well take, with one miss
         self._belief: Belief | None = None
 
@@ -93,14 +93,15 @@ class ActionExpert:
         """With what the joints and the gripper say."""
         assert isinstance(seen.skill, Skill)
         tool = self._rig.chain.tool_pose(seen.state.joints)[None, :3, 3]
-        gap = np.array([seen.state.gripper * self._rig.robot.tabletop.opening])
+        # A gripper that cannot measure its gap says only that it grips.
+        gap = np.array(
+            [max(seen.state.gripper * self._rig.robot.tabletop.opening, 2 * EMPTY * seen.state.gripping)]
+        )
         if belief is None:
             hand = Hand.at(tool, sent[None, :3, 3], gap)
             return Belief(seen.skill, seen.time, hand, seen.skill.thing, np.inf)
-        closed, over = (
-            np.array([seen.commanded.gripper < 0.5]),
-            np.array([belief.thing.top + self._gripper.tips]),
-        )
+        closed = np.array([seen.commanded.gripper < 0.5])
+        over = np.array([belief.thing.top + self._gripper.tips])
         seconds = max((seen.time - belief.time) * seen.pace * seen.skill.pace, PERIOD / 2)
         hand = belief.hand.after(tool, sent[None, :3, 3], gap, closed, over, seconds)
         if belief.grasp and belief.hand.missed.item() and not hand.missed.item():  # it chooses afresh

@@ -81,10 +81,8 @@ class Sight:
     def look(self, frame: Image, patch: Patch) -> Sighting:
         pixels = np.dstack([patch.cut(frame), patch.prompt()])
         answer = self._graph({"patch": pixels[None], "facts": patch.facts(self._table, self._opening)[None]})
-        (x, y, bottom, top, xx, xy, yy, hollow, seen, error), grasps = (
-            answer["bounds"][0],
-            answer["grasps"][0],
-        )
+        (x, y, bottom, top, xx, xy, yy, hollow, seen, error) = answer["bounds"][0]
+        grasps = answer["grasps"][0]
         side, level = patch.side, patch.centre[2]
         radii, directions = np.linalg.eigh(side * patch.axes.T @ [[xx, xy], [xy, yy]] @ patch.axes)
         bottom = max(level + side * bottom, self._table)

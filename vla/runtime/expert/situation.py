@@ -93,10 +93,8 @@ class Situation:
 
     def features(self) -> Array:
         """(B, FEATURES). None changes if the whole table is turned or shifted."""
-        hand, lengths = (
-            self.hand,
-            [self.hand.speed, self.hand.sent[:, 2] - self.hand.tool[:, 2], 0.04 * np.abs(self.turn)],
-        )
+        hand = self.hand
+        lengths = [self.hand.speed, self.hand.sent[:, 2] - self.hand.tool[:, 2], 0.04 * np.abs(self.turn)]
         for leg in (self.reach, self.carry):
             lengths += [np.linalg.norm((leg.goal - place)[:, :2], axis=1) for place in (hand.tool, hand.sent)]
             lengths += [height - hand.sent[:, 2] for height in (leg.goal[:, 2], leg.over, leg.high)]

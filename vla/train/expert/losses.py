@@ -63,10 +63,8 @@ class SightLosses:
             pixels = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.4, 1.0))
         if rng.random() < 0.4:
             pixels += rng.uniform(0, 6) * rng.standard_normal(pixels.shape, np.float32)
-        patch, grasps = (
-            np.dstack([pixels.clip(0, 255).astype(np.uint8), prompt[..., 0]]),
-            grasps.reshape(-1, 5),
-        )
+        patch = np.dstack([pixels.clip(0, 255).astype(np.uint8), prompt[..., 0]])
+        grasps = grasps.reshape(-1, 5)
         if rng.random() < 0.5:
             patch, masks = patch[::-1], masks[::-1]
             bounds = bounds * np.array([1, -1, 1, 1, 1, -1, 1, 1, 1], np.float32)

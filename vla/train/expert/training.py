@@ -68,21 +68,17 @@ def train_expert(
         )
 
         torch.manual_seed(config.seed)
-        sight, motion, trainer = (
-            SightNetwork(),
-            MotionNetwork(),
-            Trainer(folder, config, accelerator, progress),
-        )
+        sight = SightNetwork()
+        motion = MotionNetwork()
+        trainer = Trainer(folder, config, accelerator, progress)
         trainer.fit("sight", sight, SightLosses(sight, datasets, config), config.steps)
         trainer.fit("motion", motion, MotionLosses(motion, config, config.motion_steps), config.motion_steps)
 
 
 def load_expert_run(folder: Path, unfinished: bool = False) -> tuple[SightNetwork, MotionNetwork]:
-    config, sight, motion = (
-        read_manifest(ExpertRecord, folder / RECORD).training,
-        SightNetwork(),
-        MotionNetwork(),
-    )
+    config = read_manifest(ExpertRecord, folder / RECORD).training
+    sight = SightNetwork()
+    motion = MotionNetwork()
     last_checkpoint(folder, "sight", config.steps, unfinished).restore(sight)
     last_checkpoint(folder, "motion", config.motion_steps, unfinished).restore(motion)
     return sight.eval(), motion.eval()
