@@ -9,10 +9,10 @@ from collections import Counter, deque
 import numpy as np
 
 from vla.perception.sightlines import position
+from vla.runtime.access import limits_along, limits_at
 from vla.runtime.inference import Answer
 from vla_drivers.arm import Tick
 from vla_drivers.rig import Rig
-from vla_safety.poses import pose
 from vla_safety.types import Array, Reason
 
 _WINDOW, _BLOCKED = 0.1, 0.15  # shares of a task's usual time
@@ -23,7 +23,7 @@ _OVER, _ABOVE = 0.05, 0.02  # metres from a thing, for a full-sized arm
 
 
 class DryRunJudge:
-    """Counts the limits that block the reach, and those that keep the hand from the object or the target.
+    """Counts the limits that block the reach, and those that keep the hand from the object or on its way.
 
     The second needs a policy that points, and a fixed camera that is calibrated. Call `watch` with each tick,
     and `hear` with each answer.
@@ -67,9 +67,10 @@ class DryRunJudge:
 
     def limits_in_the_way(self) -> tuple[str, ...]:
         met = self._blocked_by.most_common() if self._blocked_ticks > _BLOCKED * self._usual_ticks else []
-        reasons = [reason for reason, _ in met] + [
-            each for at in self._places for each in self._limits_at(at)
-        ]
+        reasons, rig, places = [reason for reason, _ in met], self._rig, np.array(self._places)
+        if len(places):
+            reasons += limits_at(rig, places + np.array([0, 0, _ABOVE * rig.robot.tabletop.scale]))
+            reasons += limits_along(rig, np.linspace(places[0, :2], places[-1, :2], 16))
         return tuple(dict.fromkeys(reason.value for reason in reasons))
 
     def _follow(self, tool: Array) -> None:
@@ -83,10 +84,3 @@ class DryRunJudge:
             self._reached = (
                 self._fastest > _UNDER_WAY * limits.tool_speed and speed < _ARRIVED * self._fastest
             )
-
-    def _limits_at(self, place: Array) -> list[Reason]:
-        """With the hand just above it, pointing down. The other limits depend on how it is turned."""
-        rig = self._rig
-        hand = pose(place + np.array([0, 0, _ABOVE * rig.robot.tabletop.scale]), (np.pi, 0, 0))
-        obstacles = rig.gate().obstacles(rig.joints_for(hand[None], rig.home, rounds=20))
-        return [reason for reason in obstacles if reason in (Reason.KEEP_OUT, Reason.WORKSPACE)]

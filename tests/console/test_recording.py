@@ -236,7 +236,9 @@ def test_a_scripted_operator_demonstrates_helps_and_resumes(tmp_path):
     for other, option in ((["--suite", "clutter"], "suite"), (["--bundle", SAMPLES / "v1/bundle"], "bundle")):
         mixed = vla(*options, "--scripted", 3, "--record", tmp_path, *other)
         assert mixed.returncode == 2 and f"another --{option}" in mixed.stderr
-    helped = vla_json(*options, "--scripted", 1, "--bundle", SAMPLES / "v1/bundle")
+    helped = vla_json(
+        *options, "--seed", TUNING_SEEDS + 1, "--scripted", 1, "--bundle", SAMPLES / "v1/bundle"
+    )
     assert helped["helped"] == helped["successes"] == 1
 
 

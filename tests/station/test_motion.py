@@ -149,15 +149,18 @@ def test_a_dry_run_that_drifts_into_a_limit_after_its_reach_is_healthy(rig, seed
     ("limit", "box"),
     [
         ("keep_out", {"bowl": {"low": [0.4, 0.1, 0.05], "high": [0.6, 0.3, 0.1]}}),
+        ("keep_out", {"wall": {"low": [0.42, 0.02, 0.0], "high": [0.6, 0.03, 0.15]}}),
         ("workspace", {"high": [0.78, 0.05, 0.65]}),
     ],
 )
-def test_a_dry_run_names_a_limit_that_covers_only_the_target(tmp_path, limit, box):
+def test_a_dry_run_names_a_limit_that_covers_only_the_target_or_the_way_to_it(tmp_path, limit, box):
     things = [{"name": "red block", "x": 0.45, "y": -0.15}, {"name": "blue bowl", "x": 0.5, "y": 0.2}]
     (tmp_path / "scene.yaml").write_text(json.dumps({"things": things}))
     (tmp_path / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", limit: box}))
     arguments = "--rig", tmp_path / "rig.yaml", "--scene", tmp_path / "scene.yaml", "--planner", "off"
     assert vla_json("run", TASK, *arguments, "--dry-run", status=1)["blocked_by"] == [limit]
+    job = vla_json("run", "put every block in the bowl", *arguments, "--dry-run", status=1)
+    assert job["outcome"] == "refused" and limit in job["reason"]
 
 
 def test_a_policy_that_was_mostly_blocked_is_not_believed_when_it_says_done(table):

@@ -156,7 +156,8 @@ class Agent:
         table = self._table(order.goal.names())
         try:
             steps = plan(ground(order.goal, table), table)
-            self._executor.check_access([t for step in steps for t in (step.thing, step.target) if t], table)
+            for each in steps:
+                self._executor.check_access(each, table)
             return tuple(map(str, steps))
         except Refusal as why:
             if order.timing and not isinstance(why, Question):

@@ -8,11 +8,12 @@ import numpy as np
 from vla.agent import _spots
 from vla.agent.planning import Placement
 from vla.language import Name, Refusal
-from vla.perception.table import Eyes, Object, Table
+from vla.perception.table import Eyes, Table
+from vla.runtime.access import hand_at, limits_along, limits_at
+from vla.runtime.expert.legs import arc
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.skill import Move, Skill
 from vla.station import Station
-from vla_safety.poses import pose
 from vla_safety.types import Reason
 
 _LIFTED = 0.16  # metres over a full-sized table
@@ -61,16 +62,20 @@ class Executor:
         self.latest = self.eyes.look(self._camera.read().image, joints, names, before)
         return self.latest
 
-    def check_access(self, things: Collection[Object], table: Table) -> None:
-        """Raises `Refusal` if a keep-out zone or the workspace would keep the hand from one of `things`."""
-        gate, rig = self.rig.gate(), self.rig
-        for thing in things:
-            tool = pose((*table.bounds[thing].place, table.bounds[thing].top), (np.pi, 0, 0))
-            joints = rig.joints_for(tool[None], rig.home, rounds=20)
-            if limits := {Reason.KEEP_OUT, Reason.WORKSPACE}.intersection(gate.obstacles(joints)):
-                raise Refusal(f"the gate keeps me from the {thing} ({min(limits).value})")
-            if np.linalg.norm(rig.chain.tool_pose(joints[0])[:3, 3] - tool[:3, 3]) > _NEAR:
+    def check_access(self, step: Placement, table: Table) -> None:
+        """Raises `Refusal` if a zone, the workspace or the arm's length would keep it from `step`."""
+        tops = {
+            each: np.append(table.bounds[each].place, table.bounds[each].top)
+            for each in (step.thing, step.target)
+            if each
+        }
+        for thing, top in tops.items():
+            if limits := limits_at(self.rig, top[None]):
+                raise Refusal(f"the gate keeps me from the {thing} ({limits[0].value})")
+            if np.linalg.norm(self.rig.chain.tool_pose(hand_at(self.rig, top[None])[0])[:3, 3] - top) > _NEAR:
                 raise Refusal(f"the {thing} is out of my reach; move it closer")
+        if step.target and Reason.KEEP_OUT in limits_along(self.rig, arc(*tops.values())):
+            raise Refusal(f"the gate keeps me from carrying it to the {step.target} (keep_out)")
 
     def take(self) -> None:
         """From now until anyone else touches the arm, it is the agent's. It gets power only now."""

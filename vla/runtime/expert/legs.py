@@ -85,11 +85,11 @@ class Gripper:
         place, hang, load = skill.place + held, max(held[2], self.tips), thing.radii[1] + 0.02
 
         def tallest(first: Array, last: Array, room: float) -> float:
-            way = _arc(first, last)
+            way = arc(first, last)
             return max((each.top for each in skill.others if each.gap_to(way).min() < room), default=-np.inf)
 
         def leg(goal: Array, over: float, high: float) -> Leg:
-            over, way = max(over, goal[2]) + _OVER, _arc(tool, goal)
+            over, way = max(over, goal[2]) + _OVER, arc(tool, goal)
             high = max(min(high + _HIGH, self.ceiling), over + _OVER)
             straightened = np.append(tool[:2] + (len(way) - 1) * (way[1] - way[0]), goal[2])
             return Leg(straightened[None], np.array([over]), np.array([high]))
@@ -115,7 +115,7 @@ class Gripper:
         return goal, goal - np.append(middle, thing.bottom)
 
 
-def _arc(first: Array, last: Array) -> Array:
+def arc(first: Array, last: Array) -> Array:
     """x and y along a way that swings round the base. The straight one may pass too close to it."""
     start, end = complex(*first[:2]), complex(*last[:2])
     way = start * (end / start) ** np.linspace(0, 1, 16)
