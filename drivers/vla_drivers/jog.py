@@ -7,7 +7,6 @@ from vla_safety.poses import follow_steps
 from vla_safety.types import Array, Command, Decision
 
 LASTS = 0.2  # seconds for which axes count, unless they are renewed
-_TOP_SPEED = 0.5  # of the tool's limit
 _TOP_TURNS = (0.6, 0.6, 2.0)  # radians a second
 _LONGEST_LEAD = 0.25  # seconds at a joint's top speed
 _FRESH_START = 10  # ticks after which what the arm could not do is forgotten
@@ -16,7 +15,8 @@ _POSTURE = 0.1  # of the pull toward home that a whole chunk gets
 
 def top_speeds(rig: Rig) -> Array:
     """What full axes mean: metres and radians a second."""
-    return np.array([*[_TOP_SPEED * rig.limits.tool_speed] * 3, *np.multiply(_TOP_TURNS, rig.pace)])
+    turns = np.minimum(np.multiply(_TOP_TURNS, rig.pace), rig.limits.velocity[-1])
+    return np.array([*[rig.travel_speed] * 3, *turns])
 
 
 class Jog:

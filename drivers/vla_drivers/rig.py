@@ -185,6 +185,12 @@ class Rig:
         """The share of full speed at which everything runs."""
         return self.limits.slow_factor if self.slow else 1.0
 
+    @property
+    def travel_speed(self) -> float:
+        """How fast to move the tool about the table: well within its limit, and what the joints can follow."""
+        reach = np.mean(self.robot.tabletop.area, axis=0)[0]
+        return float(min(0.5 * self.limits.tool_speed, 0.8 * self.limits.velocity.min() * reach))
+
     def knows_pose(self, camera: str) -> bool:
         """Whether a camera is where the rig says: it has been calibrated, or is simulated."""
         return self.config.cameras[camera].calibrated or not self.is_real

@@ -161,8 +161,10 @@ class Gate:
                 return motion.braked(self.limits)
             error = np.abs(state.joints - self._trail.expected)
             blocked = (error > self.limits.sag) | (np.abs(state.load) > self.limits.load)
+            # A joint that merely hangs below its command would sink again if it were sent to where it is.
+            slack = state.joints - self._trail.sag * (error <= self.limits.sag)
             self._relief = np.where(
-                blocked & (error > _IN_PLACE) & (error < _LARGEST_RELIEF), state.joints, motion.command
+                blocked & (error > _IN_PLACE) & (error < _LARGEST_RELIEF), slack, motion.command
             )
         motion, _ = self._advance(motion, self._relief)
         self._strained = not motion.resting

@@ -44,8 +44,9 @@ class Trail:
             self._approach(due)
             self._goal = goal
         self._approach(state.time)
-        off = np.minimum(np.maximum(state.joints - self.expected, -limits.sag), limits.sag)
-        self.sag = self.sag + (off - self.sag) * (limits.tick / _SMOOTHING)
+        if not state.strains(limits.load):  # what it presses on holds it up, and may give way
+            off = np.minimum(np.maximum(state.joints - self.expected, -limits.sag), limits.sag)
+            self.sag = self.sag + (off - self.sag) * (limits.tick / _SMOOTHING)
 
     def _approach(self, time: float) -> None:
         if self._limits.lag and time > self._time:

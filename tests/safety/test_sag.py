@@ -54,6 +54,15 @@ def test_a_blocked_joint_is_caught_and_only_it_is_relieved():
     assert np.max(arm.sent, axis=0)[4] < 0.25 and arm.sent[-1] == pytest.approx(so101().home)
 
 
+def test_an_arm_that_presses_down_is_relieved_upward_to_where_it_would_hang():
+    arm, lift = Lagging(so101().gate()), np.eye(5)[1]
+    stuck = arm.state().joints
+    for _ in range(150):
+        arm.step(so101().home + 0.05 * lift, joints=stuck, load=lift)
+    assert arm.gate.stopped.reason is Reason.OVERLOAD and arm.gate.sag == pytest.approx(SAG)
+    assert arm.sent[-1] == pytest.approx(so101().home, abs=1e-3)
+
+
 @pytest.mark.parametrize(("share", "stops"), [(0.98, False), (1.02, True)])
 def test_a_joint_may_be_off_by_its_sag_and_no_more(share, stops):
     arm, off = Lagging(so101().gate()), share * so101().limits.sag * np.eye(5)[1]

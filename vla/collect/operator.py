@@ -74,7 +74,8 @@ class ScriptedOperator:
             self._answer(handoff.reason, now)
         elif self._driving and self._ticks_left <= 0:
             self._ticks_left = self._period
-            self._steer(Situation.of(self._world, self._task, loop.goal).among_neighbours(self._world), now)
+            hanging = replace(loop.goal, joints=loop.goal.joints + loop.arm.sag)  # it steers what it sees
+            self._steer(Situation.of(self._world, self._task, hanging).among_neighbours(self._world), now)
 
     def _step(self, situation: Situation, motion: Array, tipped: bool, now: float) -> Array:
         """The expert's, but for what only a policy's mistakes lead to: jams, bad grips and rolling."""

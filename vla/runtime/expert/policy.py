@@ -19,7 +19,6 @@ from vla_safety.errors import InputError
 from vla_safety.poses import pose, roll_pitch_yaw, step_between
 from vla_safety.types import Array
 
-_OF_TOOL_SPEED, _OF_JOINT_SPEED = 0.5, 0.8  # the shares of those limits at which it travels, at most
 _LEVELLING = 0.5 ** np.arange(1, STEPS + 1)  # the share of the hand's tilt that each step takes out
 _DRIFT = 0.0012  # metres by which the thing may have moved in one step, as the tracking sees it
 _SURE = 0.7  # a probability
@@ -52,11 +51,7 @@ class ActionExpert:
     def __init__(self, sight: Graph, motion: Graph, rig: Rig, fingerprint: str | None = None) -> None:
         self.sight, self.fingerprint = Sight(sight, rig), fingerprint
         self._motion, self._rig, self._gripper = motion, rig, Gripper.of(rig)
-        slowest = min(each.velocity for each in rig.robot.joints.values())
-        (reach, _) = np.mean(rig.robot.tabletop.area, 0)
-        self._stride = PERIOD * min(
-            _OF_TOOL_SPEED * rig.config.limits.tool_speed, _OF_JOINT_SPEED * slowest * reach
-        )
+        self._stride = PERIOD * rig.travel_speed / rig.pace
         self.task_seconds = 6.0 + 0.12 / self._stride  # that a skill may well take, with one miss
         self._belief: Belief | None = None
 
