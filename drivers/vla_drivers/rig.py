@@ -187,7 +187,7 @@ class Rig:
 
     @property
     def travel_speed(self) -> float:
-        """How fast to move the tool about the table: well within its limit, and what the joints can follow."""
+        """How fast to move the tool about the table: well within its own limit, and the joints'."""
         reach = np.mean(self.robot.tabletop.area, axis=0)[0]
         return float(min(0.5 * self.limits.tool_speed, 0.8 * self.limits.velocity.min() * reach))
 

@@ -145,7 +145,8 @@ class EverydayEyes:
     def _new(self, find: _Find) -> Object:
         bounds = find.sighting.bounds
         label = str(max(find.names, key=lambda n: (len(n.text), n.text), default=find.label))
-        dish = Form.VESSEL if bounds.height > _DEEP * bounds.radii[0] else Form.TRAY
+        is_flat = bounds.height < _DEEP * bounds.radii[0] or any(name.shape == "plate" for name in find.names)
+        dish = Form.TRAY if is_flat else Form.VESSEL
         colour = next((word for word in find.label.split()[:-1] if word in COLOURS), None)
         return Object(next(self._numbers), label, dish if find.is_dish else Form.FLAT, colour, find.names)
 
