@@ -17,7 +17,8 @@ for source in "$scratch"/*.whl "git+file://$root"; do
         echo "a plain install must not bring torch" >&2
         exit 1
     fi
-    venv/bin/vla demo --video demo.mp4 | tee said.txt
+    venv/bin/vla demo --video demo.mp4 2>&1 | tee said.txt
+    if grep -q Traceback said.txt; then exit 1; fi
     grep -q "$expected" said.txt
     test -s demo.mp4
     rm demo.mp4
