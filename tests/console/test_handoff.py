@@ -55,7 +55,7 @@ def test_left_is_left_in_the_picture_and_letting_go_holds(table, name):
         rig.config.cameras["front"], rig.chain, rig.home, np.array([start, seat.table.tool])
     )
     assert new_u < u - 0.1 and new_v == pytest.approx(v, abs=0.03)
-    assert np.linalg.norm(seat.table.tool - start) == pytest.approx(rig.limits.tool_speed / 8, rel=0.25)
+    assert np.linalg.norm(seat.table.tool - start) == pytest.approx(rig.travel_speed / 4, rel=0.25)
     assert seat.control == "teleop" and seat.table.arm.resting
 
 
