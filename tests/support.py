@@ -1,8 +1,10 @@
 """Real parts, put together for tests."""
 
 import json
+import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -66,6 +68,17 @@ def first_observation():
 def rig_with(folder, **limits):
     (folder / "rig.yaml").write_text(json.dumps({"extends": "sim-panda", "limits": limits}))
     return folder / "rig.yaml"
+
+
+@contextmanager
+def room_for(size):
+    """The kernel refuses to let any file grow past `size` bytes, as a full disk would."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def contents(root):

@@ -1,32 +1,21 @@
 """Writes are whole or not at all, also with a full disk or a second writer."""
 
-import resource
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+from tests.support import room_for
 from vla.evaluation import video
 from vla_configs.storage import claimed, write_atomically, write_folder_atomically, writing_atomically
 from vla_safety.errors import InputError
 
 FRAMES = list(np.random.default_rng(0).integers(0, 256, (6, 48, 64, 3), np.uint8))
-
-
-@contextmanager
-def room_for(size):
-    """No file may grow past `size` bytes."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_writers_of_one_file_never_mix(tmp_path):

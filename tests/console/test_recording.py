@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import threading
 import time
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from tests.console.support import DOWN, LEFT, Seat, until
-from tests.support import SAMPLES, contents, panda, turning, vla, vla_json
+from tests.support import SAMPLES, contents, panda, room_for, turning, vla, vla_json
 from vla.console._controls import Button
 from vla.console._recorder import Recorder
 from vla.data.reader import Dataset
@@ -38,17 +37,6 @@ def recording(table, root, rig=None, camera=SimCamera):
         seat.panel.recorder = Recorder(seat.loop, writer)
         yield seat
         seat.panel.recorder.close()
-
-
-@contextmanager
-def room_for(size):
-    """The kernel refuses to let any file grow past `size` bytes, as a full disk would."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 class ClockCamera:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from vla.perception.detector import Box, Mask
-from vla_drivers.lens import projection
+from vla_drivers.lens import projection_at
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -42,11 +42,9 @@ def position(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...], box: 
 def _to_pixels(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...]) -> Array:
     """P (3, 4), with P [x y z 1]' = depth [column row 1]'."""
     config = rig.config.cameras[camera]
-    mount = rig.chain.links[config.link] if config.link else None
-    carrier = rig.chain.frames(joints[None])[0, mount.frame] @ mount.offset if mount else None
     half = _focal_length(rig, camera, shape) * np.tan(config.fov / 2)
     scale = [[half * config.width / config.height, 0, shape[1] / 2], [0, half, shape[0] / 2], [0, 0, 1]]
-    return np.array(scale) @ projection(config, carrier)
+    return np.array(scale) @ projection_at(config, rig.chain, joints)
 
 
 def _focal_length(rig: Rig, camera: str, shape: tuple[int, ...]) -> float:
