@@ -39,6 +39,21 @@ def bounds_of(thing, place):
     return Bounds.round(np.array(place), thing.radius, 0.0, thing.height)
 
 
+def see_double(agent, real, phantom, when=lambda: True, sureness=1.0):
+    """The detector also takes `real` for `phantom`, while `when()`."""
+    graph, real, phantom = agent._executor.eyes._graph, THINGS.index(real), THINGS.index(phantom)
+
+    def seeing_double(inputs):
+        seen = graph(inputs)
+        if when():
+            for rows in seen.values():
+                rows[0, phantom] = rows[0, real]
+            seen["points"][0, phantom, 2] *= sureness
+        return seen
+
+    agent._executor.eyes._graph = seeing_double
+
+
 def test_what_it_has_put_in_a_bowl_it_takes_out_again_with_a_narrow_hand():
     with agent_at(TABLE[2:]) as agent:
         assert agent.run("put every ball in the bowl").outcome == "success"
@@ -93,18 +108,24 @@ def test_a_bowl_is_not_called_empty_for_a_thing_that_first_seemed_to_be_elsewher
         assert supports(world) == {RED: None, BALL: left}
 
 
+def test_a_bowl_is_not_called_empty_for_a_thing_that_only_the_very_first_look_showed():
+    with agent_at([Placed(BALL, 0.523, 0.18, 0, 0.008), TABLE[3]], tries=1) as agent:
+        executor, look = agent._executor, agent._executor.eyes.look
+        withdraw = executor.withdraw
+
+        def losing_sight_of_the_ball(*arguments):
+            executor.eyes.look = lambda *given: look(*given).without({object_of(BALL)})
+            withdraw(*arguments)
+
+        executor.withdraw = losing_sight_of_the_ball
+        done = agent.run("empty the bowl")
+        assert done.outcome != "success" and "ball" in done.reason
+
+
 def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
     with agent_at(TABLE[2:]) as agent:
-        graph, phantom = agent._executor.eyes._graph, THINGS.index(GREEN)
-
-        def seeing_double(inputs):
-            seen = graph(inputs)
-            if supports(agent.episode.world).get(BALL) == BOWL:
-                for rows in seen.values():
-                    rows[0, phantom] = rows[0, THINGS.index(BALL)]
-            return seen
-
-        agent._executor.eyes._graph, views = seeing_double, []
+        see_double(agent, BALL, GREEN, lambda: supports(agent.episode.world).get(BALL) == BOWL)
+        views = []
         with mock.patch("vla.agent._progress.plan", lambda *given: views.append(given[1]) or plan(*given)):
             assert agent.run("put every ball in the bowl").outcome == "success"
         green = object_of(GREEN)
@@ -124,32 +145,17 @@ def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
 )
 def test_what_only_seemed_to_be_in_a_heap_is_given_up_on_unless_it_was_named(words, outcome, reason):
     with agent_at([Placed(BALL, 0.523, 0.18, 0, 0.008), TABLE[3]]) as agent:
-        graph, world = agent._executor.eyes._graph, agent.episode.world
-
-        def seeing_double(inputs):
-            seen = graph(inputs)
-            if np.linalg.norm(world.place_of(BALL) - world.place_of(BOWL)) < 0.06:
-                for rows in seen.values():
-                    rows[0, THINGS.index(GREEN)] = rows[0, THINGS.index(BALL)]
-            return seen
-
-        agent._executor.eyes._graph = seeing_double
+        world = agent.episode.world
+        see_double(
+            agent, BALL, GREEN, lambda: np.linalg.norm(world.place_of(BALL) - world.place_of(BOWL)) < 0.06
+        )
         done = agent.run(words)
         assert done.outcome == outcome and reason in done.reason and supports(world) == {BALL: None}
 
 
 def test_one_object_that_looks_like_two_shapes_is_listed_once():
     with agent_at() as agent:
-        graph = agent._executor.eyes._graph
-
-        def seeing_double(inputs):
-            seen = graph(inputs)
-            for rows in seen.values():
-                rows[0, THINGS.index(Thing("red", "cylinder"))] = rows[0, THINGS.index(RED)]
-            seen["points"][0, THINGS.index(Thing("red", "cylinder")), 2] = 0.7
-            return seen
-
-        agent._executor.eyes._graph = seeing_double
+        see_double(agent, RED, Thing("red", "cylinder"), sureness=0.7)
         assert {thing.name for thing in agent.look()} == {str(each.thing) for each in TABLE}
 
 

@@ -14,13 +14,15 @@ from vla.runtime.result import Outcome
 
 
 class Progress:
-    """A goal, grounded on the `start` table, as later looks bear that out or correct it."""
+    """A goal, grounded on the table as it was at first, as later looks bear that out or correct it.
 
-    def __init__(self, goal: Goal, start: Table, view: Viewpoint) -> None:
-        self._goal, self._view, self._start = goal, view, start
-        self.stages: Sequence[Stage] = ground(goal, start, view)
-        self.table = start
-        self.hidden = frozenset[Object]()  # those of `table` that the last look did not show
+    `glimpse` is the look from before the hand withdrew, and `seen` the one from after.
+    """
+
+    def __init__(self, goal: Goal, glimpse: Table, seen: Table, view: Viewpoint) -> None:
+        self._goal, self._view, self.table = goal, view, glimpse
+        self._start = self._believe(seen)
+        self.stages: Sequence[Stage] = ground(goal, self._start, view)
         self._written_off: list[Object] = []
 
     def next_steps(self, failed: Sequence[Object]) -> Sequence[Placement]:
@@ -29,16 +31,19 @@ class Progress:
         return plan(self.stages, self.table, failed)
 
     def see(self, seen: Table, finished: Placement | None = None, uncovered: Object | None = None) -> Table:
+        known = {*self.table.bounds, *self._start.bounds}
+        return self._believe(seen.without_strangers(known, but_in=uncovered), finished)
+
+    def _believe(self, seen: Table, finished: Placement | None = None) -> Table:
         """What is out of sight, as under others in a bowl, is taken to be where it was left, in doubt."""
         last = self.table
-        seen = seen.without_strangers({*last.bounds, *self._start.bounds}, but_in=uncovered)
         on = {t: under for t, under in last.on.items() if t not in (*seen.bounds, last.held) and under}
         if finished and isinstance(finished.target, Object) and finished.thing not in seen.bounds:
             on[finished.thing] = finished.target
         on = {thing: support for thing, support in on.items() if support in seen.bounds}
         below = {thing: seen.bounds[support] for thing, support in on.items()}
         hidden = {t: last.bounds[t].set_down(under.place, under.bottom) for t, under in below.items()}
-        self.hidden = frozenset(hidden)
+        self.hidden = frozenset(hidden)  # those of `table` that the last look did not show
         self.table = replace(
             seen, bounds={**seen.bounds, **hidden}, on={**seen.on, **on}, doubtful=seen.doubtful | self.hidden
         )

@@ -90,8 +90,8 @@ class Job:
                 if begun:
                     self._look()
                 else:  # only now, since the hand may have hidden something
-                    first = executor.look_for(goal, first)
-                    self._progress, begun = Progress(goal, first, executor.view), True
+                    glimpse, first = first, executor.look_for(goal, first)
+                    self._progress, begun = Progress(goal, glimpse, first, executor.view), True
                 return self._pursue()
             except TimeoutError:
                 return Outcome.FAILED, f"not done after {self._budget.seconds:g} s"
