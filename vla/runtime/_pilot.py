@@ -17,6 +17,7 @@ from vla_drivers.protocols import Camera
 from vla_safety.types import Command, Reason
 
 _RETRY = 0.1  # seconds before a policy that failed is asked again
+_MOST_FLINCHES = 2  # after which whatever the policy keeps pressing on is left to the gate to stop it for
 
 # Told of each answer, and of why it was not executed, if it was not.
 AnswerListener = Callable[[Answer, str | None], None]
@@ -45,14 +46,11 @@ class Pilot:
         self._arm, self._cameras, self._inference = arm, cameras, inference
         self._instruction, self._listeners, self._time_limit = str(task), listeners, time_limit
         self._started = self._next_look = self._busy_until = arm.clock.now()
-        self._compensator = Compensator(arm)
-        start = self._compensator.target_of(arm.decision.command)
-        self._follower = Follower(start, self._started, arm.rig, arm.pace)
+        self._flinches_left = _MOST_FLINCHES * arm.rig.has_play
+        self._set_off(self._started)
         if isinstance(task, Move) and presses:
             self._follower.hurry()  # it backs off from what it presses on, before the gate has to stop it
         self._grasp = GraspWatch(arm, task.thing) if isinstance(task, Skill) else None
-        self._flinch = Flinch(arm) if self.skill and arm.rig.has_play else None
-        self._plan: Plan | None = None  # the one being followed
         self._steps, self._thinking, self._lagging = 0, False, False
         self._rejection: str | None = None  # of the last answer
 
@@ -62,7 +60,10 @@ class Pilot:
             self.ending = self._concluded(done=False)
             return None
         if self._flinch and (giving_way := self._flinch.request()):
-            self.monitor.doubt(TOUCHED if self._flinch.over else None)
+            if self._flinch.over:
+                self.monitor.doubt(TOUCHED)
+                self._flinches_left -= 1
+                self._set_off(now)
             return giving_way
         if self._wants_to_look(now):
             self._look(now)
@@ -85,6 +86,14 @@ class Pilot:
 
     def result(self, outcome: Outcome, reason: str, blocked_by: tuple[str, ...] = ()) -> Result:
         return Result(outcome, reason, self._steps, tuple(self.monitor.alarms), blocked_by)
+
+    def _set_off(self, now: float) -> None:
+        """From where the arm is, with no chunk that was observed earlier."""
+        arm = self._arm
+        self._compensator = Compensator(arm)
+        self._follower = Follower(self._compensator.target_of(arm.decision.command), now, arm.rig, arm.pace)
+        self._flinch = Flinch(arm) if self._flinches_left else None
+        self._plan: Plan | None = None  # the one being followed
 
     def _concluded(self, done: bool) -> Result:
         reason = "the policy says that it is done" if done else f"not done after {self._time_limit:g} s"
