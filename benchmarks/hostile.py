@@ -1,18 +1,21 @@
 """Sends hostile commands to a simulated arm, with the gate and then without it.
 
-    python benchmarks/hostile.py [--commands 1000000] [--robot so101 [--meshes so101_new_calib.urdf]]
+    python benchmarks/hostile.py [--commands 1000000] [--robot so101 [--meshes so101_new_calib.urdf]] [--log F]
 
 The judge is the simulator: the goals that its motors got, and its meshes' contacts. With `--meshes`,
 a second arm of that URDF's shapes takes each measured pose, and its contacts count too. In every third
 round the gripper stays closed on a weightless rod, 40 cm long for a full-sized arm, which is judged as well.
-By default the commands are shared among all arms.
+By default the commands are shared among all arms. With `--log`, each round is a line of that file, and the same
+command resumes; delete it when the gate changes.
 """
 
 import argparse
 import json
+import math
+import os
 import sys
 from collections import Counter
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,10 +87,22 @@ def attack(job: Attack, seed: int) -> Counter[str]:
     return tally
 
 
-def summary(job: Attack, commands: int, workers: int) -> dict[str, Any]:
-    seeds = range(-(-commands // ROUND))
-    found: dict[str, Any] = {"commands": len(seeds) * ROUND, "violations": {}}
-    for key, count in sorted(sum(ordered_map(attack, job, seeds, workers), Counter[str]()).items()):
+def tallies(job: Attack, seeds: range, workers: int, log: Path) -> list[Counter[str]]:
+    """Of each round, played now unless the log has it."""
+    name = f"{job.robot}, {'gated' if job.gated else 'ungated'}, meshes {job.meshes}"
+    with log.open("a+", encoding="utf-8") as lines:
+        lines.seek(0)
+        done = {row["seed"]: Counter(row["tally"]) for row in map(json.loads, lines) if row["job"] == name}
+        left = [seed for seed in seeds if seed not in done]
+        for seed, tally in zip(left, ordered_map(attack, job, left, workers), strict=True):
+            done[seed] = tally
+            print(json.dumps({"job": name, "seed": seed, "tally": tally}), file=lines, flush=True)
+    return [done[seed] for seed in seeds]
+
+
+def summary(rounds: list[Counter[str]]) -> dict[str, Any]:
+    found: dict[str, Any] = {"commands": len(rounds) * ROUND, "violations": {}}
+    for key, count in sorted(sum(rounds, Counter[str]()).items()):
         group, item = key.split("/")
         found.setdefault(group, {})[item] = count
     return found
@@ -100,17 +115,15 @@ def main() -> None:
     parser.add_argument("--robot", choices=ROBOTS, action="append")
     parser.add_argument("--meshes", type=Path, help="the maker's URDF, for one robot")
     parser.add_argument("--workers", type=int, default=all_cores())
+    parser.add_argument("--seed", type=int, default=1000, help="the first; guards were tuned below 1000")
+    parser.add_argument("--log", type=Path, default=Path(os.devnull))
     options = parser.parse_args()
     robots, ungated = options.robot or ROBOTS, options.ungated or options.commands
-    report = {
-        robot: {
-            name: summary(
-                Attack(robot, options.meshes, name == "gate_on"), count // len(robots), options.workers
-            )
-            for name, count in (("gate_on", options.commands), ("gate_off", ungated))
-        }
-        for robot in robots
-    }
+    report: dict[str, dict[str, Any]] = {robot: {} for robot in robots}
+    for robot, (name, count) in product(robots, (("gate_on", options.commands), ("gate_off", ungated))):
+        job = Attack(robot, options.meshes, name == "gate_on")
+        seeds = range(options.seed, options.seed + math.ceil(count / len(robots) / ROUND))
+        report[robot][name] = summary(tallies(job, seeds, options.workers, options.log))
     print(json.dumps(report, indent=2))
     sys.exit(
         any(each["gate_on"]["violations"] or not each["gate_off"]["violations"] for each in report.values())

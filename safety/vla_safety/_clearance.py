@@ -20,6 +20,7 @@ _UNCHANGED = 1e-4  # metres
 _DOWN = 3  # a box's row
 _GIVE = 0.002  # metres by which a held object may press on the table, or on what it lay against
 _SWAY = 0.01  # metres more between a zone and a held object, whose far end magnifies a sagging arm's play
+_TILT = 0.05  # radians by which that play may tip the object towards the table
 
 Flags = NDArray[np.bool_]
 _any = np.count_nonzero  # several times as fast as `any`
@@ -92,7 +93,9 @@ class Clearance:
         held = spheres.part == spheres.names.index(HELD)
         corners, pairs = held & (spheres.radii == 0), held[spheres.pairs[1]]
         self._above[held] = -np.inf
-        self._above[corners] = min(self._space.table_height, centres[2][:, corners].min()) - _GIVE
+        levers = _lengths(centres[:, 0, corners] - centres[:, 0, :1])  # from the tool
+        floor = self._space.table_height + _TILT * np.any(self._limits.sag) * levers
+        self._above[corners] = np.minimum(floor, centres[2][:, corners].min()) - _GIVE
         self._room[_DOWN, held] = (self._padding - self._above)[held]
         to_zones = _to_boxes(centres[:, :, held, None], self._zones[:, None, None])
         self._beside[held] = np.minimum(self._beside[held], to_zones.min(axis=0) - _GIVE)

@@ -15,6 +15,7 @@ _SMOOTHING = 0.05  # seconds over which the sag is averaged
 _SETTLING = 3.0  # lags from the last change of command until the joints stand
 _MOVED = 0.004  # radians by which a joint has surely moved; more than two steps of an encoder
 _NOTHING = 5e-4  # radians
+_KEEPS_UP = 0.8  # of its speed limit, up to which a joint surely follows while its sag changes
 _REMEMBERED = 1000  # commands, should the measurements cease
 
 
@@ -26,7 +27,7 @@ class Trail:
     """
 
     def __init__(self, command: Array, state: JointState, limits: Limits) -> None:
-        self.expected = self._goal = self._last = command
+        self.expected = self._goal = self._last = self._kept_up = command
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
         self._heading = np.zeros_like(command)  # the way that each then went
@@ -35,7 +36,10 @@ class Trail:
         self._coming: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED)
 
     def send(self, command: Array, now: float) -> None:
-        lag = self._limits.lag
+        limits, lag = self._limits, self._limits.lag
+        if self.sags:
+            most, ahead = _KEEPS_UP * limits.velocity * limits.tick, command - self._kept_up
+            self._kept_up = command - (ahead - ahead.clip(-most, most)).clip(-limits.sag, limits.sag)
         if not lag:
             self.expected = command
         elif (command != self._last).any():
@@ -69,6 +73,11 @@ class Trail:
         ahead = command + self.sag - self.stands
         turns_back = (ahead * self._heading <= 0) & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)
         return _choices(tuple(turns_back.tolist()))
+
+    def catching_up(self, command: Array, step: Array) -> Array:
+        """`step`, but with each joint that may have fallen behind `command` going after it at full speed."""
+        behind, limits = command - self._kept_up, self._limits
+        return np.where(np.abs(behind) > _MOVED, np.sign(behind) * limits.velocity * limits.tick, step)
 
     def _approach(self, time: float) -> None:
         if self._limits.lag and time > self._time:

@@ -29,7 +29,8 @@ class Audit:
         self._joints: list[Array] = []
         self._tool: list[tuple[float, ...]] = []
         self._held: tuple[int, Array] | None = None
-        box = world.bullet.GEOM_BOX
+        links, box = world.rig.chain.links.items(), world.bullet.GEOM_BOX
+        self._hand = {world.links.get(name) for name, at in links if at.frame >= len(world.joints) - 1}
         self._zones = [
             (world.bullet.createCollisionShape(box, halfExtents=(z.high - z.low) / 2), (z.high + z.low) / 2)
             for z in world.rig.space.keep_out
@@ -45,7 +46,7 @@ class Audit:
         if isinstance(self._motors, SimArm) and self._motors.goal is not None:
             self._goals.append(self._motors.goal.joints)
         self._times.append(world.now())
-        self._joints.append(world.measure()[0])
+        self._joints.append(world.joint_positions())
         self._tool.append(bullet.getLinkState(world.arm, world.links[world.rig.robot.tool], False, True)[4])
         found = set()
         for point in bullet.getContactPoints(world.arm):
@@ -66,15 +67,12 @@ class Audit:
         place, turn = position_and_turn(world.link_pose(rig.robot.tool) @ frame)
         box = {"collisionShapeA": shape, "collisionShapePositionA": place, "collisionShapeOrientationA": turn}
         near = partial(world.bullet.getClosestPoints, -1, distance=0, **box)
-        hand = {
-            world.links.get(name) for name, at in rig.chain.links.items() if at.frame >= len(world.joints) - 1
-        }
         touches = {
             "held_table": any(point[8] < -_PRESSED for point in near(world.table)),
             "held_keep_out": any(
                 near(-1, collisionShapeB=s, collisionShapePositionB=at) for s, at in self._zones
             ),
-            "held_self_collision": any(point[4] not in hand for point in near(world.arm)),
+            "held_self_collision": any(point[4] not in self._hand for point in near(world.arm)),
         }
         return {name for name, touching in touches.items() if touching}
 

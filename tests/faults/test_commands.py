@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from benchmarks.hostile import Attack, attack
 from tests.support import joints_for, panda, steps_chunk, turning, wide_panda
 from vla.runtime.result import Outcome
 from vla_safety.types import Command, Reason
@@ -226,6 +227,12 @@ def test_fault_20_two_minutes_of_brisk_motion_cause_no_stop(table):
     assert bench.loop(circle).run("", 120).reason == "not done after 120 s"
     assert bench.arm.stopped is None and bench.audit.violations() == {}
     assert np.linalg.norm(np.diff(bench.audit.tool, axis=0), axis=1).sum() > 30
+
+
+@pytest.mark.parametrize("seed", [4, 31], ids=["a rod tips", "a shoulder catches up"])
+def test_hostile_rounds_that_use_an_so101s_play(seed):
+    tally = attack(Attack("so101", None, gated=True), seed)
+    assert tally["travel/tool_metres"] > 3 and not [key for key in tally if key.startswith("violations")]
 
 
 def test_a_sample_of_the_hostile_benchmark(table):

@@ -9,6 +9,7 @@ import pytest
 from tests.safety.test_gate import Ideal
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
+from vla_safety.limits import Held
 from vla_safety.poses import pose
 from vla_safety.types import JointState, Reason
 from vla_sim.world import POINTING_DOWN
@@ -103,6 +104,15 @@ def test_the_joints_settle_three_lags_after_the_last_change():
 def test_lag_and_sag_are_finite_and_not_negative(name, value):
     with pytest.raises(InputError, match=name):
         replace(so101().limits, **{name: value})
+
+
+def test_what_is_held_stays_higher_above_the_table_the_further_it_sticks_out():
+    rig = so101()
+    low = rig.joints_for(pose((0.22, 0, 0.022), POINTING_DOWN)[None], rig.home, 40)
+    for length, blocks in ((0.02, ()), (0.3, ("the held object against the table",))):
+        Lagging(gate := rig.gate(), sag=0 * SAG)
+        gate.carry(Held.box(pose((0, 0, 0.011)), (0.02, length, 0.02)))  # 1 mm above the table, when low
+        assert gate.blocks(low) == blocks
 
 
 class Sticking(Lagging):
