@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from multiprocessing.connection import wait
 from typing import TypeVar
 
+import cv2
+
 from vla_safety.errors import InputError
 
 Workers = int | str  # how many processes here, or a Dask scheduler's address
@@ -23,7 +25,8 @@ Done = TypeVar("Done")
 
 
 def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use: OpenCV's count heeds its affinity, and a container's quota."""
+    return cv2.getNumberOfCPUs()
 
 
 def ordered_map(
