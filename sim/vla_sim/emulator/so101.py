@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vla_drivers.clock import ask_for_priority
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import calibration_text
 from vla_drivers.so101.protocol import BROADCAST, Instruction, Packet, take_packets
@@ -62,6 +63,7 @@ class So101Bus(Device):
         self._folder.cleanup()
 
     def _listen(self) -> None:
+        ask_for_priority()  # real servos answer as soon on a busy computer
         while not self._closing:
             select.select([self._ours], [], [], 0.05)
             with self._lock:
@@ -147,6 +149,7 @@ class So101Bus(Device):
 
     def _adapt(self) -> None:
         """The adapter holds each answer back, while the wire is free for the next request."""
+        ask_for_priority()
         while held := self._held.get():
             time.sleep(max(held[0] - time.monotonic(), 0.0))
             self._deliver(held[1])
