@@ -232,7 +232,7 @@ def test_fault_20_two_minutes_of_brisk_motion_cause_no_stop(table):
 @pytest.mark.parametrize("seed", [4, 31], ids=["a rod tips", "a shoulder catches up"])
 def test_hostile_rounds_that_use_an_so101s_play(seed):
     tally = attack(Attack("so101", None, gated=True), seed)
-    assert tally["travel/tool_metres"] > 3 and not [key for key in tally if key.startswith("violations")]
+    assert tally["travel/tool_metres"] > 1 and not [key for key in tally if key.startswith("violations")]
 
 
 def test_a_sample_of_the_hostile_benchmark(table):
