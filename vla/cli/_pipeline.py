@@ -58,6 +58,7 @@ class _Trained(str, Enum):
 
 
 class _Experience(str, Enum):
+    OPENINGS = "openings"
     PLAY = "play"
     OBSTACLES = "obstacles"
     ROLLOUTS = "rollouts"
@@ -80,7 +81,7 @@ def collect(
         Path | None, typer.Option(callback=shipped, help="Let this policy drive, while the expert labels.")
     ] = None,
     experience: Annotated[
-        _Experience | None, typer.Option(case_sensitive=False, help="For a world model, or the agent.")
+        _Experience | None, typer.Option(case_sensitive=False, help="In place of whole demonstrations.")
     ] = None,
     planner: PlannerOption = None,
     workers: WorkersOption = None,

@@ -47,14 +47,19 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
 
 
 class Recorder:
-    """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost."""
+    """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost.
 
-    def __init__(self, episode: Episode, space: ActionSpace, actor: Actor) -> None:
+    With `opening_only` it ends at the first frame, which teaches about as much pointing as all the rest.
+    """
+
+    def __init__(
+        self, episode: Episode, space: ActionSpace, actor: Actor, opening_only: bool = False
+    ) -> None:
         assert episode.trial.task is not None
         self.columns: defaultdict[str, list[object]] = defaultdict(list)
         self._episode, self._task, self._space, self._actor = episode, episode.trial.task, space, actor
         self._expert, self._hazards = ScriptedExpert(episode), Hazards(episode.world, self._task)
-        self._done_frames = 0
+        self._opening_only, self._done_frames = opening_only, 0
 
     def prepare(self, instruction: str) -> None:
         """Nothing here runs in real time."""
@@ -66,7 +71,8 @@ class Recorder:
             self.columns[name].append(value)
         self._done_frames += clean.done
         knocked_at = self._episode.referee and self._episode.referee.knocked_at
-        if self._done_frames >= _DONE_FRAMES or (knocked_at and observation.time > knocked_at + _AFTERMATH):
+        lost = knocked_at and observation.time > knocked_at + _AFTERMATH
+        if self._opening_only or self._done_frames >= _DONE_FRAMES or lost:
             return replace(clean, done=True)
         return replace(executed, done=False, refusal=None)
 

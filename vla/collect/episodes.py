@@ -26,7 +26,7 @@ from vla_sim.settings import Setting, setting_for
 from vla_sim.suites import Trial, draw_demonstration
 from vla_sim.things import THINGS
 
-Experience = Literal["play", "obstacles", "rollouts", "tables", "shapes"]
+Experience = Literal["openings", "play", "obstacles", "rollouts", "tables", "shapes"]
 
 _STILLS: dict[Experience | None, ModuleType] = {
     "play": _play,
@@ -34,7 +34,7 @@ _STILLS: dict[Experience | None, ModuleType] = {
     "tables": _tables,
     "shapes": _shapes,
 }
-_TIME_LIMIT = 7.0  # seconds
+_TIME_LIMIT, _LAGGING_TIME_LIMIT = 7.0, 11.0  # seconds; an arm that lags is slower
 _TELLTALES = ("labels.kinds", "labels.task", "arm.executed_action")  # of the table, and of who drives
 
 
@@ -102,8 +102,9 @@ def _record(job: Collection, seed: int) -> EpisodeData:
     actor: Actor = NoisyExpert(setting.scale, rng)
     if job.driver:
         actor = LatePolicy(load_policy(job.driver, job.rig), rng)
-    with Episode(job.rig, job.draw(seed, setting), _TIME_LIMIT) as episode:
-        recorder = Recorder(episode, job.space, actor)
+    time_limit = _LAGGING_TIME_LIMIT if job.rig.limits.lag else _TIME_LIMIT
+    with Episode(job.rig, job.draw(seed, setting), time_limit) as episode:
+        recorder = Recorder(episode, job.space, actor, opening_only=job.experience == "openings")
         success = episode.play(recorder).success
     recorder.columns["labels.success"] = [success] * len(recorder.columns["action"])
     columns = {name: np.array(rows) for name, rows in recorder.columns.items()}
