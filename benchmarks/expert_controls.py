@@ -21,7 +21,7 @@ from vla.perception.detector import Detection
 from vla.perception.everyday import EverydayEyes
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.bundle import load_expert
-from vla.runtime.expert.sight import Sighting
+from vla.runtime.expert.sight import Glimpse
 from vla.runtime.planner import sight_of
 from vla.runtime.world.bundle import open_world
 from vla_drivers.rig import load_rig
@@ -68,7 +68,7 @@ class Middle:
             return replace(seen, bounds=replace(seen.bounds, place=patch.centre[:2]))
         grasp = [*patch.centre[:2], self._tabletop.closes_along, 0.005, self._tabletop.opening]
         bounds = Bounds(patch.centre[:2], seen.bounds.axes, seen.bounds.bottom, seen.bounds.top)
-        return Sighting(bounds, 0.01, 1.0, seen.hollow, np.array([grasp]), np.zeros(1))
+        return Glimpse(bounds, 0.01, 1.0, seen.hollow, np.array([grasp]), np.zeros(1))
 
 
 def score(control, evaluation, seed):

@@ -1,12 +1,12 @@
 """Sends hostile commands to a simulated arm, with the gate and then without it.
 
-    python benchmarks/hostile.py [--commands 1000000] [--robot so101 [--meshes so101_new_calib.urdf]] [--log F]
+    python benchmarks/hostile.py [--commands 1000000] [--robot so101 [--meshes URDF]] [--log FILE]
 
 The judge is the simulator: the goals that its motors got, and its meshes' contacts. With `--meshes`,
 a second arm of that URDF's shapes takes each measured pose, and its contacts count too. In every third
 round the gripper stays closed on a weightless rod, 40 cm long for a full-sized arm, which is judged as well.
-By default the commands are shared among all arms. With `--log`, each round is a line of that file, and the same
-command resumes; delete it when the gate changes.
+By default the commands are shared among all arms. With `--log`, each round is a line of that file, and
+the same command resumes; delete it when the gate changes.
 """
 
 import argparse

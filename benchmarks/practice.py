@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from vla.collect.practice.benches import SimulatedTables
-from vla.collect.practice.journal import Journal
+from vla.collect.practice.journal import PracticeJournal
 from vla.collect.practice.session import Learner, practise
 from vla.evaluation.suites import Evaluation, evaluate
 from vla.pool import all_cores
@@ -22,7 +22,7 @@ from vla.runtime.expert.bundle import SHIPPED_EXPERT
 from vla.runtime.habits import CUES, Habits
 from vla.runtime.style import TRAITS
 from vla_drivers.rig import load_rig
-from vla_sim.scene import Viewpoint
+from vla_sim.scene import CameraPose
 from vla_sim.suites import TRAINING_SEEDS
 
 KNOCK = np.array([0.022, -0.026, 0.0])  # metres, on a full-sized table
@@ -36,14 +36,14 @@ class Knocked(Evaluation):
         camera, knock = self.rig.config.cameras["front"], KNOCK * self.rig.robot.tabletop.scale
         position, look_at = (tuple((knock + each).tolist()) for each in (camera.position, camera.look_at))
         (trial,) = super().trials(seed, layout)
-        conditions = replace(trial.scene.conditions, viewpoint=Viewpoint(position, look_at, camera.fov))
+        conditions = replace(trial.scene.conditions, viewpoint=CameraPose(position, look_at, camera.fov))
         return [replace(trial, scene=replace(trial.scene, conditions=conditions))]
 
 
 def practised(table, out, count):
     """The bundle that practice gives, and the one that is fitted to its successes."""
     learner = Learner(table.rig, np.zeros((len(TRAITS), len(CUES))), True)
-    journal = Journal(out / "run", table.rig)
+    journal = PracticeJournal(out / "run", table.rig)
     for _ in practise(SimulatedTables(table), learner, journal, math.inf, count, TRAINING_SEEDS):
         pass
     attempts = journal.record.attempts
@@ -60,7 +60,7 @@ def practised(table, out, count):
     likeliest = np.linalg.solve(cues.T @ cues + np.eye(len(CUES)), cues.T @ traits).T
     return {
         "practised": journal.save_bundle(table.bundle, Habits.of(learner.after(attempts), table.rig)),
-        "successes": Journal(out / "fitted", table.rig).save_bundle(
+        "successes": PracticeJournal(out / "fitted", table.rig).save_bundle(
             table.bundle, Habits.of(likeliest, table.rig)
         ),
     }

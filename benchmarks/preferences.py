@@ -17,7 +17,7 @@ import numpy as np
 from scipy import stats
 
 from vla.collect.practice.benches import SimulatedTables
-from vla.collect.practice.journal import Journal
+from vla.collect.practice.journal import PracticeJournal
 from vla.collect.practice.recording import recording
 from vla.collect.practice.session import Learner, practise
 from vla.data.editing import DatasetEditor
@@ -69,7 +69,7 @@ def record(table, out, attempts):
         bench = SimulatedTables(table, attempter)
         bench.listeners.append(lambda episode: watched.append(Drop(episode)))
         for _ in practise(
-            bench, learner, Journal(out / "tries", table.rig), math.inf, attempts, TRAINING_SEEDS
+            bench, learner, PracticeJournal(out / "tries", table.rig), math.inf, attempts, TRAINING_SEEDS
         ):
             path.write_text(json.dumps(drops := [*drops, watched[-1].metres]))
     return drops

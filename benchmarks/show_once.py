@@ -23,7 +23,7 @@ from vla.perception.table import Table
 from vla.pool import ordered_map
 from vla.rates import wilson_interval
 from vla.runtime.result import Outcome
-from vla_drivers.jog import Errand, Jog
+from vla_drivers.jog import Jog, PoseTour
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig, load_rig
 from vla_safety.errors import InputError
@@ -43,7 +43,7 @@ def demonstrate(rig: Rig, trial: Trial, moves: int, rng: np.random.Generator) ->
         world, loop, cameras = episode.world, station.loop, station.cameras
         frames = [cameras["front"].read().image]
         station.power()
-        loop.teleops += [jog := Jog(rig), errand := Errand()]
+        loop.teleops += [jog := Jog(rig), errand := PoseTour()]
         free = tasks_among(list(world.bodies))
         while free and (moves := moves - 1) >= 0:
             task = pick(free, rng)

@@ -23,7 +23,7 @@ _OVER, _ABOVE = 0.05, 0.02  # metres from a thing, for a full-sized arm
 
 
 class DryRunJudge:
-    """Counts the limits that block the reach, and those that keep the hand from the object or on its way.
+    """A tally of the limits that block the reach, and that keep the hand from the object or on its way.
 
     The second needs a policy that points, and a fixed camera that is calibrated. Call `watch` with each tick,
     and `hear` with each answer.

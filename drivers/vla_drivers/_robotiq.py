@@ -30,7 +30,7 @@ _MAJOR = {
 
 
 @dataclass(frozen=True)
-class Status:
+class GripperStatus:
     """What the gripper says of itself."""
 
     active: bool
@@ -39,9 +39,9 @@ class Status:
     position: int
 
     @staticmethod
-    def of(registers: list[int]) -> "Status":
+    def of(registers: list[int]) -> "GripperStatus":
         flags, _, fault, _, position, _ = struct.pack(">3H", *registers)
-        return Status(flags & 0x31 == 0x31, flags & 0xC8 == 0x88, fault & 0x0F, position)
+        return GripperStatus(flags & 0x31 == 0x31, flags & 0xC8 == 0x88, fault & 0x0F, position)
 
     @property
     def opening(self) -> float:
@@ -63,7 +63,7 @@ class Robotiq:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open {port} ({error}); check connection.gripper_port") from None
         self._modbus = minimalmodbus.Instrument(self._port, _ADDRESS)
-        self.status = Status(active=False, holding=False, fault=0, position=0)
+        self.status = GripperStatus(active=False, holding=False, fault=0, position=0)
         self._wanted: bytes | None = None  # the command registers as they should be
         self._sent: bytes | None = None
         self._engaged = self._lost_power_holding = False
@@ -142,7 +142,7 @@ class Robotiq:
 
     def _exchange(self) -> bool:
         try:
-            status = Status.of(self._modbus.read_registers(_STATUS, 3))
+            status = GripperStatus.of(self._modbus.read_registers(_STATUS, 3))
             self._lost_power_holding |= self.status.holding and not status.active
             self.status, wanted = status, self._wanted
             # A goal has the activation bit in it, and would start a gripper that has just restarted.

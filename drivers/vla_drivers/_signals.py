@@ -9,9 +9,10 @@ ENDING_SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, na
 
 
 class SignalGuard:
-    """Until closed, a signal only calls `on_signal` with its name. Closing can deliver the first one.
+    """A hold on the signals that end a process.
 
-    Python handles signals on the main thread, so on any other this does nothing.
+    Until closed, a signal only calls `on_signal` with its name. Closing can deliver the first one. Python
+    handles signals on the main thread, so on any other this does nothing.
     """
 
     def __init__(self, on_signal: Callable[[str], None]) -> None:

@@ -14,7 +14,7 @@ _PERIOD = 0.01  # seconds between looks, besides that of each tick
 _LINE_DELAY = 0.05  # seconds in which a USB adapter reports a change of its lines
 
 
-class Contact(Protocol):
+class ButtonInput(Protocol):
     """The input that a stop button's switch is wired to."""
 
     def is_closed(self) -> bool:
@@ -29,7 +29,7 @@ class RobotWithButton:
     A program may leave an arm at rest without ticking, so a thread keeps any press for the next `read`.
     """
 
-    def __init__(self, robot: Robot, contact: Contact) -> None:
+    def __init__(self, robot: Robot, contact: ButtonInput) -> None:
         self._robot, self._contact = robot, contact
         self._engaged = False
         self._unreported: str | None = None
@@ -75,7 +75,7 @@ class RobotWithButton:
                     self._unreported = self._unreported or self._look()
 
 
-def open_contact(config: StopButtonConfig) -> Contact:
+def open_contact(config: StopButtonConfig) -> ButtonInput:
     return _Pin(config.gpio) if config.gpio is not None else _Cts(str(config.serial))
 
 

@@ -62,7 +62,7 @@ class Jog:
         return goal
 
 
-class Errand:
+class PoseTour:
     """A `Teleop` that goes through poses by itself, until it arrives, is blocked or is let go of."""
 
     def __init__(self) -> None:

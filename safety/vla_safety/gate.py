@@ -51,7 +51,7 @@ class _Step(NamedTuple):
 
 
 class Gate:
-    """Starts stopped, and sends nothing until `arm` has given it a measured pose."""
+    """The safety gate. It starts stopped, and sends nothing until `arm` has given it a measured pose."""
 
     def __init__(self, chain: Chain, body: Body, limits: Limits, space: Space) -> None:
         self.chain, self.limits = chain, limits

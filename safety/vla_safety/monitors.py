@@ -31,7 +31,7 @@ def check_age(reason: Reason, what: str, age: float, timeout: float) -> Stop | N
 
 
 class FollowMonitor:
-    """Notices a joint that is blocked: it is not where it should be, or strains for too long.
+    """The check for a blocked joint: one that is not where it should be, or strains for too long.
 
     A joint may be off by `tracking_error`, or by its `sag` where that is more.
     """

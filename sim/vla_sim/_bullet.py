@@ -30,7 +30,7 @@ with _without_standard_error():  # where it would print its build time, from C
 
 
 class Bullet:
-    """Has PyBullet's functions and constants as attributes."""
+    """One PyBullet connection, with PyBullet's functions and constants as attributes."""
 
     failure = pybullet.error
 

@@ -14,7 +14,7 @@ from vla_sim.settings import Setting
 _GEARING = 2e-3  # kg m^2 that a motor's gears add to each link of a linkage; the solver needs them too
 
 
-class Hand:
+class SimGripper:
     """Fingers that slide, swing or ride on a linkage of `mimic` joints; or none.
 
     PyBullet numbers a joint and its link alike. Each of `fingers` goes evenly from `closed` to `opened`.

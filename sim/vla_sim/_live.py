@@ -90,7 +90,7 @@ class _MirrorCamera(_Latest):
 
 
 class Mirror:
-    """Draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick.
+    """A process that draws the rig's cameras at 30 Hz, or with `gui` a window. Call `update` each tick.
 
     With a `zoom` its pictures are larger, for people and the action expert, and come 20 times a second.
     """

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from vla_sim.grammar import pick
-from vla_sim.scene import Conditions, Scene, Viewpoint, lay_out
+from vla_sim.scene import CameraPose, Conditions, Scene, lay_out
 from vla_sim.settings import Setting
 from vla_sim.things import CORK, Task, Thing
 
@@ -17,7 +17,7 @@ def conditions(setting: Setting) -> Conditions:
     middle = np.append(np.mean(setting.area, axis=0), 0.02)
     position = middle + setting.scale * _CAMERA
     return Conditions(
-        viewpoint=Viewpoint(tuple(position.tolist()), tuple(middle.tolist()), 0.44),
+        viewpoint=CameraPose(tuple(position.tolist()), tuple(middle.tolist()), 0.44),
         table_colour=(0.42, 0.27, 0.17),
         table_texture=4,
         light_direction=(0.2, 0.7, 1.0),

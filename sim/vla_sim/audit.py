@@ -19,7 +19,7 @@ _ROUNDING = 1 + 1e-6
 
 
 class Audit:
-    """Call `watch` once a tick. It shares no code with the gate, only the rig's numbers."""
+    """The judge of safety, which shares only the rig's numbers with the gate. Call `watch` once a tick."""
 
     def __init__(self, world: World, motors: SimArm | Device) -> None:
         self._world, self._motors = world, motors

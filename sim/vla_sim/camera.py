@@ -19,7 +19,7 @@ def as_recorded(rig: Rig, scene: Scene) -> Rig:
 
 
 class SimCamera:
-    """Renders when it is read, so it costs nothing between decisions."""
+    """A simulated camera. It renders when it is read, so it costs nothing between decisions."""
 
     def __init__(self, world: World, config: CameraConfig) -> None:
         if config.link is None and (viewpoint := world.scene.conditions.viewpoint):

@@ -43,7 +43,7 @@ def draw_disturbance(
 
 
 class Disturber:
-    """Call `watch` every tick. It acts once."""
+    """What brings a `Disturbance` about, once. Call `watch` every tick."""
 
     def __init__(self, world: World, task: Task, disturbance: Disturbance) -> None:
         self._world, self._task, self._disturbance = world, task, disturbance

@@ -20,7 +20,7 @@ from vla_sim._env_options import with_options
 from vla_sim.arm import SimArm
 from vla_sim.camera import SimCamera
 from vla_sim.disturbance import Disturber
-from vla_sim.env_spaces import Instruction, Observation
+from vla_sim.env_spaces import InstructionSpace, Observation
 from vla_sim.expert import LARGEST_STEP, PERIOD, scaled
 from vla_sim.props import errands, judge
 from vla_sim.referee import STILL_FOR, TIME_LIMIT, Referee
@@ -70,7 +70,7 @@ class PickPlaceEnv(gymnasium.Env[Observation, np.ndarray]):
                 ),
                 "joints": spaces.Box(lower, upper, dtype=np.float64),
                 "gripper": spaces.Box(0.0, 1.0, (1,), np.float64),
-                "instruction": Instruction(),
+                "instruction": InstructionSpace(),
             }
         )
 
@@ -80,7 +80,7 @@ class PickPlaceEnv(gymnasium.Env[Observation, np.ndarray]):
         super().reset(seed=seed)
         episode = int(self.np_random.integers(2**62)) if seed is None else seed
         trial = with_options(self._draw(episode), options or {}, episode, setting_for(self._rig))
-        if trial.instruction not in Instruction():
+        if trial.instruction not in InstructionSpace():
             raise InputError(f"the instruction {trial.instruction!r:.60} is not 1 to 200 ASCII characters")
         self.close()
         rig, scene = (

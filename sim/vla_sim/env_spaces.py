@@ -13,7 +13,7 @@ Observation = dict[str, Any]
 LONGEST_INSTRUCTION = 200
 
 
-class Instruction(spaces.Text):
+class InstructionSpace(spaces.Text):
     """A sentence of printable ASCII, which also arrives through an async vector's shared memory."""
 
     def __init__(self) -> None:
@@ -21,11 +21,11 @@ class Instruction(spaces.Text):
         super().__init__(LONGEST_INSTRUCTION, charset=characters)
 
 
-@read_from_shared_memory.register(Instruction)
+@read_from_shared_memory.register(InstructionSpace)
 class _SharedInstructions(Sequence[str]):
     """A view of the workers' sentences. Gymnasium's own reads a `Text` once, before any is written."""
 
-    def __init__(self, space: Instruction, shared_memory: Any, n: int = 1) -> None:
+    def __init__(self, space: InstructionSpace, shared_memory: Any, n: int = 1) -> None:
         self._space, self._memory, self._count = space, shared_memory, n
 
     def __len__(self) -> int:

@@ -26,8 +26,8 @@ _UPWARD = 0.4  # the share of a height that counts as way
 
 
 @dataclass(frozen=True)
-class Situation:
-    """Lengths are those of a full-sized table."""
+class TrueState:
+    """What the scripted expert knows of its task. Lengths are those of a full-sized table."""
 
     task: Task
     anchor: Array  # the tool's commanded pose (4, 4)
@@ -43,10 +43,10 @@ class Situation:
     neighbours: tuple[Array, ...] = ()  # x, y and radius of each thing that the fingers should keep clear of
 
     @staticmethod
-    def of(world: World, task: Task, commanded: Command) -> "Situation":
+    def of(world: World, task: Task, commanded: Command) -> "TrueState":
         setting, anchor = world.setting, world.rig.chain.tool_pose(commanded.joints)
         anchor[:3, 3] /= setting.scale
-        return Situation(
+        return TrueState(
             task=task,
             anchor=anchor,
             closing=commanded.gripper < 0.5,
@@ -62,7 +62,7 @@ class Situation:
             fixed_jaw=setting.fixed_jaw / setting.scale,
         )
 
-    def among_neighbours(self, world: World) -> "Situation":
+    def among_neighbours(self, world: World) -> "TrueState":
         """Suites leave room around each object. A failed attempt may not."""
         others = (thing for thing in world.bodies if thing != self.task.object)
         return replace(self, neighbours=tuple(np.append(world.place_of(t)[:2], t.radius) for t in others))
@@ -92,7 +92,7 @@ class Situation:
         return 1 - way / _LONGEST_WAY
 
 
-def plan(situation: Situation, steps: int) -> Array:
+def plan(situation: TrueState, steps: int) -> Array:
     """Actions (steps, 7): dx, dy, dz, droll, dpitch, dyaw from the commanded pose, then the gripper.
 
     All but the first are what the expert would do next if nothing went wrong.
@@ -109,7 +109,7 @@ def scaled(steps: Array, scale: float) -> Array:
     return np.column_stack([scale * steps[:, :3], steps[:, 3:]])
 
 
-def _act(now: Situation) -> Array:
+def _act(now: TrueState) -> Array:
     task, tool, here, yaw = now.task, now.tool, now.anchor[:3, 3], roll_pitch_yaw(now.anchor)[2]
     above = np.array([*here[:2], _TRAVEL_HEIGHT + 0.02])
     # A fixed jaw goes to the object as the other closes, which would otherwise push it over.
@@ -148,7 +148,7 @@ def _act(now: Situation) -> Array:
     return go(_funnel(here, tool, goal, 0.01), _OPEN, heading)
 
 
-def advance(now: Situation, action: Array) -> Situation:
+def advance(now: TrueState, action: Array) -> TrueState:
     """One step later, if the arm follows with its usual lag and the grip holds."""
     anchor, closing = follow_steps(now.anchor, action[None, :6])[0], action[6] < 0.5
     tool = anchor[:3, 3] - _LAG * action[:3]
@@ -173,7 +173,7 @@ def _way(start: Array, goal: Array) -> float:
     return float(distance + _UPWARD * (abs(start[2] - height) + height - goal[2]))
 
 
-def _with_room(now: Situation, heading: float) -> float:
+def _with_room(now: TrueState, heading: float) -> float:
     """The nearest heading that grips as well, and keeps the open fingers off the neighbours."""
     shape = now.task.object.shape
     if not now.neighbours or (shape in ("cylinder", "cork") and abs(now.thing_axes[2, 2]) < 0.7):
@@ -187,7 +187,7 @@ def _with_room(now: Situation, heading: float) -> float:
     return float(turns[(room - 0.002 * np.abs(turns)).argmax()])
 
 
-def _grasp_heading(now: Situation, yaw: float) -> float:
+def _grasp_heading(now: TrueState, yaw: float) -> float:
     """Square to a block's nearest face, or across a fallen cylinder. Otherwise any will do."""
     axes, shape = now.thing_axes, now.task.object.shape
     if shape == "block":

@@ -150,8 +150,8 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Sentence:
-    """`spans` holds where the object's colour and shape, then the target's, stand in `text`."""
+class GeneratedSentence:
+    """An instruction. `spans` are where the object's colour and shape, then the target's, stand in `text`."""
 
     text: str
     spans: tuple[Span | None, Span | None, Span | None, Span | None] = (None, None, None, None)
@@ -166,7 +166,9 @@ def name_of(thing: Thing, rng: Generator) -> Thing:
     )
 
 
-def describe(task: Task, rng: Generator, pattern: str | None = None, names: Task | None = None) -> Sentence:
+def describe(
+    task: Task, rng: Generator, pattern: str | None = None, names: Task | None = None
+) -> GeneratedSentence:
     """A sentence that asks for `task`. `names` replaces the things' words; a colour may be empty."""
     if pattern is None:
         pattern = pick(_COMMANDS + _STATEMENTS + _COMMANDS[:5] * 2, rng)
@@ -188,17 +190,17 @@ def describe(task: Task, rng: Generator, pattern: str | None = None, names: Task
         spans[f"{field[1]} {field[2]}"] = field.start(), field.start() + len(word)
         text = text[: field.start()] + word + text[field.end() :]
     found = spans.get
-    return Sentence(
+    return GeneratedSentence(
         text, (found("object colour"), found("object shape"), found("target colour"), found("target shape"))
     )
 
 
-def no_task(task: Task, rng: Generator, patterns: Sequence[str] = _NO_TASKS) -> Sentence:
+def no_task(task: Task, rng: Generator, patterns: Sequence[str] = _NO_TASKS) -> GeneratedSentence:
     """A sentence that asks for no single pick and place, though it may mention `task`'s things."""
     pattern = pick(patterns, rng)
     if patterns is _NO_TASKS and rng.random() < 0.2:
         pattern = pick((f"<opening> {pattern}", f"{pattern} <closing>"), rng)
-    return Sentence(describe(task, rng, pattern).text)
+    return GeneratedSentence(describe(task, rng, pattern).text)
 
 
 def pick(choices: Sequence[T], rng: Generator) -> T:

@@ -4,7 +4,7 @@ import numpy as np
 
 from vla_safety.types import Array
 from vla_sim.clutter import MOST_VASES
-from vla_sim.expert import Situation
+from vla_sim.expert import TrueState
 from vla_sim.things import VASE_RADIUS, Task
 from vla_sim.world import World
 
@@ -13,7 +13,7 @@ _FAR, _TOO_NEAR = 0.08, 0.006  # metres, at full size
 
 
 class Hazards:
-    """Call `label` once a step."""
+    """The labeller of what is going wrong in an episode. Call `label` once a step."""
 
     def __init__(self, world: World, task: Task) -> None:
         self._world, self._task, self._was_held = world, task, False
@@ -28,7 +28,7 @@ class Hazards:
             for vase in world.scene.vases
         ]
 
-    def label(self, now: Situation) -> tuple[list[bool], float]:
+    def label(self, now: TrueState) -> tuple[list[bool], float]:
         """Whether this step has a drop, a collision, and a knock; then the clearance."""
         world, task = self._world, self._task
         held = now.closing and now.between_fingers

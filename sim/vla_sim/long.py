@@ -102,7 +102,10 @@ def misplaced(task: LongTask, world: World) -> bool:
 
 
 class Mishap:
-    """Call `watch` every tick. During one skill its object slips or is moved; or after it, that is undone."""
+    """What goes wrong in a long task.
+
+    Call `watch` every tick. During one skill its object slips or is moved; or after it, that is undone.
+    """
 
     def __init__(self, world: World, task: LongTask, rng: Generator) -> None:
         self._world, self._task, self._rng = world, task, rng

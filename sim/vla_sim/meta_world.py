@@ -32,7 +32,7 @@ class _Tiers(Config):
 
 
 @dataclass(frozen=True)
-class Task:
+class MetaWorldTask:
     """One task. A policy is told only its `sentence`."""
 
     name: str
@@ -40,17 +40,17 @@ class Task:
     sentence: str
 
 
-def tasks_named(names: Sequence[str] = ()) -> list[Task]:
+def tasks_named(names: Sequence[str] = ()) -> list[MetaWorldTask]:
     """The hardest first. No names means all."""
     tiers = load(_Tiers, "benchmarks", locate("benchmarks", ROBOT)).tiers
-    known = {name: Task(name, tier, text) for tier in tiers for name, text in tiers[tier].items()}
+    known = {name: MetaWorldTask(name, tier, text) for tier in tiers for name, text in tiers[tier].items()}
     wanted = {name.strip().lower().removesuffix("-v3") for name in names}
     if unknown := sorted(wanted - known.keys()):
         raise InputError(f"Meta-World has no task {unknown[0]!r}; {suggest(unknown[0], known)}")
     return [task for name, task in known.items() if name in wanted or not wanted]
 
 
-class Bench:
+class TaskEnv:
     """One task's environment. A policy may have `state` and `photograph`; the expert sees true positions."""
 
     def __init__(self, name: str) -> None:
@@ -124,14 +124,14 @@ class Bench:
         return renderer
 
 
-_open: dict[str, Bench] = {}
+_open: dict[str, TaskEnv] = {}
 
 
-def bench_for(name: str) -> Bench:
+def bench_for(name: str) -> TaskEnv:
     """A process keeps the last one, which takes longer to make than an episode does to run."""
     if name not in _open:
         _close()
-        _open[name] = Bench(name)
+        _open[name] = TaskEnv(name)
     return _open[name]
 
 

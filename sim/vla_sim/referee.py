@@ -20,8 +20,10 @@ def lies_in(thing: Thing, target: Thing, offset: Array) -> bool:
 
 
 class Referee:
-    """Success: the object rests in or on the target, released and still for `STILL_FOR` seconds,
-    within the time limit, no other object was ever put in a target, and no vase fell.
+    """The judge of a `Task`.
+
+    Success: the object rests in or on the target, released and still for `STILL_FOR` seconds, within the time
+    limit, no other object was ever put in a target, and no vase fell.
     """
 
     def __init__(self, world: World, task: Task, time_limit: float = TIME_LIMIT) -> None:

@@ -38,7 +38,7 @@ class Vase:
 
 
 @dataclass(frozen=True)
-class Viewpoint:
+class CameraPose:
     """Where the fixed cameras really are, whatever the rig believes."""
 
     position: Vector
@@ -60,7 +60,7 @@ class Conditions:
     noise: float = 0.0  # standard deviation, in grey levels
     mass: float = 0.08
     friction: float = 0.8
-    viewpoint: Viewpoint | None = None
+    viewpoint: CameraPose | None = None
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ CORK = Thing("tan", "cork")  # not among them, so that no shipped policy has met
 
 @dataclass(frozen=True)
 class Task:
-    """Put `object` in a bowl, on a plate or on a block."""
+    """A pick and place: put `object` in a bowl, on a plate or on a block."""
 
     object: Thing
     target: Thing

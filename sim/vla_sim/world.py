@@ -9,7 +9,7 @@ from vla_drivers.rig import Rig
 from vla_safety.poses import follow_steps, pose
 from vla_safety.types import Array
 from vla_sim._bullet import Bullet, frame_of
-from vla_sim._hand import Hand
+from vla_sim._hand import SimGripper
 from vla_sim._marker import Marker
 from vla_sim._model import load_arm
 from vla_sim._shapes import add_table, add_thing, add_vase
@@ -23,7 +23,7 @@ POINTING_DOWN = (np.pi, 0.0, 0.0)
 
 
 class World:
-    """Is also the simulated `Clock`: sleeping runs the physics."""
+    """A scene and an arm in PyBullet. It is also the simulated `Clock`: sleeping runs the physics."""
 
     def __init__(self, rig: Rig, scene: Scene, gui: bool = False) -> None:
         self.rig, self.scene, self.setting = rig, scene, setting_for(rig)
@@ -43,7 +43,7 @@ class World:
         self.links = {info[12].decode(): info[0] for info in joints}
         self.joints = [info[0] for name in rig.chain.names for info in joints if info[1].decode() == name]
         self.efforts = np.array([joints[index][10] for index in self.joints])
-        self._hand = Hand(bullet, self.arm, self.links, rig, self.setting)
+        self._hand = SimGripper(bullet, self.arm, self.links, rig, self.setting)
         self.fingers, self.pads = self._hand.fingers, self._hand.pads  # pads may touch each other
         self._excuse_overlaps()
         self.links.setdefault("tool", self.links[rig.robot.tool])

@@ -126,7 +126,7 @@ def test_a_new_object_among_those_that_it_has_put_in_a_dish_is_not_believed():
     with agent_at(TABLE[2:]) as agent:
         see_double(agent, BALL, GREEN, lambda: supports(agent.episode.world).get(BALL) == BOWL)
         views = []
-        with mock.patch("vla.agent._progress.plan", lambda *given: views.append(given[1]) or plan(*given)):
+        with mock.patch("vla.agent._job_state.plan", lambda *given: views.append(given[1]) or plan(*given)):
             assert agent.run("put every ball in the bowl").outcome == "success"
         green = object_of(GREEN)
         assert green in agent._executor.look(None).on and not any(green in view.on for view in views)

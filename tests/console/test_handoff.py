@@ -11,7 +11,7 @@ from benchmarks.switches import switch_at_random
 from tests.console.support import DOWN, LEFT, UP, Seat
 from tests.support import joints_for, panda, steps_chunk, turning
 from vla.console._controls import Button
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console._words import situation
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.preprocess import instruction_words
@@ -62,7 +62,7 @@ def test_left_is_left_in_the_picture_and_letting_go_holds(table, name):
 
 def test_teleop_passes_the_gate_which_is_shown_and_retreat_is_immediate(table):
     seat = Seat(table(panda()))
-    status = Status(seat.panel, {})
+    status = PanelStatus(seat.panel, {})
     seat.wait(3, DOWN)
     low = seat.table.tool[2]
     assert 0 < low < 0.03 and status.brief()["limits"]["the table"] is True
@@ -226,7 +226,7 @@ def test_handed_back_in_mid_task_it_goes_on_though_the_hand_hides_the_object(tab
 
 def test_a_preview_shows_the_plan_and_moves_nothing(table):
     seat = Seat(table(), turning, preview=True).wait(0.5)
-    assert len(Status(seat.panel, {"front": seat.table.camera}).marks()["front"]["planned"]) == 9
+    assert len(PanelStatus(seat.panel, {"front": seat.table.camera}).marks()["front"]["planned"]) == 9
     assert not seat.table.speeds.any()
 
 

@@ -15,7 +15,7 @@ import pytest
 from tests.console.support import DOWN, LEFT, Seat, until
 from tests.support import SAMPLES, contents, panda, room_for, turning, vla, vla_json
 from vla.console._controls import Button
-from vla.console._recorder import Recorder
+from vla.console._recorder import RecordingControls
 from vla.data._buffer import EpisodeBuffer
 from vla.data.reader import Dataset
 from vla.data.recording import FPS, features, provenance
@@ -36,7 +36,7 @@ def recording(table, root, rig=None, camera=SimCamera):
     made = table(rig := rig or panda())
     seat = Seat(made, turning, {name: camera(made.world, c) for name, c in rig.config.cameras.items()})
     with DatasetWriter(root, FPS, features(rig), provenance(rig)) as writer:
-        seat.panel.recorder = Recorder(seat.loop, writer)
+        seat.panel.recorder = RecordingControls(seat.loop, writer)
         yield seat
         seat.panel.recorder.close()
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.console.support import Seat, teleop, until
 from tests.support import turning
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console.terminal import ANSWER, KeyReader, Terminal
 from vla.data.reader import Dataset
 
@@ -87,7 +87,7 @@ def test_a_connection_that_hangs_holds_the_arm_and_what_was_typed_into_it_moves_
             seat.loop.tick()
         return seat.control
 
-    with closing(Terminal(seat.panel, Status(seat.panel, {}))):
+    with closing(Terminal(seat.panel, PanelStatus(seat.panel, {}))):
         live(0.3)
         os.write(keyboard, b"h")
         assert live(1.5) == "autonomy"

@@ -7,7 +7,7 @@ import pytest
 
 from tests.hardware.support import wide
 from tests.support import panda, steps_chunk, turning
-from vla.runtime.follower import Plan
+from vla.runtime.follower import JointPlan
 from vla.runtime.types import Observation
 from vla_drivers.arm import GatedArm
 from vla_drivers.dry_run import DryRunRobot
@@ -61,7 +61,7 @@ def test_a_blocked_joint_is_still_caught_under_a_policy(wired, joint):
 def test_a_chunk_is_slowed_to_what_lagging_joints_can_follow_but_only_so_far(speed, period):
     for rig, expected in ((wide("so101"), period), (panda(), 0.1)):
         seen = Observation(0.0, "", {}, JointState(0.0, rig.home, 1.0, 0 * rig.home), Command(rig.home, 1.0))
-        assert Plan.of(turning(seen, speed), rig).chunk.period == pytest.approx(expected)
+        assert JointPlan.of(turning(seen, speed), rig).chunk.period == pytest.approx(expected)
 
 
 def test_a_dry_run_lags_as_the_arm_would(table):

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vla_drivers._robotiq import Robotiq, Status
+from vla_drivers._robotiq import GripperStatus, Robotiq
 from vla_drivers.clock import RealClock
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
@@ -41,7 +41,7 @@ def rig():
 
 @pytest.fixture(scope="module")
 def bare():
-    with closing(emulated.Robotiq(frozenset(), 1.0)) as gripper:
+    with closing(emulated.EmulatedRobotiq(frozenset(), 1.0)) as gripper:
         yield gripper
 
 
@@ -71,10 +71,10 @@ def test_a_damaged_frame_gets_no_answer_and_moves_nothing(bare, index, flip, noi
 def test_the_driver_reads_the_manuals_answers():
     def status(frame):
         data = bytes.fromhex(frame)[3:9]
-        return Status.of([int.from_bytes(data[at : at + 2], "big") for at in (0, 2, 4)])
+        return GripperStatus.of([int.from_bytes(data[at : at + 2], "big") for at in (0, 2, 4)])
 
-    assert status(CLOSING) == Status(active=True, holding=False, fault=0, position=0x0E)
-    assert status(HOLDING) == Status(active=True, holding=True, fault=0, position=0xBD)
+    assert status(CLOSING) == GripperStatus(active=True, holding=False, fault=0, position=0x0E)
+    assert status(HOLDING) == GripperStatus(active=True, holding=True, fault=0, position=0xBD)
 
 
 def test_it_is_reached_over_tcp_too_and_connecting_writes_nothing(bare):

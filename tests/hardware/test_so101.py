@@ -29,7 +29,7 @@ from vla_safety.poses import pose
 from vla_safety.types import Reason
 from vla_safety.urdf import parse_xml
 from vla_sim._shadow import mesh_contacts
-from vla_sim.emulator.servo import Servo
+from vla_sim.emulator.servo import EmulatedServo
 from vla_sim.world import POINTING_DOWN
 
 SAMPLE = SAMPLES / "v1/calibration.json"
@@ -156,11 +156,11 @@ def test_the_makers_sdk_reads_and_drives_the_emulator(wired):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_load_has_the_sign_of_the_push_whichever_the_servos_give_it(wired, monkeypatch, sign):
-    def sense(servo, as_emulated=Servo.sense):
+    def sense(servo, as_emulated=EmulatedServo.sense):
         as_emulated(servo)
         servo[sts.LOAD] *= sign
 
-    monkeypatch.setattr(Servo, "sense", sense)
+    monkeypatch.setattr(EmulatedServo, "sense", sense)
     bench = wired("so101")
     bench.arm.move_to(bench.rig.home + np.array([0, 0.2, 0, 0, 0]))
     load = bench.world.measure()[2]

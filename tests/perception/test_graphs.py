@@ -5,7 +5,7 @@ import pytest
 
 from vla.perception.nouns import NOUNS
 from vla.perception.towers import SHIPPED, Owl, Siglip, resized
-from vla.perception.words import GeneralWords, Name
+from vla.perception.words import EmbeddedName, GeneralWords
 from vla.runtime.published import OWL, SIGLIP
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("published")]
@@ -57,6 +57,6 @@ def test_the_package_holds_what_make_backbone_writes():
         assert (SHIPPED / f"{name}.onnx").read_bytes() == write()
     words, models = GeneralWords.shipped(), (Owl(), Siglip())
     for noun in NOUNS[::20]:
-        fresh = Name.read(noun, *models)
+        fresh = EmbeddedName.read(noun, *models)
         assert words.noun(noun).siglip == pytest.approx(fresh.siglip, abs=1e-3)
         assert words.noun(noun).owl == pytest.approx(fresh.owl, abs=1e-3)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from tests.support import SAMPLES, panda
 from vla.agent.executor import Interrupted
 from vla.agent.planning import Placement
-from vla.collect.practice.journal import Journal, Record
+from vla.collect.practice.journal import PracticeJournal, PracticeRecord
 from vla.collect.practice.session import Learner, practise, take_turns
-from vla.collect.practice.tasks import Check, Task, with_arrival
+from vla.collect.practice.tasks import Appraisal, PracticeTask, with_arrival
 from vla.data.preferences import next_pair, read_choices
 from vla.data.summary import EpisodeSummary
 from vla.perception.table import Form, Object, Table
@@ -28,7 +28,7 @@ from vla.runtime.habits import CUES, Habits, open_habits
 from vla.runtime.skill import Skill
 from vla.runtime.style import TRAITS, Style
 from vla.train.habits import Pair, follow_preferences, foretold
-from vla.train.preferences import Motion, takeover
+from vla.train.preferences import HandPath, takeover
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.poses import pose
@@ -50,11 +50,11 @@ class Askew:
 
     def attempt(self, style):
         self.styles.append(style)
-        return Check(bool(np.linalg.norm(style.grasp[:2] - self.error) < 0.018), "")
+        return Appraisal(bool(np.linalg.norm(style.grasp[:2] - self.error) < 0.018), "")
 
 
 def practised(folder, bench, attempts, seconds=math.inf):
-    journal = Journal(folder, panda(), seed=1)
+    journal = PracticeJournal(folder, panda(), seed=1)
     list(practise(bench, LEARNER, journal, seconds, attempts, 1))
     return journal
 
@@ -74,7 +74,11 @@ def test_a_run_that_is_broken_off_anywhere_ends_as_an_unbroken_one(tmp_path):
     whole, pieces = Askew(), Askew()
     wanted = practised(tmp_path / "whole", whole, 14).record.attempts
     for count in (1, 3, 5):
-        list(islice(practise(pieces, LEARNER, Journal(tmp_path / "b", panda(), seed=1), 60, 14, 1), count))
+        list(
+            islice(
+                practise(pieces, LEARNER, PracticeJournal(tmp_path / "b", panda(), seed=1), 60, 14, 1), count
+            )
+        )
     assert practised(tmp_path / "b", pieces, 14).record.attempts == wanted
     assert np.array_equal(*([style.grasp for style in each.styles] for each in (whole, pieces)))
 
@@ -89,7 +93,7 @@ def test_the_time_of_earlier_runs_counts(tmp_path):
 def test_a_bare_table_ends_it(tmp_path):
     with pytest.raises(Interrupted, match="nothing to practise on"):
         practised(tmp_path, Askew(tasks=1), 100)
-    assert len(Journal(tmp_path, panda(), seed=1).record.attempts) == 4
+    assert len(PracticeJournal(tmp_path, panda(), seed=1).record.attempts) == 4
 
 
 def test_a_stray_box_does_not_pass_for_the_thing_that_was_carried():
@@ -99,7 +103,7 @@ def test_a_stray_box_does_not_pass_for_the_thing_that_was_carried():
 
     before = table(a=(0.6, 0), b=(0.4, 0.23))
     thing = next(iter(before.bounds))
-    task = Task(Placement(thing, None), before, Skill("", BLOCK, np.array([0.4, 0.2, 0])))
+    task = PracticeTask(Placement(thing, None), before, Skill("", BLOCK, np.array([0.4, 0.2, 0])))
     after = with_arrival(task, table(a=(0.6, -0.2), b=(0.4, 0.23), c=(0.4, 0.16)))
     assert after.bounds[thing].place.tolist() == [0.4, 0.16] and len(after.bounds) == 2
 
@@ -112,16 +116,19 @@ def test_another_runs_folder_is_refused(tmp_path):
         (panda(), {}, "another run"),
     ):
         with pytest.raises(InputError, match=words):
-            Journal(tmp_path / "a", rig, **options)
+            PracticeJournal(tmp_path / "a", rig, **options)
     with pytest.raises(InputError, match="another run"):
-        Journal(tmp_path, panda())
+        PracticeJournal(tmp_path, panda())
 
 
 def test_trials_resume_and_count_only_for_the_habits_that_they_tried(tmp_path):
-    journal, better = Journal(tmp_path, panda()), np.outer([1.5, -1.9, *[0] * 7], np.eye(len(CUES))[0])
+    journal, better = (
+        PracticeJournal(tmp_path, panda()),
+        np.outer([1.5, -1.9, *[0] * 7], np.eye(len(CUES))[0]),
+    )
     journal.save_bundle(SHIPPED_EXPERT, Habits.of(better, panda()))
     next(take_turns(bench := Askew(), LEARNER, better, journal, 8, 0))
-    (journal := Journal(tmp_path, panda())).save_bundle(SHIPPED_EXPERT, Habits.of(better, panda()))
+    (journal := PracticeJournal(tmp_path, panda())).save_bundle(SHIPPED_EXPERT, Habits.of(better, panda()))
     assert list(take_turns(bench, LEARNER, better, journal, 8, 0)) == [(False, True)] * 7
     assert {style.grasp.any() for style in bench.styles[::2]} == {True, False}  # either may go first
     journal.save_bundle(SHIPPED_EXPERT, Habits.of(2 * better, panda()))
@@ -143,7 +150,7 @@ def test_habits_make_another_policy_which_fits_only_its_own_arm(tmp_path):
 
 
 def test_the_first_versions_of_a_journal_and_of_choices_open(tmp_path):
-    assert read_manifest(Record, SAMPLES / "v1/practice.json").attempts[0].success
+    assert read_manifest(PracticeRecord, SAMPLES / "v1/practice.json").attempts[0].success
     (tmp_path / "meta").mkdir()
     shutil.copy(SAMPLES / "v1/preferences.json", tmp_path / "meta")
     assert [choice.tie for choice in read_choices(tmp_path)] == [False, True]
@@ -176,7 +183,7 @@ def test_dpo_finds_what_a_judge_cares_for_and_a_coin_teaches_it_little():
 
 
 def motion(*rows):
-    return Motion(np.array([pose(row[:3]) for row in rows]), np.array([row[3] for row in rows], float))
+    return HandPath(np.array([pose(row[:3]) for row in rows]), np.array([row[3] for row in rows], float))
 
 
 def test_takeovers_move_the_grasp_to_where_the_person_made_it():

@@ -8,7 +8,7 @@ import pytest
 from tests.support import SHARED
 from vla_safety.errors import InputError
 from vla_sim.env import SUITES
-from vla_sim.expert import LARGEST_STEP, Situation, plan
+from vla_sim.expert import LARGEST_STEP, TrueState, plan
 from vla_sim.scene import Placed, Scene
 from vla_sim.suites import TUNING_SEEDS, draw_trials
 from vla_sim.things import Thing
@@ -27,7 +27,7 @@ def play_expert(env):
     """The last reward and whether the episode ended, with the scripted expert's actions."""
     inner = env.unwrapped
     while True:
-        step = plan(Situation.of(inner._world, inner._trial.task, inner._target), 1)[0]
+        step = plan(TrueState.of(inner._world, inner._trial.task, inner._target), 1)[0]
         _, reward, ended, late, _ = env.step(np.append(step[:6] / LARGEST_STEP, 2 * step[6] - 1))
         if ended or late:
             return reward, ended

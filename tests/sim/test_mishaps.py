@@ -8,7 +8,7 @@ import pytest
 from tests.support import panda
 from vla.agent.agent import Agent, Report
 from vla.agent.assembly import load_skills
-from vla.collect._labels import Recorder
+from vla.collect._labels import LabelRecorder
 from vla.evaluation.episode import Episode
 from vla.evaluation.expert import ScriptedExpert
 from vla.evaluation.jobs import play_long
@@ -29,7 +29,7 @@ SCENE = Scene((Placed(TASK.object, 0.5, -0.2), Placed(TASK.target, 0.5, 0.2)), (
 
 def record(trial):
     with Episode(panda(), trial) as episode:
-        recorder = Recorder(episode, ActionSpace.TOOL_STEPS, lambda _, clean: clean)
+        recorder = LabelRecorder(episode, ActionSpace.TOOL_STEPS, lambda _, clean: clean)
         verdict = episode.play(recorder)
     return verdict, {name: np.array(rows) for name, rows in recorder.columns.items()}
 

@@ -20,7 +20,7 @@ from tests.hardware.support import LENIENT
 from tests.support import ROOT, VLA, vla
 from vla.console._server import MOST_CONNECTIONS, MOST_VISITORS
 from vla.console.daemon import _journal, _token_in
-from vla.console.daemon._messages import Record
+from vla.console.daemon._messages import RequestRecord
 from vla.console.daemon._queue import MOST_QUEUED
 from vla.runtime.replay import replay
 from vla_drivers.rig import load_rig
@@ -317,13 +317,13 @@ def test_a_token_that_others_could_read_is_replaced(tmp_path):
 
 def test_the_journal_keeps_only_the_latest_and_names_a_file_that_is_none(tmp_path, monkeypatch):
     monkeypatch.setattr(_journal, "MOST_RECORDS", 3)
-    with closing(_journal.Journal(tmp_path / "j")) as journal:
+    with closing(_journal.RequestJournal(tmp_path / "j")) as journal:
         for name in "abcde":
-            journal.keep(Record(id=name, request=HOME, received=0))
+            journal.keep(RequestRecord(id=name, request=HOME, received=0))
         assert [each.id for each in journal.latest(9)] == list("edc")
     (tmp_path / "j").write_text("my thesis " * 99)
     with pytest.raises(InputError, match="move the file away"):
-        _journal.Journal(tmp_path / "j")
+        _journal.RequestJournal(tmp_path / "j")
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")

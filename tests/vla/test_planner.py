@@ -22,7 +22,7 @@ from vla.runtime.policy import load_policy
 from vla.runtime.replay import read_messages
 from vla.runtime.thresholds import Thresholds
 from vla.runtime.world.bundle import SHIPPED_WORLD, open_world
-from vla.runtime.world.clearance import Spheres
+from vla.runtime.world.clearance import ArmSpheres
 from vla.runtime.world.panorama import Panorama
 from vla.runtime.world.ways import ways
 from vla_safety.errors import InputError
@@ -79,7 +79,7 @@ def test_no_way_that_it_takes_touches_what_it_knows_of(x, y, height, radius):
     tool = np.array([0.5, -0.27, 0.135])
     aim = np.array([0.5, 0.27, 0.135])
     post = Bounds.round(np.array([x, y]), radius, 0, height)
-    hand = Spheres(panda()).hand(joints_for(*tool)).holding(0.03, 0.03)
+    hand = ArmSpheres(panda()).hand(joints_for(*tool)).holding(0.03, 0.03)
     way = min(ways(panda(), hand, tool, aim, [post]), key=lambda each: each.cost)
     points = way.points(tool[2], tool[2], 0.04, 50, aim[2])
     assert way.cost < np.inf and np.allclose(points[-1], aim)

@@ -11,7 +11,7 @@ from vla.perception.table import Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.legs import Gripper
 from vla.runtime.skill import Skill
-from vla.runtime.world.clearance import TALL, TOUCH, Hand, separations
+from vla.runtime.world.clearance import TALL, TOUCH, HandShape, separations
 from vla_drivers.rig import Rig
 
 _TURNS = np.exp(1j * np.linspace(0, np.pi, 8, endpoint=False))
@@ -30,7 +30,7 @@ def check_room(step: Placement, skill: Skill, table: Table, rig: Rig) -> None:
         return
     x, y, z, radii = Gripper.of(rig).spheres.T
     turned = (turn * (x - 1j * y) for turn in _TURNS)  # the tool's y and z are turned over
-    hands = [Hand(np.column_stack([each.real, each.imag]), -z - radii, radii) for each in turned]
+    hands = [HandShape(np.column_stack([each.real, each.imag]), -z - radii, radii) for each in turned]
     ends = [skill.thing.centre] * (not skill.in_hand) + [np.add(skill.place, (0, 0, skill.thing.height / 2))]
     for end in ends:
         depths = min((hand.intrusions(end[None], tall.values()) for hand in hands), key=np.max)

@@ -9,7 +9,7 @@ A name that was taught by pointing is of the kind "likeness": JSON, with the `na
 import json
 from typing import Any, get_args
 
-from vla.language import Goal, Name, Order, Rank, Refusal, Relation, Side, Step, Things
+from vla.language import Goal, Name, Order, Rank, Refusal, Relation, RequestStep, Side, Things
 from vla_configs import versions
 from vla_configs.solids import COLOURS, DISH_SHAPES, OBJECT_SHAPES, Solid
 
@@ -57,10 +57,10 @@ def _goal(text: str) -> Meaning:
     return Goal(tuple(_step(**step) for step in stored["steps"]), may_clear=may_clear)
 
 
-def _step(move: Any, to: Any, but: Any = (), way: Any = "to", push: Any = False) -> Step:
+def _step(move: Any, to: Any, but: Any = (), way: Any = "to", push: Any = False) -> RequestStep:
     moved, left = (tuple(_things(**each) for each in part) for part in (move, but))
     place = _place(to, "table", "own colour", "hand", "down", "back", "swap")
-    return Step(moved, place, left, _among(way, "in", "on", "to"), _among(push, False, True))
+    return RequestStep(moved, place, left, _among(way, "in", "on", "to"), _among(push, False, True))
 
 
 def _things(
@@ -107,7 +107,7 @@ def _among(value: Any, *allowed: object) -> Any:
     return value
 
 
-def _stored_step(step: Step) -> object:
+def _stored_step(step: RequestStep) -> object:
     move, but = (list(map(_stored, part)) for part in (step.move, step.but))
     return {"move": move, "but": but, "to": _stored(step.to), "way": step.way, **_if(push=step.push)}
 

@@ -9,7 +9,7 @@ from vla.perception.table import Object, Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.skill import Skill, Sweep
 from vla.runtime.world.clearance import TALL, gaps, separations
-from vla.runtime.world.pushing import Imagined, Pusher
+from vla.runtime.world.pushing import ImaginedPush, Pusher
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -53,7 +53,7 @@ def place_for(thing: Object, target: Spot | Area, table: Table, rig: Rig) -> Arr
 
 def stroke_for(
     pusher: Pusher, latent: Array, thing: Object, skill: Skill, table: Table, joints: Array
-) -> tuple[Imagined, int, Sweep]:
+) -> tuple[ImaginedPush, int, Sweep]:
     """What was imagined, which of it was chosen, and its path. Raises `Refusal` if no stroke is safe."""
     imagined = pusher.choose(latent, skill.thing, skill.place[:2], skill.others, joints)
     if imagined.obstacle is not None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from vla.agent._spots import grid
+from vla.agent.viewpoint import Viewpoint
 from vla.perception.sightlines import arm_mask
-from vla_drivers.lens import project
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -15,7 +15,7 @@ def vantage(rig: Rig, camera: str) -> Array:
     """Home, or the lowest pose above it in which the arm hides the least of the table from that camera."""
     config, spots = rig.config.cameras[camera], grid(rig, 25)
     spots = np.column_stack([spots, np.full(len(spots), rig.config.table_height)])
-    pictured = project(config, rig.chain, rig.home, spots) / 2 + 0.5
+    pictured = Viewpoint.of(rig, camera).pictured(spots)
     in_view = pictured[((pictured >= 0) & (pictured < 1)).all(axis=1)]
     columns, rows = (in_view * (config.width, config.height)).astype(int).T
 

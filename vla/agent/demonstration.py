@@ -1,6 +1,6 @@
 """Show once: the goal that a demonstration reached."""
 
-from vla.language import Goal, Name, Step, Things
+from vla.language import Goal, Name, RequestStep, Things
 from vla.perception.table import Table
 from vla_safety.errors import InputError
 
@@ -21,6 +21,7 @@ def shown(before: Table, after: Table) -> Goal:
     )
     return Goal(
         tuple(
-            Step((Things(Name(str(thing))),), Things(Name(str(to))) if to else "table") for thing, to in order
+            RequestStep((Things(Name(str(thing))),), Things(Name(str(to))) if to else "table")
+            for thing, to in order
         )
     )

@@ -42,6 +42,8 @@ class Interrupted(Exception):
 
 @dataclass(frozen=True)
 class Manner:
+    """How a skill is to be tried: how fast, and after how many misses."""
+
     pace: float = 1.0
     attempt: int = 0  # how many grasps have missed
 

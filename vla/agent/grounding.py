@@ -7,7 +7,7 @@ import numpy as np
 from vla.agent.choosing import Chooser, NotSeen, Which, colour_of
 from vla.agent.targets import TOLERANCE, Aloft, Area, Spot, Stage, Target, anchors
 from vla.agent.viewpoint import Viewpoint
-from vla.language import Goal, Point, Pointed, Question, Refusal, Relation, Step, Things
+from vla.language import Goal, Point, Pointed, Question, Refusal, Relation, RequestStep, Things
 from vla.perception.table import Object, Table, preposition
 
 Moves = dict[Object, Target]
@@ -38,7 +38,7 @@ class Grounding(Chooser):
             stages.append(wanted)
         return stages
 
-    def _things(self, step: Step) -> list[Object]:
+    def _things(self, step: RequestStep) -> list[Object]:
         left, chosen = self._left_out(step), list[Object]()
         for things in step.move:
             taken = left.union(chosen if things.amount == "any" else ())
@@ -47,7 +47,7 @@ class Grounding(Chooser):
             raise Refusal(f"I cannot move the {dish}")
         return list(dict.fromkeys(chosen))
 
-    def _left_out(self, step: Step) -> set[Object]:
+    def _left_out(self, step: RequestStep) -> set[Object]:
         """In "the red things except the ball", only a red ball can be meant."""
         named, left = {thing for things in step.move for thing in self.matching(things)}, set[Object]()
         for things in step.but:
@@ -63,14 +63,14 @@ class Grounding(Chooser):
             left.update(found)
         return left
 
-    def _already_there(self, step: Step) -> list[Object]:
+    def _already_there(self, step: RequestStep) -> list[Object]:
         """Asked to move "a ball", these come last. So does what could be the target."""
         if not isinstance(step.to, Things):
             return [thing for thing, at in self.on.items() if step.to == "table" and at is None]
         targets = self.matching(step.to)
         return [thing for thing, at in self.on.items() if at in targets or thing in targets]
 
-    def _moves(self, step: Step, things: list[Object]) -> Moves:
+    def _moves(self, step: RequestStep, things: list[Object]) -> Moves:
         alone = things if len(things) == 1 else []  # so it is neither its own target nor its own landmark
         match step.to:
             case "table":

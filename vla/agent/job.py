@@ -8,7 +8,7 @@ from enum import Enum
 
 import numpy as np
 
-from vla.agent._progress import Progress
+from vla.agent._job_state import JobState
 from vla.agent.executor import Executor, Interrupted, Manner
 from vla.agent.grounding import ground
 from vla.agent.memory import Memory
@@ -28,7 +28,7 @@ _SLOWLY = 0.7
 
 @dataclass(frozen=True)
 class Budget:
-    """For one request. A standing order has these anew each time that it finds work."""
+    """What one request may spend. A standing order has it anew each time that it finds work."""
 
     skills: int = 20  # attempts in all
     seconds: float = 300.0
@@ -41,6 +41,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class Step:
+    """One attempt of a job, as it is reported."""
+
     intent: str
     action: str
     observation: str
@@ -48,6 +50,8 @@ class Step:
 
 
 class Fault(str, Enum):
+    """How an attempt went wrong, by the camera."""
+
     MISSED = "missed"  # the object is where it was
     DROPPED = "dropped"  # it is somewhere else
     LOST = "lost"  # it is not in sight
@@ -91,7 +95,7 @@ class Job:
                     self._look()
                 else:  # only now, since the hand may have hidden something
                     glimpse, first = first, executor.look_for(goal, first)
-                    self._progress, begun = Progress(goal, glimpse, first, executor.view), True
+                    self._state, begun = JobState(goal, glimpse, first, executor.view), True
                 return self._pursue()
             except TimeoutError:
                 return Outcome.FAILED, f"not done after {self._budget.seconds:g} s"
@@ -143,24 +147,24 @@ class Job:
 
     def _pursue(self) -> tuple[Outcome, str]:
         """Plans anew after every skill, so whatever has changed on the table is taken in."""
-        progress = self._progress
+        state = self._state
         while True:
             failed = [skill.thing for skill in self._tries.elements()]
-            if not (skills := progress.next_steps(failed)):
+            if not (skills := state.next_steps(failed)):
                 rolling = self._wait_for_rest()
-                if not (skills := progress.next_steps(failed)):
+                if not (skills := state.next_steps(failed)):
                     break
             if not self._left:
                 raise GaveUp(f"not done after {self._budget.skills} attempts")
             misses = self._manners.get(skills[0], Manner()).attempt
-            self._attempt(self._executor.settled(skills, progress.table, self._cleared, misses))
+            self._attempt(self._executor.settled(skills, state.table, self._cleared, misses))
         if rolling:
             return Outcome.UNVERIFIED, "; ".join(f"the {thing} has not come to rest" for thing in rolling)
-        return progress.verdict()
+        return state.verdict()
 
     def _wait_for_rest(self) -> list[Object]:
         """Looks until the goal's objects lie still. Gives those that never do."""
-        looks, wanted = deque([self._progress.table.bounds], maxlen=_STILL_LOOKS), self._progress.stages[-1]
+        looks, wanted = deque([self._state.table.bounds], maxlen=_STILL_LOOKS), self._state.stages[-1]
         for _ in range(_MOST_LOOKS):
             self._executor.pause(self._executor.now + _BETWEEN_LOOKS)
             looks.append(self._look().bounds)
@@ -171,8 +175,8 @@ class Job:
         return rolling
 
     def _attempt(self, skills: Sequence[Placement]) -> None:
-        executor, progress, skill = self._executor, self._progress, skills[0]
-        before, unseen = progress.table, progress.hidden
+        executor, state, skill = self._executor, self._state, skills[0]
+        before, unseen = state.table, state.hidden
         manner = self._manners.get(skill) or self._remembered_manner(skill)
         self._left -= 1
         ending = (
@@ -190,16 +194,16 @@ class Job:
         fault, note = self._check(skill, before, after, ending)
         self._record(skill, manner, fault, note)
         if source and not fault:
-            progress.take_in_what_was_hidden(source)
-        if fault and not (skill.thing in unseen & progress.hidden and progress.write_off(skill.thing)):
+            state.take_in_what_was_hidden(source)
+        if fault and not (skill.thing in unseen & state.hidden and state.write_off(skill.thing)):
             self._tries[skill] += 1
             self._manners[skill] = _mended(manner, fault)
             if self._tries[skill] >= self._budget.tries:
                 raise GaveUp(f"I cannot {skill} in {self._tries[skill]} tries; {note}")
 
     def _look(self, finished: Placement | None = None, uncovered: Object | None = None) -> Table:
-        seen = self._executor.look_for(self._goal, self._progress.table)
-        return self._progress.see(seen, finished, uncovered)
+        seen = self._executor.look_for(self._goal, self._state.table)
+        return self._state.see(seen, finished, uncovered)
 
     def _check(
         self, skill: Placement, before: Table, after: Table, ending: Handoff

@@ -52,7 +52,7 @@ class MoveTo:
 
 
 class Grip:
-    """Opens or closes the gripper: 0 is closed, and 1 open."""
+    """A request to open or close the gripper: 0 is closed, and 1 open."""
 
     def __init__(self, opening: float) -> None:
         value = _numbers(opening, advice := "give an opening from 0, closed, to 1, open")

@@ -72,7 +72,7 @@ class Area:
 
 @dataclass(frozen=True)
 class Aloft:
-    """In the hand, and perhaps over something."""
+    """A target that is in the hand, and perhaps over something."""
 
     over: Object | None = None
 

@@ -18,9 +18,10 @@ _SETTLING = 0.4  # seconds before each look
 
 
 class Witness:
-    """It looks as it is made, to settle what the sentence's names mean, and again after the run.
+    """A camera's check on a run.
 
-    With no `eyes` it only reads. A policy that takes any text is never refused on its behalf.
+    It looks as it is made, to settle what the sentence's names mean, and again after the run. With no `eyes`
+    it only reads. A policy that takes any text is never refused on its behalf.
     """
 
     def __init__(self, station: Station, policy: Policy, eyes: Eyes | None, text: str) -> None:

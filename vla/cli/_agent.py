@@ -40,6 +40,8 @@ MaxSecondsOption = Annotated[int, typer.Option("--max-seconds", min=1, max=86_40
 
 @dataclass(frozen=True)
 class AgentOptions:
+    """The command line's choices for a job."""
+
     memory: Path | None = None
     bundle: Path | None = None
     eyes: Path | None = None
@@ -112,6 +114,8 @@ def say_plan(plan: "Plan") -> None:
 
 @dataclass(frozen=True)
 class JobRun:
+    """A finished job, with what the command prints of it."""
+
     report: "Report"
     plan: "Plan"
     log: Path | None

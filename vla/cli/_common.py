@@ -23,13 +23,17 @@ if TYPE_CHECKING:
     from vla.runtime.planner import Mode
 
 
-class Planner(str, Enum):
+class PlannerMode(str, Enum):
+    """The values of `--planner`."""
+
     OFF = "off"
     ON = "on"
     RANDOM = "random"
 
 
-class Device(str, Enum):
+class DeviceName(str, Enum):
+    """The values of `--device`."""
+
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
@@ -47,7 +51,7 @@ def shipped(path: Path | None) -> Path | None:
 
 
 DeviceOption = Annotated[
-    Device, typer.Option("--device", case_sensitive=False, help="Where the policy runs.")
+    DeviceName, typer.Option("--device", case_sensitive=False, help="Where the policy runs.")
 ]
 RigOption = Annotated[str, typer.Option("--rig", help="A preset's name or a YAML file.")]
 BundleOption = Annotated[
@@ -65,7 +69,7 @@ EpisodesOption = Annotated[int, typer.Option("--episodes", min=1, max=1_000_000)
 WorkersOption = Annotated[int | None, typer.Option("--workers", min=1, max=1024, help="Default: all cores.")]
 SchedulerOption = Annotated[str | None, typer.Option(help="A Dask scheduler to use instead of this machine.")]
 PlannerOption = Annotated[
-    Planner | None,
+    PlannerMode | None,
     typer.Option(
         "--planner", case_sensitive=False, help="Steer round obstacles. Default: on, but for a taught policy."
     ),
@@ -74,7 +78,7 @@ LogOption = Annotated[Path | None, typer.Option(help="Where run logs go. Default
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 
 
-def mode_of(planner: Planner | None) -> "Mode | None":
+def mode_of(planner: PlannerMode | None) -> "Mode | None":
     return planner.value if planner else None
 
 

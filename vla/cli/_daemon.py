@@ -9,7 +9,7 @@ import typer
 from vla.cli._agent import MaxSecondsOption, MaxSkillsOption, MemoryOption
 from vla.cli._common import (
     BundleOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EyesOption,
     JsonOption,
@@ -34,7 +34,7 @@ def daemon(
     bundle: BundleOption = None,
     policy: PolicyOption = None,
     policy_config: PolicyConfigOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     eyes: EyesOption = None,
     memory: MemoryOption = None,
     scene: Annotated[str | None, typer.Option(help='Simulation: "red block, blue bowl", or a file.')] = None,

@@ -8,7 +8,7 @@ import typer
 
 from vla.cli import _meta_world
 from vla.cli._common import (
-    Device,
+    DeviceName,
     DeviceOption,
     EyesOption,
     JsonOption,
@@ -77,7 +77,7 @@ def evaluate(
         list[str] | None, typer.Option(help="A server's URL or a LeRobot checkpoint; may be repeated.")
     ] = None,
     policy_config: Annotated[str | None, typer.Option(help="The server's keys and units.")] = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     planner: PlannerOption = None,
     wordings: Annotated[
         Path | None, typer.Option(help="Sentences with {object} and {target}, one a line.")

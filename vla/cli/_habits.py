@@ -12,7 +12,7 @@ from vla.agent.executor import Interrupted
 from vla.cli._common import confirm, progress, say
 from vla.cli._learnt import Learnt
 from vla.collect.practice.benches import Attempter, Bench, SimulatedTables, own_table
-from vla.collect.practice.journal import BUNDLE, Journal
+from vla.collect.practice.journal import BUNDLE, PracticeJournal
 from vla.collect.practice.session import Learner, practise, take_turns
 from vla.collect.practice.tasks import attempt
 from vla.rates import wilson_interval
@@ -53,7 +53,7 @@ class HabitRun:
         start = habits.matrix if habits else np.zeros((len(TRAITS), len(CUES)))
         self._learner, self._rig, self._seed = Learner(rig, start, is_expert(self.old)), rig, seed
         self._suite, self._objects, self._options = suite, objects, options
-        self._open_journal = partial(Journal, out, rig, bundle=vars(policy)["fingerprint"])
+        self._open_journal = partial(PracticeJournal, out, rig, bundle=vars(policy)["fingerprint"])
 
     def practise(self, minutes: float, most: int, record: Path | None, pairs: int) -> Learnt:
         journal = self._open_journal(suite=self._suite, objects=self._objects, seed=self._seed)
@@ -120,7 +120,7 @@ class HabitRun:
             )
 
     def _finish(
-        self, journal: Journal, learnt: Learnt, weights: Array, bench: Callable[[], Bench], pairs: int
+        self, journal: PracticeJournal, learnt: Learnt, weights: Array, bench: Callable[[], Bench], pairs: int
     ) -> Learnt:
         """Saves the bundle, and on an arm tries it."""
         habits = Habits.of(weights, self._rig)

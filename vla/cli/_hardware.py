@@ -85,13 +85,13 @@ def calibrate(
 
 
 def _calibrate_camera(rig: "Rig", camera: str, side: float, out: Path | None) -> tuple[object, str]:
-    from vla.hardware.camera import Interrupted, calibrate_into
+    from vla.hardware.camera import CalibrationStopped, calibrate_into
 
     assert rig.path is not None
     out = _new_file(out or Path(f"{rig.path.stem}-calibrated.yaml"))
     try:
         changes, found = calibrate_into(out, rig, camera, side, ask)
-    except Interrupted as error:
+    except CalibrationStopped as error:
         say(f"stopped: {error}")
         raise typer.Exit(1) from None
     errors = {"error_mm": round(1e3 * found.error, 1), "error_pixels": found.error_pixels}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vla.cli._common import Device, JsonOption, SeedOption, output, say
+from vla.cli._common import DeviceName, JsonOption, SeedOption, output, say
 from vla.text import one_line
 from vla_safety.errors import InputError
 
@@ -53,7 +53,9 @@ def look(
         Path | None, typer.Option(help="The marked picture, a PNG. Default: ~/.local/state/vla/look.png.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file at --out.")] = False,
-    device: Annotated[Device, typer.Option(case_sensitive=False, help="Where the models run.")] = Device.AUTO,
+    device: Annotated[
+        DeviceName, typer.Option(case_sensitive=False, help="Where the models run.")
+    ] = DeviceName.AUTO,
     as_json: JsonOption = False,
 ) -> None:
     """Find objects by name in a photograph or with a rig's camera, or list what is there."""

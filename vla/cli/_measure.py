@@ -8,7 +8,7 @@ import typer
 
 from vla.cli._common import (
     BundleOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EpisodesOption,
     JsonOption,
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def bench(
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     episodes: EpisodesOption = 20,
     as_json: JsonOption = False,
 ) -> None:
@@ -47,7 +47,7 @@ def doctor(
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
     device: Annotated[
-        Device | None,
+        DeviceName | None,
         typer.Option(case_sensitive=False, help="Also check and time every graph on it, the backbone too."),
     ] = None,
     save_views: Annotated[

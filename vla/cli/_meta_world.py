@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Env(str, Enum):
+    """The values of `--env`."""
+
     META_WORLD = "metaworld"
 
 

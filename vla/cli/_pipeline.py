@@ -171,7 +171,7 @@ def train(
             named = load_training(config) if config else None
             hints = hints_of(rig, units, camera, drop_camera, skip_bad, gripper, joint_zeros)
 
-            from vla.train.reports import Report
+            from vla.train.reports import TrainingReport
             from vla.train.runs import Data, usual_preset
             from vla.train.runs import train as fit
 
@@ -180,7 +180,7 @@ def train(
             settings = settings.model_copy(update=changes)
             done: dict[str, object] = {"steps": settings.steps}
 
-            def tell(news: Report) -> None:
+            def tell(news: TrainingReport) -> None:
                 say(str(news))
                 done["loss"], errors = news.loss, news.held_out
                 done["held_out"] = errors and {"error": errors.error, "baselines": errors.baselines}

@@ -19,13 +19,13 @@ from vla.cli._agent import (
 )
 from vla.cli._common import (
     BundleOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EyesOption,
     JsonOption,
     LogOption,
     ObjectsOption,
-    Planner,
+    PlannerMode,
     PlannerOption,
     RigOption,
     SeedOption,
@@ -50,7 +50,7 @@ def run(
     instruction: Annotated[str, typer.Argument(help='Such as "put the red block in the blue bowl".')],
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     policy: PolicyOption = None,
     policy_config: PolicyConfigOption = None,
     seed: SeedOption = 0,
@@ -164,7 +164,7 @@ def _status(outcome: "Outcome") -> int:
 
 
 def _run_real(
-    rig: "Rig", policy: "Policy", options: "Options", device: Device
+    rig: "Rig", policy: "Policy", options: "Options", device: DeviceName
 ) -> "tuple[Result, Plan, Path | None]":
     """A sentence that the policy takes whole is not read, so no camera can judge it."""
     from vla.agent.assembly import load_eyes
@@ -202,8 +202,8 @@ def _run_simulated(
 def _choose_policy(
     rig: "Rig",
     bundle: Path | None,
-    device: Device,
-    planner: Planner | None,
+    device: DeviceName,
+    planner: PlannerMode | None,
     url: str | None,
     config: str | None,
 ) -> "tuple[Policy, Rig]":
@@ -214,7 +214,7 @@ def _choose_policy(
         from vla.runtime.planner import load_planner
 
         return load_planner(bundle, rig, device.value, mode_of(planner)), rig
-    if planner not in (None, Planner.OFF):
+    if planner not in (None, PlannerMode.OFF):
         raise InputError(
             "a server's policy does not say where it is going, so it is only watched; use --planner off"
         )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vla.cli._common import BundleOption, Device, DeviceOption, JsonOption, RigOption, output
+from vla.cli._common import BundleOption, DeviceName, DeviceOption, JsonOption, RigOption, output
 from vla_safety.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def serve(
     bundle: BundleOption = None,
     lerobot: Annotated[str | None, typer.Option(help="A LeRobot checkpoint's folder or Hub id.")] = None,
     rig: RigOption = "sim-panda",
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     host: Annotated[str, typer.Option(help="Any but loopback needs VLA_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     key: Annotated[
@@ -53,7 +53,7 @@ def serve(
         listen(replace(served, keys=keys, allow_missing=allow_missing), host, port, ready)
 
 
-def _bundle(folder: Path | None, rig: str, device: Device) -> "ServedPolicy":
+def _bundle(folder: Path | None, rig: str, device: DeviceName) -> "ServedPolicy":
     import numpy as np
 
     from vla.runtime.bundle import open_bundle, shipped_for
@@ -71,7 +71,7 @@ def _bundle(folder: Path | None, rig: str, device: Device) -> "ServedPolicy":
     return ServedPolicy(policy, cameras, rest, spec.model_dump(mode="json"))
 
 
-def _checkpoint(name: str, device: Device) -> "ServedPolicy":
+def _checkpoint(name: str, device: DeviceName) -> "ServedPolicy":
     import numpy as np
 
     from vla.serve.lerobot.checkpoint import open_checkpoint

@@ -39,7 +39,7 @@ def setup(
 ) -> None:
     """Take an SO-101 from its box to a first, slow pick. Run it again to go on where it stopped."""
     with output(as_json) as show:
-        from vla.hardware.camera import Interrupted
+        from vla.hardware.camera import CalibrationStopped
         from vla.hardware.draft import Draft
         from vla.hardware.prompts import Person
         from vla.hardware.setup import Guide
@@ -55,7 +55,7 @@ def setup(
             say(f"[{number}/{len(steps)}] {name}")
             try:
                 done[name] = step(name in (again or ()))
-            except Interrupted as error:
+            except CalibrationStopped as error:
                 reason = f"stopped: {error}\nto go on from here: vla setup --rig {path}"
                 show({"rig": path, "ok": False, "steps": done, "reason": str(error)}, reason)
                 raise typer.Exit(1) from None
@@ -68,17 +68,17 @@ def setup(
 
 
 def _check(rig: str, bundle: Path | None) -> str:
-    from vla.hardware.camera import Interrupted
+    from vla.hardware.camera import CalibrationStopped
 
     if _succeeds(lambda: _measure.doctor(rig=rig, bundle=bundle)):
         return "all is well"
     if not confirm("Not everything passed. Go on to a slow run all the same?"):
-        raise Interrupted("a check failed")
+        raise CalibrationStopped("a check failed")
     return "not everything passed"
 
 
 def _first_run(rig: str, bundle: Path | None, task: str | None) -> str:
-    from vla.hardware.camera import Interrupted
+    from vla.hardware.camera import CalibrationStopped
 
     ask(
         "Put the marker away, and set a bowl and a small thing on the table, well within the arm's reach",
@@ -87,7 +87,7 @@ def _first_run(rig: str, bundle: Path | None, task: str | None) -> str:
     task = task or _answer_to(f'Type what to do, or nothing for "{_FIRST_TASK}", then press Enter.', None)
     ask("The arm will move slowly, and Ctrl+C stops it. Stand clear, with the power plug in reach", None)
     if not _succeeds(lambda: _run.run(task or _FIRST_TASK, rig=rig, bundle=bundle, slow=True)):
-        raise Interrupted("the first run did not finish")
+        raise CalibrationStopped("the first run did not finish")
     return "it finished with no stop"
 
 

@@ -10,7 +10,7 @@ import typer
 from vla.cli._agent import AgentOptions, MemoryOption
 from vla.cli._common import (
     BundleOption,
-    Device,
+    DeviceName,
     DeviceOption,
     EyesOption,
     JsonOption,
@@ -46,7 +46,7 @@ def teleop(
     ] = None,
     rig: RigOption = "sim-panda",
     bundle: BundleOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = DeviceName.AUTO,
     source: PolicyOption = None,
     policy_config: PolicyConfigOption = None,
     planner: PlannerOption = None,

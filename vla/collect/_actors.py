@@ -18,7 +18,7 @@ _FUMBLE = 0.01  # the chance, each step, that the gripper does the wrong thing f
 
 
 class NoisyExpert:
-    """Its errors show a policy how to get back from the states that its own lead to."""
+    """The scripted expert with errors, which show a policy how to get back from its own."""
 
     def __init__(self, scale: float, rng: Generator) -> None:
         self._scale, self._rng = scale, rng

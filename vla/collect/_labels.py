@@ -9,12 +9,12 @@ from vla.collect._actors import Actor
 from vla.data.schema import MOST_THINGS, PLAN_STEPS, Feature, image_key
 from vla.evaluation.episode import Episode
 from vla.evaluation.expert import ScriptedExpert
-from vla.runtime.follower import Plan
+from vla.runtime.follower import JointPlan
 from vla.runtime.preprocess import action_names, state_names, state_vector
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla_drivers.rig import Rig
 from vla_sim.clutter import MOST_VASES
-from vla_sim.expert import PERIOD, Situation
+from vla_sim.expert import PERIOD, TrueState
 from vla_sim.hazards import HAZARDS, Hazards
 from vla_sim.things import THINGS
 
@@ -46,7 +46,7 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
     }
 
 
-class Recorder:
+class LabelRecorder:
     """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost.
 
     With `opening_only` it ends at the first frame, which teaches about as much pointing as all the rest.
@@ -82,7 +82,7 @@ class Recorder:
         world, task, cameras = self._episode.world, self._task, self._episode.cameras
         things, state, commanded = list(world.bodies), observation.state, observation.commanded
         actions, steps_in = self._actions(clean), round((observation.time - executed.time) / PERIOD)
-        situation = Situation.of(world, task, commanded)
+        situation = TrueState.of(world, task, commanded)
         hazards, clearance = self._hazards.label(situation)
         row = {
             **{image_key(name): image for name, image in observation.images.items()},
@@ -107,7 +107,7 @@ class Recorder:
     def _actions(self, chunk: ActionChunk) -> np.ndarray:
         if chunk.space is self._space:
             return chunk.actions
-        return np.column_stack([Plan.of(chunk, self._episode.rig).joints[1:], chunk.actions[:, -1]])
+        return np.column_stack([JointPlan.of(chunk, self._episode.rig).joints[1:], chunk.actions[:, -1]])
 
 
 def _padded(rows: object, fill: int) -> np.ndarray:

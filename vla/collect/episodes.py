@@ -10,7 +10,7 @@ import numpy as np
 
 from vla.collect import _obstacles, _play, _rollouts, _shapes, _tables
 from vla.collect._actors import Actor, LatePolicy, NoisyExpert
-from vla.collect._labels import Recorder, features
+from vla.collect._labels import LabelRecorder, features
 from vla.data.recipe import Recipe, check_begins_with
 from vla.data.schema import EpisodeData, Feature, Provenance, encode_episode
 from vla.data.writer import DatasetWriter
@@ -104,7 +104,7 @@ def _record(job: Collection, seed: int) -> EpisodeData:
         actor = LatePolicy(load_policy(job.driver, job.rig), rng)
     time_limit = _LAGGING_TIME_LIMIT if job.rig.limits.lag else _TIME_LIMIT
     with Episode(job.rig, job.draw(seed, setting), time_limit) as episode:
-        recorder = Recorder(episode, job.space, actor, opening_only=job.experience == "openings")
+        recorder = LabelRecorder(episode, job.space, actor, opening_only=job.experience == "openings")
         success = episode.play(recorder).success
     recorder.columns["labels.success"] = [success] * len(recorder.columns["action"])
     columns = {name: np.array(rows) for name, rows in recorder.columns.items()}

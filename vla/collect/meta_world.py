@@ -14,7 +14,7 @@ from vla.runtime.types import ActionSpace
 from vla_safety.errors import InputError
 from vla_safety.types import Array
 from vla_sim import meta_world
-from vla_sim.meta_world import CAMERA, MOST_STEPS, REPEAT, Bench, Task, bench_for
+from vla_sim.meta_world import CAMERA, MOST_STEPS, REPEAT, MetaWorldTask, TaskEnv, bench_for
 
 _KICKED, _KICK = 0.35, 0.8  # the share of actions that get noise, and its largest standard deviation
 _AFTER = 3  # actions after success, which comes centimetres short of the goal
@@ -30,7 +30,9 @@ class _Demonstration:
     successes: list[bool] = field(default_factory=list)
 
 
-def collect(root: Path, tasks: Sequence[Task], episodes: int, seed: int, workers: Workers) -> Iterator[int]:
+def collect(
+    root: Path, tasks: Sequence[MetaWorldTask], episodes: int, seed: int, workers: Workers
+) -> Iterator[int]:
     """`episodes` of each task in turn, on the seeds from `seed`. Yields the dataset's size."""
     camera = bench_for(tasks[0].name).camera
     provenance = Provenance(
@@ -55,14 +57,14 @@ def collect(root: Path, tasks: Sequence[Task], episodes: int, seed: int, workers
             yield writer.episodes
 
 
-def _record(features: dict[str, Feature], trial: tuple[Task, int]) -> EpisodeData:
+def _record(features: dict[str, Feature], trial: tuple[MetaWorldTask, int]) -> EpisodeData:
     task, seed = trial
     shown = _first_success(bench := bench_for(task.name), task, seed)
     columns = [list(map(bench.photograph, shown.poses)), shown.states, shown.actions, shown.successes]
     return encode_episode(task.sentence, dict(zip(features, map(np.array, columns), strict=True)), features)
 
 
-def _first_success(bench: Bench, task: Task, seed: int) -> _Demonstration:
+def _first_success(bench: TaskEnv, task: MetaWorldTask, seed: int) -> _Demonstration:
     """A layout is tried with noise and then without, before it is given up for another."""
     rng = np.random.default_rng([seed, *task.name.encode()])
     for layout in range(seed, seed + _TRIES * _FAR, _FAR):
@@ -74,7 +76,7 @@ def _first_success(bench: Bench, task: Task, seed: int) -> _Demonstration:
     raise InputError(f"Meta-World's expert never succeeds at {task.name}; install metaworld 3.1.2")
 
 
-def _demonstrate(bench: Bench, kick: float, rng: np.random.Generator) -> _Demonstration:
+def _demonstrate(bench: TaskEnv, kick: float, rng: np.random.Generator) -> _Demonstration:
     """The hand is knocked about, and the expert's own actions are kept, so it shows how to recover."""
     shown, most = _Demonstration(), MOST_STEPS // 2 if kick else MOST_STEPS  # or it may dither for long
     while bench.steps < most and sum(shown.successes) <= _AFTER:

@@ -10,7 +10,7 @@ from vla.runtime.handoff import Control, Event
 from vla.runtime.loop import ControlLoop
 from vla_drivers.jog import Jog, top_speeds
 from vla_safety.types import Array
-from vla_sim.expert import PERIOD, Situation, plan, scaled
+from vla_sim.expert import PERIOD, TrueState, plan, scaled
 from vla_sim.things import Task
 from vla_sim.world import World
 
@@ -75,9 +75,9 @@ class ScriptedOperator:
         elif self._driving and self._ticks_left <= 0:
             self._ticks_left = self._period
             hanging = replace(loop.goal, joints=loop.goal.joints + loop.arm.sag)  # it steers what it sees
-            self._steer(Situation.of(self._world, self._task, hanging).among_neighbours(self._world), now)
+            self._steer(TrueState.of(self._world, self._task, hanging).among_neighbours(self._world), now)
 
-    def _step(self, situation: Situation, motion: Array, tipped: bool, now: float) -> Array:
+    def _step(self, situation: TrueState, motion: Array, tipped: bool, now: float) -> Array:
         """The expert's, but for what only a policy's mistakes lead to: jams, bad grips and rolling."""
         if now < self._backs_off_until:
             return np.array([[0, 0, _BACKING, 0, 0, 0, not situation.closing]])
@@ -101,7 +101,7 @@ class ScriptedOperator:
         jammed = self._loop.handoff.control is Control.STOPPED or "pushing" in reason
         self._backs_off_until = now + 3 * PERIOD * jammed
 
-    def _steer(self, situation: Situation, now: float) -> None:
+    def _steer(self, situation: TrueState, now: float) -> None:
         loop, held = self._loop, situation.closing and situation.between_fingers
         first, self._just_asked = self._just_asked, False
         tipped = self._task.object.shape == "cylinder" and abs(situation.thing_axes[2, 2]) < 0.7

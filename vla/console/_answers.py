@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 from vla.agent.plans import Plan
 from vla.console._controls import MOVE_THIS
 from vla.console._messages import (
+    AskForPlan,
     EpisodeFrame,
     Episodes,
     NextPair,
     Prefer,
-    Preview,
     Question,
     Relabel,
     Remove,
@@ -26,7 +26,7 @@ def answer(panel: Panel, who: object, question: Question) -> object:
     """As JSON. Raises `InputError` with what to tell the person."""
     if not (panel.seat is who or isinstance(question, Episodes | EpisodeFrame | NextPair)):
         raise InputError("this page only watches; take the seat first")
-    if isinstance(question, Preview):
+    if isinstance(question, AskForPlan):
         return asdict(_preview(panel, question))
     if isinstance(question, Teach):
         if not (panel.jobs and panel.jobs.takes_points):
@@ -54,7 +54,7 @@ def answer(panel: Panel, who: object, question: Question) -> object:
     )
 
 
-def _preview(panel: Panel, question: Preview) -> Plan:
+def _preview(panel: Panel, question: AskForPlan) -> Plan:
     panel.read(question.instruction, question.points)
     if not panel.has_policy:
         return Plan(note="there is no policy, so these words only label what you record")

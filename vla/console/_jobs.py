@@ -31,7 +31,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Progress:
+class JobProgress:
     """The job that is running, or else the last one, for as long as its outcome is current."""
 
     request: str | None = None
@@ -73,7 +73,7 @@ class Jobs:
     def takes(self, text: str) -> bool:
         return self.takes_points and self.agent.takes(text)
 
-    def start(self, request: str, points: Sequence[Point], then: Callable[[Progress], None]) -> None:
+    def start(self, request: str, points: Sequence[Point], then: Callable[[JobProgress], None]) -> None:
         """The operator's own request, which needs no approval. `then` is told of its end, between ticks."""
 
         def work() -> None:
@@ -119,19 +119,19 @@ class Jobs:
         if not self.running:
             self._forgotten = self.agent.status().last
 
-    def progress(self) -> Progress:
+    def progress(self) -> JobProgress:
         starting, status = self._starting, self.agent.status()
         understood = () if self._is_pointed else status.understood
         if status.request:
             rows, left = _rows(status.attempts, status.plan)
             if now := self._doing or next(iter(left), None):  # it plans anew after each skill
                 rows += [Row(now, "now"), *(Row(words, "next") for words in _without(left, [now]))]
-            return Progress(status.request, True, understood, tuple(rows), self.question)
+            return JobProgress(status.request, True, understood, tuple(rows), self.question)
         if (last := status.last) is None or last is self._forgotten:
-            return Progress(starting, starting is not None)
+            return JobProgress(starting, starting is not None)
         rows, left = _rows(last.attempts, last.plan)
         rows += [Row(words, "left") for words in left if last.outcome is not Outcome.SUCCESS]
-        return Progress(
+        return JobProgress(
             starting, starting is not None, understood, tuple(rows), None, last.outcome, last.reason
         )
 

@@ -24,6 +24,8 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Listing:
+    """The recordings, as the page lists them."""
+
     revision: int
     episodes: list[EpisodeSummary]
     restorable: bool

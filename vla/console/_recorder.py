@@ -14,7 +14,7 @@ State = Literal["ready", "recording", "ended", "saving", "unsaved"]
 _FEWEST_FRAMES = 2
 
 
-class Recorder:
+class RecordingControls:
     """The console's Record, Success, Keep and Discard.
 
     It holds one attempt at a time, which is all that a kill can lose. One that cannot be saved is kept.

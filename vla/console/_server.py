@@ -14,7 +14,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from vla.console._page import page_file
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console._visit import Visit
 from vla.console.panel import Panel
 from vla.serve.access import is_loopback
@@ -56,7 +56,7 @@ class Console:
         self._token = token
         self._urgent = urgent
         self.url = f"{self.address}/#{token}"  # after "#", the token reaches no log and no other site
-        self._shown: tuple[Panel, Status] | None = None
+        self._shown: tuple[Panel, PanelStatus] | None = None
         self._ungreeted, self._visitors = Room(_MOST_UNGREETED), Room(MOST_VISITORS)
         self._lanes = {True: Lane(MOST_REQUESTS), False: Lane(MOST_STRANGERS_REQUESTS)}
         self._events: asyncio.AbstractEventLoop | None = None
@@ -71,7 +71,7 @@ class Console:
     def open(self) -> None:
         self._thread.start()
 
-    def show(self, panel: Panel, status: Status) -> None:
+    def show(self, panel: Panel, status: PanelStatus) -> None:
         self._shown = panel, status
 
     def hide(self) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from vla.console._jobs import Progress
+from vla.console._jobs import JobProgress
 from vla.console._pictures import Pictures
 from vla.console._words import limit_name, plain, situation
 from vla.console.panel import Panel
 from vla.data.recording import FPS
-from vla.runtime.follower import Plan
+from vla.runtime.follower import JointPlan
 from vla.runtime.handoff import Control
 from vla.runtime.types import Foresight
 from vla_drivers.arm import Tick
@@ -26,7 +26,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 17)
 _RING = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), 0 * _ANGLES])
 
 
-class Status:
+class PanelStatus:
     """What there is to show of a panel. `views` are the rig's cameras, with all the pixels that they have."""
 
     def __init__(self, panel: Panel, views: Mapping[str, Camera]) -> None:
@@ -41,7 +41,7 @@ class Status:
         panel, arm, now, plan = self._panel, self._arm, self._arm.clock.now(), self._plan()
         loop, recorder, leader, jobs = panel.loop, panel.recorder, panel.leader, panel.jobs
         answer, foresight, episode = loop.answer, self._foresight(plan), recorder and recorder.episode
-        job, control = jobs.progress() if jobs else Progress(), loop.handoff.control
+        job, control = jobs.progress() if jobs else JobProgress(), loop.handoff.control
         limits = {r: blocks for r, (when, blocks) in self._limited.items() if now - when < _LINGER}
         refusal = plan.chunk.refusal if plan and not panel.is_job else None
         return {
@@ -100,9 +100,9 @@ class Status:
     def _tool(self) -> Array:
         return self._arm.rig.chain.tool_pose(self._arm.state.joints)[:3, 3]
 
-    def _plan(self) -> Plan | None:
+    def _plan(self) -> JointPlan | None:
         loop = self._panel.loop
-        if (answer := loop.answer) is None or not isinstance(answer.plan, Plan):
+        if (answer := loop.answer) is None or not isinstance(answer.plan, JointPlan):
             return None
         fresh = self._arm.clock.now() - answer.observation.time < _STALE + answer.seconds
         if answer.observation.skill:
@@ -110,7 +110,7 @@ class Status:
         current = answer.observation.instruction == loop.instruction and not self._panel.is_job
         return answer.plan if fresh and current else None
 
-    def _foresight(self, plan: Plan | None) -> Foresight | None:
+    def _foresight(self, plan: JointPlan | None) -> Foresight | None:
         if plan and plan.chunk.foresight:
             self._foreseen = plan.chunk.time, plan.chunk.foresight
         last = self._foreseen
@@ -122,7 +122,7 @@ class Status:
                 self._limited[reason] = tick.time, reason in tick.decision.obstacles
 
 
-def _in_plain_words(job: Progress) -> Progress:
+def _in_plain_words(job: JobProgress) -> JobProgress:
     steps = tuple(replace(row, check=plain(row.check)) for row in job.steps)
     return replace(job, steps=steps, question=job.question and plain(job.question), reason=plain(job.reason))
 

@@ -16,7 +16,7 @@ from vla.console._controls import Button
 from vla.console._greeting import LATE, greeting
 from vla.console._messages import Message, Question
 from vla.console._pictures import FULL, SMALL
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console.panel import Panel
 from vla_safety.errors import InputError
 
@@ -33,7 +33,7 @@ _ALWAYS = {Button(name) for name in ("stop", "hold", "away", "record", "success"
 class Visit:
     """One open page, from its greeting until it closes."""
 
-    def __init__(self, websocket: WebSocket, panel: Panel, status: Status) -> None:
+    def __init__(self, websocket: WebSocket, panel: Panel, status: PanelStatus) -> None:
         self._websocket, self._panel, self._status = websocket, panel, status
         self._unanswered: list[float] = []  # the times of statuses; a slow link gets fewer, not older ones
         self._link: float | None = None

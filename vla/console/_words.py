@@ -43,7 +43,7 @@ _TAKE_BACK = "Press Hold, or move any control, to take the arm back."
 
 
 @dataclass(frozen=True)
-class Situation:
+class Caption:
     """What the console tells the operator of the arm's state."""
 
     title: str
@@ -70,27 +70,27 @@ def plain(message: str) -> str:
     return _LIMIT_LIST.sub(limits, _STOP_PREFIX.sub(stop, message))
 
 
-def situation(panel: Panel) -> Situation:
+def situation(panel: Panel) -> Caption:
     handoff, jobs = panel.loop.handoff, panel.jobs
     reason = "" if handoff is panel.outdated else plain(handoff.reason)
     if handoff.control is Control.STOPPED:
-        return Situation("Stopped", plain(handoff.reason), _rearming(panel.loop.arm.stopped))
+        return Caption("Stopped", plain(handoff.reason), _rearming(panel.loop.arm.stopped))
     if jobs and jobs.question:
-        return Situation("A question for you", "", "Answer it with Yes or No. Until then you may drive.")
+        return Caption("A question for you", "", "Answer it with Yes or No. Until then you may drive.")
     if handoff.control is Control.TELEOP:
-        return Situation("Operator in control", "", f"Let go, and the arm holds. {_next_move(panel)}")
+        return Caption("Operator in control", "", f"Let go, and the arm holds. {_next_move(panel)}")
     if jobs and jobs.running:
-        return Situation("Working on the job", "", _TAKE_BACK)
+        return Caption("Working on the job", "", _TAKE_BACK)
     if handoff.control is Control.AUTONOMY:
-        return Situation("Policy in control", "", _TAKE_BACK)
+        return Caption("Policy in control", "", _TAKE_BACK)
     if jobs and jobs.has_run:  # the handoff's reason is that of its last move
-        return Situation("Holding", "", _next_move(panel, after_a_run=True))
+        return Caption("Holding", "", _next_move(panel, after_a_run=True))
     if handoff.cause is Event.ASK and reason:
         advice = "Drive past the trouble and press Hand over, or change the instruction."
-        return Situation("The policy asks for help", reason, advice)
+        return Caption("The policy asks for help", reason, advice)
     if handoff.cause is Event.FINISH and reason:
-        return Situation("Finished", reason, _next_move(panel, after_a_run=True))
-    return Situation("Holding", reason, _next_move(panel))
+        return Caption("Finished", reason, _next_move(panel, after_a_run=True))
+    return Caption("Holding", reason, _next_move(panel))
 
 
 def _stop_words(reason: Reason) -> tuple[str, str]:

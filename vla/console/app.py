@@ -10,9 +10,9 @@ from pathlib import Path
 from vla.agent import Agent
 from vla.agent.assembly import AgentParts
 from vla.console._jobs import Jobs
-from vla.console._recorder import Recorder
+from vla.console._recorder import RecordingControls
 from vla.console._server import Console, new_token
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console.panel import Panel
 from vla.data.recording import FPS, features, provenance
 from vla.data.writer import DatasetWriter
@@ -44,10 +44,10 @@ def operate(station: Station, options: ConsoleOptions, ready: Callable[[str], No
     loop, arm, rig = station.loop, station.arm, station.rig
     with ExitStack() as stack:
         panel = Panel(loop, stack.enter_context(open_leader(rig, arm.clock)) if options.leader else None)
-        panel.new_scene, status = station.rearrange, Status(panel, station.views)
+        panel.new_scene, status = station.rearrange, PanelStatus(panel, station.views)
         if options.record:
             writer = stack.enter_context(DatasetWriter(options.record, FPS, features(rig), provenance(rig)))
-            panel.recorder = stack.enter_context(closing(Recorder(loop, writer)))
+            panel.recorder = stack.enter_context(closing(RecordingControls(loop, writer)))
         jobs = panel.jobs = Jobs(station, options.parts) if options.parts else None
         if options.instruction:
             panel.instruct(None, options.instruction)  # nobody has the seat yet

@@ -10,7 +10,7 @@ from vla.console._controls import MOVE_THIS, Button
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.loop import ControlLoop
 from vla.runtime.preprocess import instruction_words
-from vla_drivers.jog import Errand, Jog
+from vla_drivers.jog import Jog, PoseTour
 from vla_drivers.lens import projection
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
@@ -18,8 +18,8 @@ from vla_safety.poses import pose
 
 if TYPE_CHECKING:
     from vla.agent.plans import Point
-    from vla.console._jobs import Jobs, Progress
-    from vla.console._recorder import Recorder
+    from vla.console._jobs import JobProgress, Jobs
+    from vla.console._recorder import RecordingControls
     from vla_drivers.so101.leader import Leader
 
 SILENCE = 1.0  # seconds without a word, after which the operator counts as gone
@@ -34,11 +34,11 @@ class Panel:
         self.seat: object | None = None
         self.is_away = False  # whether the page that has the seat is hidden, so that another may take it
         self.outdated: Handoff | None = None  # one whose reason is of an earlier table or instruction
-        self.recorder: Recorder | None = None
+        self.recorder: RecordingControls | None = None
         self.jobs: Jobs | None = None
         self.is_job = False  # whether the instruction is for the agent
         self.new_scene: Callable[[], None] | None = None  # only a simulator has one
-        self._jog, self._errand, self._turn = Jog(loop.arm.rig), Errand(), view_to_base(loop.arm.rig)
+        self._jog, self._errand, self._turn = Jog(loop.arm.rig), PoseTour(), view_to_base(loop.arm.rig)
         self._heard: float | None = None
         self._placed = not loop.arm.rig.is_real  # a real arm is found wherever it was left, often folded
         loop.attended = True
@@ -217,7 +217,7 @@ class Panel:
         self._outdate()
         self.loop.hand_over()
 
-    def _after_job(self, job: "Progress") -> None:
+    def _after_job(self, job: "JobProgress") -> None:
         """Words that point mean nothing later: not to the next press, and not as an episode's label."""
         if self.loop.instruction != MOVE_THIS:
             return

@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 from vla.console._controls import AXES, GENTLE, KEYS, Button
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console.panel import SILENCE, Panel
 from vla_safety.errors import InputError
 
@@ -34,7 +34,7 @@ _LONGEST_LINE = 1000
 
 
 class KeyReader:
-    """Splits what a terminal sends into keys. Pasted text is marked, so that it can drive nothing."""
+    """A reader of what a terminal sends, as keys. Pasted text is marked, so that it can drive nothing."""
 
     def __init__(self) -> None:
         self._pasting = False
@@ -57,12 +57,12 @@ def check_terminal() -> None:
 
 
 class Terminal:
-    """Has the seat for as long as it is open. The terminal is left as it was found.
+    """The console in a terminal. It has the seat while it is open, and leaves the terminal as it found it.
 
     A connection that hangs sends no sign of that, so the terminal is asked again and again for its status.
     """
 
-    def __init__(self, panel: Panel, status: Status) -> None:
+    def __init__(self, panel: Panel, status: PanelStatus) -> None:
         self._panel, self._status, self._closing = panel, status, False
         self._line: str | None = None  # an instruction that is being typed
         self._asked_at, self._answered_at = 0.0, math.inf  # one that never answers is heard by its keys alone

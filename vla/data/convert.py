@@ -12,7 +12,7 @@ from vla.data._hindsight import hindsight_places
 from vla.data.layout import EpisodeEntry
 from vla.data.reader import Dataset, digest
 from vla.data.schema import EpisodeData, Feature, Provenance, encode_episode, image_key
-from vla.data.source import Motion, Source
+from vla.data.source import Source, Trajectory
 from vla.data.writer import DatasetWriter
 from vla.drawing import encode_jpeg, encode_png
 from vla.pool import all_cores, ordered_map
@@ -132,7 +132,7 @@ def _stretches(conversion: Conversion, entry: EpisodeEntry) -> list[EpisodeData]
 
 
 def _one_task(
-    conversion: Conversion, motion: Motion, pictures: Mapping[str, np.ndarray]
+    conversion: Conversion, motion: Trajectory, pictures: Mapping[str, np.ndarray]
 ) -> list[EpisodeData]:
     source, rig, length = conversion.source, conversion.source.rig, len(motion.tasks)
     taught = motion.taught > 0.99
@@ -175,7 +175,7 @@ def _one_task(
     ]
 
 
-def _resampled(motion: Motion, frames: Array, stride: float) -> Motion:
+def _resampled(motion: Trajectory, frames: Array, stride: float) -> Trajectory:
     def at(values: Array, where: Array) -> Array:
         return np.column_stack([np.interp(where, np.arange(len(values)), each) for each in values.T])
 
@@ -189,13 +189,13 @@ def _resampled(motion: Motion, frames: Array, stride: float) -> Motion:
     )
 
 
-def _part(motion: Motion, rows: slice) -> Motion:
+def _part(motion: Trajectory, rows: slice) -> Trajectory:
     numbers = motion.state, motion.commanded, motion.action, motion.taught
     state, commanded, action, taught = (each[rows] for each in numbers)
-    return Motion(motion.tasks[rows], state, commanded, action, taught, motion.success)
+    return Trajectory(motion.tasks[rows], state, commanded, action, taught, motion.success)
 
 
-def _with_two_state_gripper(motion: Motion) -> Motion:
+def _with_two_state_gripper(motion: Trajectory) -> Trajectory:
     """A policy opens fully or closes. A person's trigger goes only as far as it needs to."""
     state, commanded, action = motion.state.copy(), motion.commanded.copy(), motion.action.copy()
     both = np.append(commanded[:, -1], action[:, -1])
@@ -206,7 +206,7 @@ def _with_two_state_gripper(motion: Motion) -> Motion:
     return replace(motion, state=state, commanded=commanded, action=action)
 
 
-def _moving(motion: Motion) -> np.ndarray:
+def _moving(motion: Trajectory) -> np.ndarray:
     """A policy has no memory, so from a person's pauses it would learn to stay still for ever."""
     change = np.abs(motion.action - motion.commanded).max(axis=1)
     moving = (change > _STILL_JOINT) | (np.abs(np.diff(motion.state[:, -1], append=0)) > _STILL_GRIPPER)
@@ -214,7 +214,7 @@ def _moving(motion: Motion) -> np.ndarray:
     return moving
 
 
-def _in_policy_terms(motion: Motion, rig: Rig, space: ActionSpace) -> dict[str, np.ndarray]:
+def _in_policy_terms(motion: Trajectory, rig: Rig, space: ActionSpace) -> dict[str, np.ndarray]:
     states, actions, chain = [], motion.action, rig.chain
     for state, commanded in zip(motion.state, motion.commanded, strict=True):
         measured = JointState(0.0, state[:-1], state[-1], 0 * state[:-1])

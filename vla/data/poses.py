@@ -32,7 +32,7 @@ class Conventions:
 
 
 class PoseReader:
-    """Converts the columns that hold poses. Our own datasets need no `conventions`."""
+    """A converter of the columns that hold poses. Our own datasets need no `conventions`."""
 
     def __init__(self, dataset: Dataset, rig: Rig, conventions: Conventions) -> None:
         self.dataset, self.rig = dataset, rig

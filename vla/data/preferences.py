@@ -18,7 +18,7 @@ _SAME_PLACE = 0.05  # metres between two first grasps
 
 
 class Choice(Config):
-    """Episodes go by their `EpisodeSummary.key`, which outlasts an edit."""
+    """One preference. Episodes go by their `EpisodeSummary.key`, which outlasts an edit."""
 
     better: str
     worse: str

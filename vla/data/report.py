@@ -18,7 +18,7 @@ from vla_safety.errors import InputError
 
 
 @dataclass(frozen=True)
-class Report:
+class Inspection:
     """A line for each problem, a line for each thing that is merely worth knowing, and pictures."""
 
     problems: list[str]
@@ -32,7 +32,7 @@ def inspect_dataset(
     conventions: Conventions,
     workers: int,
     progress: Callable[[int, int], None],
-) -> Report:
+) -> Inspection:
     """With no `rig`, units are checked on the arm that the dataset names, if a model of it ships."""
     problems, notes, model = list[str](), depth_notes(dataset), rig or preset_rig(dataset)
     units, poses = conventions.units, _pose_reader(dataset, rig, model, conventions)
@@ -53,7 +53,7 @@ def inspect_dataset(
         found[findings.index] = findings.problems
         sheet.offer(findings)
         progress(len(found), len(dataset.episodes))
-    return Report(summarise(dataset, found) + problems, notes, sheet)
+    return Inspection(summarise(dataset, found) + problems, notes, sheet)
 
 
 def _examine(job: tuple[Dataset, Units | None], episode: EpisodeEntry) -> Findings:

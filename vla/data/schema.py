@@ -63,6 +63,8 @@ class Provenance(Config):
 
 @dataclass(frozen=True)
 class Feature:
+    """One column of a dataset, as LeRobot describes it."""
+
     dtype: str
     shape: tuple[int, ...]
     names: tuple[str, ...] | None = None

@@ -11,7 +11,7 @@ _GAP, _LINE = 4, 28  # pixels
 
 
 class ContactSheet:
-    """Keeps episodes that lie evenly apart, and the first that has each problem."""
+    """A sheet of pictures, from episodes that lie evenly apart and the first that has each problem."""
 
     def __init__(self, total: int) -> None:
         self.episodes: list[Findings] = []

@@ -54,6 +54,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class View:
+    """One camera of a dataset, and what is known of it."""
+
     column: str
     aspect: float
     fixed: bool
@@ -61,7 +63,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Motion:
+class Trajectory:
     """An episode's numbers, a row a frame. With a robot model: joints in radians, then the gripper."""
 
     tasks: Sequence[str]
@@ -104,7 +106,7 @@ class Source:
         """Of the state that a policy gets."""
         return state_names(space, self.rig.chain) if self.rig else self.names(STATE)
 
-    def motion(self, entry: EpisodeEntry) -> Motion:
+    def motion(self, entry: EpisodeEntry) -> Trajectory:
         dataset, flag = self.dataset, self.dataset.success_column
         optional = [c for c in (COMMANDED, "control", "intervention", flag) if c and c in dataset.features]
         columns = dataset.read(entry, [STATE, ACTION, *optional])
@@ -120,7 +122,7 @@ class Source:
             taught |= success
         if not all(map(str.strip, tasks := dataset.instructions(entry))):
             raise InputError(f"episode {entry.index} of {dataset.root} has no instruction; add one")
-        return Motion(tasks, state, commanded, action, taught.astype(float), success)
+        return Trajectory(tasks, state, commanded, action, taught.astype(float), success)
 
     def _numbers(self, values: np.ndarray, column: str, entry: EpisodeEntry) -> Array:
         where = f"episode {entry.index} of {self.dataset.root}"

@@ -4,13 +4,13 @@ import numpy as np
 
 from vla.evaluation.episode import Episode
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
-from vla_sim.expert import PERIOD, Situation, plan, scaled
+from vla_sim.expert import PERIOD, TrueState, plan, scaled
 
 _STEPS = 8
 
 
 class ScriptedExpert:
-    """Reads the simulator's truth, and ignores the images and the sentence."""
+    """The scripted expert as a `Policy`. It reads the simulator's truth, and no image or sentence."""
 
     def __init__(self, episode: Episode) -> None:
         self._world, self._task = episode.world, episode.trial.task
@@ -22,6 +22,6 @@ class ScriptedExpert:
         time, anchor, space = observation.time, observation.commanded, ActionSpace.TOOL_STEPS
         if self._task is None:
             return ActionChunk(time, anchor, np.zeros((1, 7)), space, PERIOD, refusal="there is no task")
-        situation = Situation.of(self._world, self._task, anchor)
+        situation = TrueState.of(self._world, self._task, anchor)
         steps = scaled(plan(situation, _STEPS), self._world.setting.scale)
         return ActionChunk(time, anchor, steps, space, PERIOD, situation.done)

@@ -19,7 +19,7 @@ from vla.runtime.planner import Planner
 from vla.runtime.result import Outcome
 from vla.runtime.world import pushing
 from vla.runtime.world.clearance import TOUCH
-from vla.runtime.world.planner import BRAKE, HORIZON, Decision
+from vla.runtime.world.planner import BRAKE, HORIZON, Deliberation
 from vla_drivers.lens import project
 from vla_drivers.protocols import Image
 from vla_safety.errors import InputError
@@ -33,7 +33,7 @@ _KNOWN = 255, 210, 60
 
 
 @dataclass(frozen=True)
-class Imagined:
+class ImaginedFuture:
     """One future at one decision."""
 
     name: str
@@ -43,19 +43,19 @@ class Imagined:
 
 
 @dataclass(frozen=True)
-class Moment:
+class DrawnDecision:
     """One decision, ready to draw. Each line is points (K, 3)."""
 
     snapshot: Array
     known: list[Array]  # the obstacles, or the thing that is pushed and its goal
-    futures: list[tuple[Imagined, list[Array]]]
+    futures: list[tuple[ImaginedFuture, list[Array]]]
     telling: float  # how much the choice mattered
     ahead: int  # decisions until its outcome shows
 
 
 def imagine(
     evaluation: Evaluation, seed: int, path: Path, step: int | None
-) -> tuple[str, Outcome, int, list[Imagined]]:
+) -> tuple[str, Outcome, int, list[ImaginedFuture]]:
     """Plays one trial, and saves one decision's sheet as a .png, or every decision's as a video."""
     if evaluation.rig.config.driver != "sim":
         raise InputError("imagining runs on the simulated clock; use a sim- rig")
@@ -85,8 +85,13 @@ def imagine(
     return trial.instruction, outcome, step, [future for future, _ in moments[step].futures]
 
 
-def _play(evaluation: Evaluation, episode: Episode) -> tuple[Outcome, str, list[Moment]]:
-    world, text, moments, policy = episode.world, episode.trial.instruction, list[Moment](), evaluation.load()
+def _play(evaluation: Evaluation, episode: Episode) -> tuple[Outcome, str, list[DrawnDecision]]:
+    world, text, moments, policy = (
+        episode.world,
+        episode.trial.instruction,
+        list[DrawnDecision](),
+        evaluation.load(),
+    )
 
     def note(planner: Planner) -> None:
         if planner.last and planner.last.seen.time == world.now():
@@ -109,24 +114,26 @@ def _play(evaluation: Evaluation, episode: Episode) -> tuple[Outcome, str, list[
     return report.outcome, report.reason, [each for each in moments if each.ahead == 1] or moments
 
 
-def _of_a_way(world: World, planner: Planner, now: Decision) -> Moment:
+def _of_a_way(world: World, planner: Planner, now: Deliberation) -> DrawnDecision:
     """A score is the metres that are left to go, negated, less 1 for a touch."""
     tool, aim = now.own[0], now.own[-1] if now.aim.place is None else now.aim.place
 
-    def future(name: str, points: Array) -> tuple[Imagined, list[Array]]:
+    def future(name: str, points: Array) -> tuple[ImaginedFuture, list[Array]]:
         touches = float(now.hand.intrusions(points, now.obstacles).max(initial=0.0) > TOUCH / 2)
         score = -float(np.hypot(*(aim - points[-1])[:2])) - touches
-        return Imagined(name, name == now.choice, score, {"knock_over": touches}), [np.vstack([tool, points])]
+        return ImaginedFuture(name, name == now.choice, score, {"knock_over": touches}), [
+            np.vstack([tool, points])
+        ]
 
     futures = [future("policy", now.own[1:]), future(BRAKE, tool[None])]
     if now.ways and now.points is not None:
         futures.insert(0, future(now.choice, now.points))
     futures.sort(key=lambda each: not each[0].chosen)
     known = [line for each in now.obstacles for line in _drum(each)]
-    return Moment(world.snapshot(), known, futures, futures[0][0].score - futures[1][0].score, HORIZON)
+    return DrawnDecision(world.snapshot(), known, futures, futures[0][0].score - futures[1][0].score, HORIZON)
 
 
-def _of_a_stroke(world: World, imagined: pushing.Imagined) -> Moment:
+def _of_a_stroke(world: World, imagined: pushing.ImaginedPush) -> DrawnDecision:
     """The choice, a middling stroke and the worst, each with the places at which the thing may end."""
     thing, futures, order = imagined.thing, imagined.futures, np.argsort(-imagined.scores)
     shown = []
@@ -144,10 +151,15 @@ def _of_a_stroke(world: World, imagined: pushing.Imagined) -> Moment:
         ]
         hazards = {"knock_over": float(futures.upset[row]), "collision": float(imagined.bumps[row])}
         shown.append(
-            (Imagined(name, row == imagined.chosen, float(imagined.scores[row]), hazards), [line, *ends])
+            (
+                ImaginedFuture(name, row == imagined.chosen, float(imagined.scores[row]), hazards),
+                [line, *ends],
+            )
         )
     known = [*_drum(thing), _ring(replace(thing, place=imagined.goal), thing.top)]
-    return Moment(world.snapshot(), known, shown, float(np.linalg.norm(imagined.goal - thing.place)), 1)
+    return DrawnDecision(
+        world.snapshot(), known, shown, float(np.linalg.norm(imagined.goal - thing.place)), 1
+    )
 
 
 def _ring(thing: Bounds, height: float) -> Array:
@@ -159,7 +171,9 @@ def _drum(thing: Bounds) -> list[Array]:
     return [_ring(thing, thing.bottom), _ring(thing, thing.top)]
 
 
-def _sheets(world: World, text: str, moments: list[Moment], steps: "range | list[int]") -> Iterator[Image]:
+def _sheets(
+    world: World, text: str, moments: list[DrawnDecision], steps: "range | list[int]"
+) -> Iterator[Image]:
     """The futures over the scene as it was, and over the scene as it became."""
     rig, snapshots = world.rig, [*(each.snapshot for each in moments), world.snapshot()]
     config = min(rig.config.cameras.values(), key=lambda each: each.link is not None).at_height(_ROWS)

@@ -12,9 +12,9 @@ from vla.runtime.bundle import open_bundle
 from vla.runtime.devices import choose_device
 from vla.runtime.network import Network
 from vla_safety.errors import InputError
-from vla_sim.meta_world import ACTION, CAMERA, MOST_STEPS, RATE, REPEAT, ROBOT, Task, bench_for
+from vla_sim.meta_world import ACTION, CAMERA, MOST_STEPS, RATE, REPEAT, ROBOT, MetaWorldTask, bench_for
 
-Trial = tuple[Task, int]  # and its seed
+Trial = tuple[MetaWorldTask, int]  # and its seed
 
 
 def evaluate(bundle: Path, trials: Sequence[Trial], device: str, workers: Workers) -> Iterator[bool]:

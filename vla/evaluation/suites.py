@@ -31,6 +31,8 @@ _TRIES = 3
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What is to be scored, on which suite and rig."""
+
     rig: Rig
     suite: str
     bundle: Path | None = None

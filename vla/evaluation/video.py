@@ -30,7 +30,7 @@ _MARKS = (cv2.MARKER_CROSS, cv2.MARKER_SQUARE)  # object, target
 
 
 class Footage:
-    """Keeps poses while the arm moves, and draws them afterwards, so that no tick waits."""
+    """A run's poses, kept while the arm moves and drawn afterwards, so that no tick waits."""
 
     def __init__(self, world: "World") -> None:
         self._world = world

@@ -15,7 +15,7 @@ from vla.train.expert.training import load_expert_run
 
 
 class SightGraph(TorchGraph[SightNetwork]):
-    """With probabilities in place of logits, and an error in place of its logarithm."""
+    """The sight network, with probabilities in place of logits and an error in place of its logarithm."""
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         bounds, grasps, _ = self.model(inputs["patch"], inputs["facts"])
@@ -27,7 +27,7 @@ class SightGraph(TorchGraph[SightNetwork]):
 
 
 class MotionGraph(TorchGraph[MotionNetwork]):
-    """With "closed" and "done" as probabilities."""
+    """The motion network, with "closed" and "done" as probabilities."""
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         chunk, done = self.model(inputs["features"])

@@ -5,12 +5,12 @@ from pathlib import Path
 from torch import Tensor
 
 from vla.export.graphs import TorchGraph, blotches, faithful_onnx
-from vla.models.eyes import Eyes
+from vla.models.eyes import EyesNetwork
 from vla.perception.eyes_bundle import save_eyes
 from vla.train.eyes import load_eyes_run
 
 
-class _Graph(TorchGraph[Eyes]):
+class _Graph(TorchGraph[EyesNetwork]):
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         points, supports = self.model.find(inputs["image"])
         return {"points": points, "supports": supports}

@@ -24,6 +24,8 @@ Model = TypeVar("Model", bound=nn.Module, covariant=True)
 
 
 class TorchGraph(nn.Module, Generic[Model]):
+    """A model with the inputs and outputs that its ONNX graph is to have."""
+
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model

@@ -47,6 +47,8 @@ class FeelGraph(TorchGraph[ContactModel]):
 
 
 class ForeseeGraph(TorchGraph[ContactModel]):
+    """The contact model's step into the future."""
+
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         latent = self.model.imagine(inputs["latent"], inputs["stroke"], inputs["luck"])
         outcome, upset = self.model.decode(latent)
@@ -54,6 +56,8 @@ class ForeseeGraph(TorchGraph[ContactModel]):
 
 
 class ActGraph(TorchGraph[Behaviour]):
+    """The actor and the critic."""
+
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         (mean, spread), critic = self.model.actor(**inputs), self.model.critic
         return {"mean": mean, "spread": spread, "value": critic.value.mean(critic(**inputs))}

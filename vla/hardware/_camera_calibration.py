@@ -35,7 +35,7 @@ _MISPRINT = 0.12  # no printer's margins shrink a page by more
 Result = TypeVar("Result")
 
 
-class Interrupted(RuntimeError):
+class CalibrationStopped(RuntimeError):
     """The arm stopped, or was blocked."""
 
 
@@ -164,7 +164,7 @@ def _find_table(arm: GatedArm, camera: Camera, fit: CameraFit, corners: Array, a
 
 def _go_home(arm: GatedArm) -> None:
     if not arm.home():
-        raise Interrupted(arm.why_not("home"))
+        raise CalibrationStopped(arm.why_not("home"))
 
 
 def _show(arm: GatedArm, camera: Camera, joints: Array) -> _Shown | None:
@@ -180,7 +180,7 @@ def _look(arm: GatedArm, camera: Camera, gripper: float = 0.0) -> Image:
     settled = arm.clock.now() + _SETTLING
     while camera.newest_time() < settled:
         if arm.clock.now() > settled + _NO_FRAME:
-            raise Interrupted("the camera has stopped giving frames")
+            raise CalibrationStopped("the camera has stopped giving frames")
         _wait(arm, gripper)
     return camera.read().image
 
@@ -197,4 +197,4 @@ def _meanwhile(arm: GatedArm, work: Callable[..., Result], *arguments: object) -
 def _wait(arm: GatedArm, gripper: float) -> None:
     arm.tick(Command(arm.decision.command.joints, gripper))
     if arm.stopped:
-        raise Interrupted(arm.why_not("next"))
+        raise CalibrationStopped(arm.why_not("next"))

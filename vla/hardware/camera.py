@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from vla.hardware._camera_calibration import CameraCalibration, Interrupted, calibrate_camera
+from vla.hardware._camera_calibration import CalibrationStopped, CameraCalibration, calibrate_camera
 from vla.hardware.prompts import Ask
 from vla.station import open_station
 from vla_configs.storage import write_atomically
@@ -17,7 +17,7 @@ from vla_safety.errors import InputError
 
 __all__ = [
     "MEASURED",
-    "Interrupted",
+    "CalibrationStopped",
     "calibrate_fixed",
     "calibrate_into",
     "rig_changes",

@@ -114,7 +114,7 @@ def _servos(rig: Rig) -> Iterator[Check]:
                 continue
             registers = sts.VOLTAGE, sts.TEMPERATURE, sts.STATUS, sts.TORQUE_ON
             volts, degrees, status, torque = (bus.get(number, register) for register in registers)
-            alarms = sts.Alarm(status & sum(sts.Alarm)).describe()
+            alarms = sts.ServoAlarm(status & sum(sts.ServoAlarm)).describe()
             problem = mismatch(bus, motor) if motor else "has no calibration"
             facts = (
                 f"{volts / 10:.1f} V, {degrees} C, torque {'on' if torque else 'off'}, {alarms or 'no'} alarm"

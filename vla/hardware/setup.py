@@ -40,7 +40,7 @@ Step = Callable[[bool], str]  # is told whether to do its work afresh
 
 
 class Guide:
-    """Takes a person through the steps. `side` is the marker's, in metres."""
+    """The guide that takes a person through the steps. `side` is the marker's, in metres."""
 
     def __init__(self, draft: Draft, person: Person, side: float = marker.SIDE) -> None:
         self._draft, self._person, self._side = draft, person, side

@@ -17,7 +17,7 @@ from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 
 
-class Trial(Config):
+class JudgedRun(Config):
     """One run on a real arm, as a person judged it."""
 
     policy: str
@@ -31,10 +31,10 @@ class Trials(Config):
     upgrades = ()
 
     version: int = 1
-    trials: list[Trial]
+    trials: list[JudgedRun]
 
 
-def read_trials(path: Path) -> list[Trial]:
+def read_trials(path: Path) -> list[JudgedRun]:
     try:
         return validate(Trials, json.loads(read_text(path)), str(path)).trials if path.exists() else []
     except json.JSONDecodeError:
@@ -50,7 +50,7 @@ def take_turns(
     options: Options,
     ask: Ask,
     judge: Callable[[str], bool],
-) -> list[Trial]:
+) -> list[JudgedRun]:
     """Each round has one layout and one task for all policies. The person is not told which goes first.
 
     Each score is saved to `path` at once, and the same call goes on from there.
@@ -73,6 +73,6 @@ def take_turns(
         if result.outcome is Outcome.STOPPED and "interrupted by SIG" in result.reason:
             raise KeyboardInterrupt
         success = judge(f"{result.outcome.value}: {result.reason}\nIs the task done?")
-        trials.append(Trial(policy=name, instruction=instruction, success=success))
+        trials.append(JudgedRun(policy=name, instruction=instruction, success=success))
         write_atomically(path, Trials(trials=trials).model_dump_json(indent=2).encode())
     return trials[:total]

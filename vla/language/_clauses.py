@@ -12,7 +12,7 @@ from vla.language._patterns import Line, Rules, literals
 from vla.language._phraser import PHRASE_WORDS
 from vla.language._phrases import Phrase
 from vla.language._things import Relation, Things
-from vla.language._words import Sentence
+from vla.language._words import Utterance
 
 _RULES = Rules(RULES)
 _FORMS = [(act, _RULES.compiled(pattern)) for act, pattern in FORMS]
@@ -45,7 +45,7 @@ class Clause:
         return next((each for each in meanings if isinstance(each, Relation)), None)
 
 
-def clauses(sentence: Sentence, phrases: Sequence[Phrase]) -> Iterator[Clause]:
+def clauses(sentence: Utterance, phrases: Sequence[Phrase]) -> Iterator[Clause]:
     """Raises `Unread` at the first words that are in no clause and are no courtesy."""
     line, at, courtesy = Line([phrase.labels for phrase in phrases]), 0, _BEFORE
     while at < len(phrases):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from vla.language._clauses import Clause
 from vla.language._everyday import CONTAINERS
 from vla.language._lexicon import ANYTHING, COLOUR_WORDS, ONE, SHAPE_WORDS
-from vla.language._request import Question, Step
+from vla.language._request import Question, RequestStep
 from vla.language._things import Things, with_noun
 
 RIVALS = ("early_rival", "rival")  # their roles in a clause
@@ -13,7 +13,7 @@ _CONTRASTS = {"and", "but", "not", "instead", "of", "rather", "than"}
 _GENERAL = {*ANYTHING, "container", "dish"}  # these may be another name's thing
 
 
-def without_rivals(step: Step, clause: Clause) -> Step:
+def without_rivals(step: RequestStep, clause: Clause) -> RequestStep:
     """The step, so that no rival can be taken for one of its own things."""
     for role in RIVALS:
         for rival in clause.things(role):
@@ -23,7 +23,7 @@ def without_rivals(step: Step, clause: Clause) -> Step:
     return step
 
 
-def _without(step: Step, rival: Things, is_place: bool) -> Step:
+def _without(step: RequestStep, rival: Things, is_place: bool) -> RequestStep:
     target = step.to if isinstance(step.to, Things) else None
     unclear = Question(f"is {rival} not to be moved, or is nothing to go there? Say only what is to be done")
     if rival.name.noun == ONE and not is_place and target and _colour(target):

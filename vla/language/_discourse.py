@@ -11,10 +11,10 @@ from vla.language._lexicon import ONE
 from vla.language._names import Name
 from vla.language._order import in_order
 from vla.language._referents import INSIDE, Mention, Referents, named_again
-from vla.language._request import Destination, Goal, Question, Step
+from vla.language._request import Destination, Goal, Question, RequestStep
 from vla.language._things import IT, Point, Pointed, Relation, Side, Things, Way
 from vla.language._verbs import ALOFT, LIFTING
-from vla.language._words import Sentence
+from vla.language._words import Utterance
 
 _OUT = {"out", "off", "from"}
 _ON = {"on", "onto", "top", "atop", "upon"}
@@ -25,8 +25,8 @@ _SHIFT = 0.05  # metres, where "move it left" does not say
 class Discourse:
     """What a sentence has said so far. All that it names must end up in a step."""
 
-    def __init__(self, sentence: Sentence, points: Sequence[Point] = ()) -> None:
-        self._sentence, self._steps = sentence, list[Step]()
+    def __init__(self, sentence: Utterance, points: Sequence[Point] = ()) -> None:
+        self._sentence, self._steps = sentence, list[RequestStep]()
         self._referents = Referents(sentence, self._steps, points)
         self._held: Mention | None = None
         self._last: Act | None = None
@@ -60,10 +60,10 @@ class Discourse:
             case Act.HOLD:
                 chosen = self._object(clause)
                 below = self._referents.anchors(clause.things("to"))
-                self._steps.append(Step(chosen.things, Relation("over", below), chosen.but))
+                self._steps.append(RequestStep(chosen.things, Relation("over", below), chosen.but))
             case Act.SWAP:
                 chosen = self._object(clause)
-                self._steps.append(Step(chosen.things, "swap", chosen.but))
+                self._steps.append(RequestStep(chosen.things, "swap", chosen.but))
             case Act.GRASP:
                 mention = self._object(clause)
                 self._held = replace(mention, otherwise=_left_at(clause, mention))
@@ -82,7 +82,7 @@ class Discourse:
         named = self._referents.named(clause.things("move") or [Things(Name(), "every")])
         return self._referents.narrowed(Mention(named), clause).things[0]
 
-    def _whole_steps(self, clause: Clause) -> Sequence[Step]:
+    def _whole_steps(self, clause: Clause) -> Sequence[RequestStep]:
         if clause.act is Act.ROUTINE:
             routine = clause.roles["routine"][0].meaning
             assert isinstance(routine, Goal)
@@ -91,9 +91,9 @@ class Discourse:
         everything = self._referents.named(clause.things("move") or [Things(Name(), "every")])
         chosen = self._referents.narrowed(Mention(everything), clause)
         if clause.act is Act.SORT:
-            return [Step(chosen.things, "own colour", chosen.but)]
+            return [RequestStep(chosen.things, "own colour", chosen.but)]
         target = self._target(clause) if clause.roles.keys() & {"to", "way"} else "table"
-        return [without_rivals(Step(chosen.things, target, chosen.but, _way(clause)), clause)]
+        return [without_rivals(RequestStep(chosen.things, target, chosen.but, _way(clause)), clause)]
 
     def _put(self, clause: Clause) -> None:
         if self._held and "adverb" in clause.roles:  # as in "pick it up, and put it back"
@@ -112,7 +112,9 @@ class Discourse:
             )
         if self._steps and "instead" in (*clause.words("rival"), *clause.words("early_rival"), *clause.roles):
             raise Question("does 'instead' take back an earlier step? Say only what is to be done")
-        self._steps.append(without_rivals(Step(chosen.things, target, chosen.but, _way(clause)), clause))
+        self._steps.append(
+            without_rivals(RequestStep(chosen.things, target, chosen.but, _way(clause)), clause)
+        )
 
     def _push(self, clause: Clause) -> None:
         if self._held:
@@ -134,7 +136,7 @@ class Discourse:
         chosen = self._object(clause)
         if nouns & rivals or not (plain and (last.way == "in" or to.name.noun in CONTAINERS)):
             raise Question(f"what about {chosen.things[0]}? Say in full what goes where")
-        self._steps.append(Step(chosen.things, to, way=last.way))
+        self._steps.append(RequestStep(chosen.things, to, way=last.way))
 
     def _approach(self, clause: Clause) -> None:
         """With nothing in hand, "move to the red block" only points it out."""
@@ -155,11 +157,11 @@ class Discourse:
 
     def _release(self, clause: Clause) -> None:
         if self._held and self._referents.noticed:
-            self._steps.append(Step(self._held.things, self._referents.there(clause), self._held.but))
+            self._steps.append(RequestStep(self._held.things, self._referents.there(clause), self._held.but))
             self._held = None
         elif self._last in (None, Act.GRASP, Act.HOLD):
             self._set_down(at_the_end=True)
-            self._steps.append(Step(self._referents.same() if self._steps else (IT,), "down"))
+            self._steps.append(RequestStep(self._referents.same() if self._steps else (IT,), "down"))
         elif self._last not in (Act.PUT, Act.ALSO, Act.RELEASE):
             raise self._sentence.unread(clause.start)
 
@@ -194,7 +196,7 @@ class Discourse:
         """What is in the hand may stay there only if nothing else is to be picked up."""
         held = self._held
         if held and held.otherwise and (at_the_end or held.otherwise != "hand"):
-            self._steps.append(Step(held.things, held.otherwise, held.but))
+            self._steps.append(RequestStep(held.things, held.otherwise, held.but))
             self._held = None
         elif held:
             raise held.unused()

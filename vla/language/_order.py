@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from vla.language._clauses import Clause
-from vla.language._request import Question, Step
+from vla.language._request import Question, RequestStep
 from vla.language._things import Things
-from vla.language._words import Sentence
+from vla.language._words import Utterance
 
 
-def in_order(steps: Sequence[Step], clauses: Sequence[Clause], sentence: Sentence) -> tuple[Step, ...]:
+def in_order(
+    steps: Sequence[RequestStep], clauses: Sequence[Clause], sentence: Utterance
+) -> tuple[RequestStep, ...]:
     """Only two steps ever change places: of three, it is not clear how many "after" is about."""
     marked = [
         (at, role) for at, each in enumerate(clauses) for role in ("sooner", "later") if role in each.roles
@@ -26,7 +28,7 @@ def in_order(steps: Sequence[Step], clauses: Sequence[Clause], sentence: Sentenc
     )
 
 
-def _is_as_said(clauses: Sequence[Clause], at: int, role: str, sentence: Sentence) -> bool:
+def _is_as_said(clauses: Sequence[Clause], at: int, role: str, sentence: Utterance) -> bool:
     clause, is_last = clauses[at], at == len(clauses) - 1
     if role == "later":
         return is_last and at > 0
@@ -36,7 +38,7 @@ def _is_as_said(clauses: Sequence[Clause], at: int, role: str, sentence: Sentenc
     return leads and not is_last
 
 
-def _looks_back(step: Step) -> bool:
+def _looks_back(step: RequestStep) -> bool:
     """Whether its meaning hangs on the step that was said before it."""
     ranks = (each.rank for each in (*step.move, *step.but, step.to) if isinstance(each, Things))
     return step.to in ("back", "down") or any(rank and rank.order in ("same", "other") for rank in ranks)

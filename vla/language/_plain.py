@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vla.language._names import Name
 from vla.language._reader import read
-from vla.language._request import Meant, Refusal, Request, Step
+from vla.language._request import Meant, Refusal, Request, RequestStep
 from vla.language._things import Things
 from vla_configs.solids import DISH_SHAPES, Solid
 
@@ -15,7 +15,7 @@ class PickAndPlace:
 
     thing: Name
     target: Name
-    step: Step
+    step: RequestStep
 
     def sentence(self) -> str:
         """In the built-in solids' usual words. Raises `Refusal` if no such solids could do it."""

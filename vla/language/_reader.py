@@ -16,7 +16,7 @@ from vla.language._phrases import Phrase
 from vla.language._request import Ask, Definition, Meant, Query, Question, Request, Unread
 from vla.language._things import Point, Pointed, Things
 from vla.language._timing import split_delay, split_timing
-from vla.language._words import Sentence, words_of
+from vla.language._words import Utterance, words_of
 from vla_safety.errors import InputError
 
 Rewriter = Callable[[str], str]  # from free text to sentences that the reader knows
@@ -49,7 +49,7 @@ def read(
     taught = taught or {}
     if not words_of(text):
         raise InputError('the request is empty; say what to do, such as "put every ball in the blue bowl"')
-    plain = " ".join(word.text for word in Sentence.of(text).words)
+    plain = " ".join(word.text for word in Utterance.of(text).words)
     if points and (match := _POINTING.fullmatch(plain)):
         return Definition(match["name"], Pointed(points[0]))
     if definition := _definition(plain, taught):
@@ -85,7 +85,7 @@ def _definition(text: str, taught: Taught) -> Definition | None:
     for pattern in _NAMINGS:
         match = pattern.fullmatch(text)
         if match and RESERVED.isdisjoint(match["name"].split()):
-            match _phrases(Sentence.of(match["thing"]), {}):
+            match _phrases(Utterance.of(match["thing"]), {}):
                 case [Phrase(_, Things(name, "the", None, None, 1, None))] if name.solid:
                     return Definition(match["name"], name.solid)
     if (match := _ROUTINE.fullmatch(text)) and isinstance(
@@ -97,7 +97,7 @@ def _definition(text: str, taught: Taught) -> Definition | None:
 
 def _request(text: str, taught: Taught, points: Sequence[Point] = ()) -> Request | Query:
     may_clear, text = split_permission(text)
-    sentence = Sentence.of(text).mended(KNOWN.union(*map(str.split, taught)))
+    sentence = Utterance.of(text).mended(KNOWN.union(*map(str.split, taught)))
     discourse, said = Discourse(sentence, points), list(clauses(sentence, _phrases(sentence, taught)))
     if len(said) == 1 and said[0].act in _ASKS and not may_clear:
         return Query(_ASKS[said[0].act], discourse.subject(said[0]))
@@ -108,5 +108,5 @@ def _request(text: str, taught: Taught, points: Sequence[Point] = ()) -> Request
     )
 
 
-def _phrases(sentence: Sentence, taught: Taught) -> list[Phrase]:
+def _phrases(sentence: Utterance, taught: Taught) -> list[Phrase]:
     return Phraser((word.text for word in sentence.words), taught, KNOWN).phrases()

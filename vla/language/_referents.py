@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from vla.language._clauses import Clause
 from vla.language._lexicon import ONE, SHAPE_WORDS
 from vla.language._names import Name
-from vla.language._request import Destination, Question, Step
+from vla.language._request import Destination, Question, RequestStep
 from vla.language._things import IT, Place, Point, Pointed, Rank, Relation, Things, with_noun
-from vla.language._words import Sentence
+from vla.language._words import Utterance
 from vla_configs.solids import DISH_SHAPES
 
 INSIDE = {"in", "into", "inside", "within"}
@@ -30,7 +30,7 @@ class Mention:
 class Referents:
     """All that a later word may stand for: what was pointed out, and what the `steps` so far have named."""
 
-    def __init__(self, sentence: Sentence, steps: Sequence[Step], points: Sequence[Point]) -> None:
+    def __init__(self, sentence: Utterance, steps: Sequence[RequestStep], points: Sequence[Point]) -> None:
         self._sentence, self._steps = sentence, steps
         self.points = list(points)  # for "this" and "there", in turn
         self.noticed: Mention | None = None
@@ -183,5 +183,5 @@ def named_again(later: Sequence[Things], earlier: Sequence[Things]) -> bool:
     )
 
 
-def _moves_several(step: Step) -> bool:
+def _moves_several(step: RequestStep) -> bool:
     return len(step.move) > 1 or step.move[0].several

@@ -28,7 +28,7 @@ class Unread(Question):
 
 
 @dataclass(frozen=True)
-class Step:
+class RequestStep:
     """What should go where."""
 
     move: tuple[Things, ...]
@@ -82,7 +82,7 @@ class Step:
 class Goal:
     """Steps, in the order in which they are to be done."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[RequestStep, ...]
     points: tuple[Point, ...] = ()  # each settles a choice between things that fit one name
     may_clear: bool = False  # whatever is in the way may be moved aside
 

@@ -36,14 +36,14 @@ class Word:
 
 
 @dataclass(frozen=True)
-class Sentence:
+class Utterance:
     """A text in lower case, and its words without "please" and "um"."""
 
     text: str
     words: tuple[Word, ...]
 
     @staticmethod
-    def of(text: str) -> "Sentence":
+    def of(text: str) -> "Utterance":
         if len(text) > MOST_CHARACTERS:
             raise InputError(
                 f"the request has {len(text)} characters and the limit is {MOST_CHARACTERS}; shorten it"
@@ -52,11 +52,11 @@ class Sentence:
         text = _RUN_TOGETHER.sub(lambda match: " ".join(filter(None, match.groups())), text)
         text = _HESITATION.sub(" ", _without_numbering(text))
         found = (Word(match[0], *match.span()) for match in _WORD.finditer(text))
-        return Sentence(text, tuple(word for word in found if word.text not in _IDLE))
+        return Utterance(text, tuple(word for word in found if word.text not in _IDLE))
 
-    def mended(self, known: Collection[str]) -> "Sentence":
+    def mended(self, known: Collection[str]) -> "Utterance":
         words = (word if word.text in known else replace(word, text=_meant(word.text)) for word in self.words)
-        return Sentence(self.text, tuple(words))
+        return Utterance(self.text, tuple(words))
 
     @property
     def typos(self) -> tuple[tuple[str, str], ...]:
@@ -78,7 +78,7 @@ class Sentence:
 
 def words_of(text: str) -> list[str]:
     """In lower case, with no signs and no "please". Raises `InputError` if the text is too long."""
-    return [word.text for word in Sentence.of(text).words if word.text.isalnum()]
+    return [word.text for word in Utterance.of(text).words if word.text.isalnum()]
 
 
 def _without_numbering(text: str) -> str:

@@ -14,7 +14,7 @@ from vla_safety.errors import InputError
 
 
 class FusedTowers(nn.Module):
-    """RGB uint8 (B, H, W, 3) -> features (B, H / 16, W / 16, channels)."""
+    """Pretrained towers as one: RGB uint8 (B, H, W, 3) -> features (B, H / 16, W / 16, channels)."""
 
     def __init__(self, configs: Sequence[TowerConfig]) -> None:
         super().__init__()

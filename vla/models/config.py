@@ -13,11 +13,15 @@ FUSED_STRIDE = 16  # pixels for each patch of the grid that pretrained towers ar
 
 
 class ImageSize(Config):
+    """The size at which a model sees a camera."""
+
     height: int = Field(ge=16, le=1024, multiple_of=8)
     width: int = Field(ge=16, le=1024, multiple_of=8)
 
 
 class TowerConfig(Config):
+    """A pretrained vision tower, and how many of its layers to keep."""
+
     pretrained: str  # a hub name or a folder
     layers: PositiveInt | None = None  # how many to keep; by default all but the last, as OpenVLA does
 
@@ -32,6 +36,8 @@ class VisionConfig(Config):
 
 
 class LanguageConfig(Config):
+    """The sentence encoder's sizes, and the model whose word embeddings it reads."""
+
     pretrained: str  # a hub name or a folder
     embedding: PositiveInt
     width: int = Field(default=96, ge=8, le=2048, multiple_of=HEADS)

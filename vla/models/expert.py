@@ -16,7 +16,7 @@ _MOTION = 192
 
 
 class Seen(NamedTuple):
-    """Lengths are in sides of the patch, and flags are logits."""
+    """What the sight network makes of a patch. Lengths are in sides of the patch, and flags are logits."""
 
     bounds: (
         Tensor  # (B, 10): x, y, bottom, top, three of its axes, hollow, seen, and log of the error in x, y
@@ -81,7 +81,10 @@ class SightNetwork(nn.Module):
 
 
 class MotionNetwork(nn.Module):
-    """From `Situation.features` to a chunk for `Situation.steps`, with logits for "closed" and "done"."""
+    """The action expert's motion.
+
+    From `Situation.features` to a chunk for `Situation.steps`, with logits for "closed" and "done".
+    """
 
     def __init__(self) -> None:
         super().__init__()

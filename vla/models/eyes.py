@@ -27,8 +27,8 @@ class Cells:
     grid: Tensor  # (N, 2): the cells' own centres
 
 
-class Eyes(nn.Module):
-    """Convolutions only, so it learns from small crops and runs on whole frames."""
+class EyesNetwork(nn.Module):
+    """The small detector. It is convolutions only, so it learns from small crops and runs on whole frames."""
 
     def __init__(self, spec: EyesSpec, vision: VisionConfig) -> None:
         super().__init__()

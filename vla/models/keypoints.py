@@ -32,6 +32,8 @@ class Keypoints:
 
 @dataclass(frozen=True)
 class KeypointPrediction:
+    """What a `KeypointPolicy` makes of a batch."""
+
     chunks: Tensor  # (B, 1, chunk, A), normalised, with the gripper as a logit
     scores: Tensor  # (B, 1)
     done: Tensor  # (B,): a logit

@@ -14,7 +14,7 @@ def mlp(*sizes: int) -> nn.Sequential:
 
 
 class Transformer(nn.Module):
-    """Pre-norm, with attention in both directions."""
+    """A pre-norm transformer, with attention in both directions."""
 
     def __init__(self, width: int, layers: int) -> None:
         super().__init__()

@@ -34,7 +34,7 @@ class Patches:
 
 
 class Pointer(nn.Module):
-    """Pools a grid of patches into one token for each query."""
+    """The layer that pools a grid of patches into one token for each query."""
 
     grid: Tensor
     cell: Tensor

@@ -23,6 +23,8 @@ _CERTAIN = 10.0  # a logit
 
 @dataclass
 class Prediction:
+    """What a `VLA` makes of a batch."""
+
     chunks: Tensor  # (B, alternatives, chunk, A), normalised, with the gripper as a logit
     logits: Tensor | None  # (B, chunk, A, 256), if the chunk came from action tokens
     scores: Tensor  # (B, alternatives): logits for which chunk is best
@@ -34,7 +36,7 @@ class Prediction:
 
 
 class VLA(nn.Module):
-    """`read` runs once for each instruction, and `forward` once for each decision."""
+    """The policy's network. `read` runs once for each instruction, and `forward` once for each decision."""
 
     def __init__(self, config: ModelConfig, spec: PolicySpec) -> None:
         super().__init__()

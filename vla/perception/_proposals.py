@@ -10,7 +10,7 @@ from vla.perception.boxes import area, overlap, pixels_of, within
 from vla.perception.detector import Box, Mask
 from vla.perception.nouns import HOLDERS, THINGS
 from vla.perception.towers import Floats
-from vla.perception.words import GeneralWords, Name
+from vla.perception.words import EmbeddedName, GeneralWords
 
 NESTED = 0.8  # the share of a box that is within another
 
@@ -48,7 +48,7 @@ class Proposals:
         self._strengths = self.nouns[:, : len(THINGS)].max(axis=1)
         self._holds = self.nouns[:, : len(HOLDERS)].max(axis=1) > self._strengths - _HOLDS
 
-    def logits(self, name: Name) -> Floats:
+    def logits(self, name: EmbeddedName) -> Floats:
         """For each patch."""
         return (name.owl @ self._features.T).max(axis=0)
 
@@ -66,7 +66,7 @@ class Proposals:
                 kept.append(self._proposal(patch, whole=bool(apart and gap < _CLEAR_GAP)))
         return [replace(each, contents=_contents(each, kept)) for each in kept]
 
-    def beyond(self, known: list[Proposal], name: Name, hidden: Mask | None) -> list[Proposal]:
+    def beyond(self, known: list[Proposal], name: EmbeddedName, hidden: Mask | None) -> list[Proposal]:
         """The name's own best box if it is a new one, as for a thing that no general noun fits."""
         patch = next(self._visible(self.logits(name), hidden), None)
         if patch is None or any(overlap(self._boxes[patch], each.box) > _IDENTICAL for each in known):

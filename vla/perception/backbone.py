@@ -13,7 +13,7 @@ from vla.perception.change import alike, thumbnail
 from vla.perception.detector import Box, Detection, Mask
 from vla.perception.nouns import COLOURS, DISHES, NOUNS, SCENERY, SHAPES
 from vla.perception.towers import Floats, Owl, Siglip, load_all
-from vla.perception.words import GeneralWords, Name, plain
+from vla.perception.words import EmbeddedName, GeneralWords, plain
 from vla.runtime.devices import choose_device
 from vla.runtime.published import fetch
 from vla_drivers.protocols import Image
@@ -92,8 +92,12 @@ class Backbone:
         features = self._crops.features(frame, box)
         return features / np.linalg.norm(features)
 
-    def _read(self, phrase: str) -> Name:
-        return self._words.noun(phrase) if phrase in NOUNS else Name.read(phrase, self._owl, self._siglip)
+    def _read(self, phrase: str) -> EmbeddedName:
+        return (
+            self._words.noun(phrase)
+            if phrase in NOUNS
+            else EmbeddedName.read(phrase, self._owl, self._siglip)
+        )
 
     def _see(self, frame: Image, hidden: Mask | None) -> Proposals:
         """An arm that has stirred, but has neither covered nor uncovered anything, is no change."""
@@ -105,7 +109,9 @@ class Backbone:
         self._last = small, hidden, Proposals(*self._owl.see(frame), self._words)
         return self._last[2]
 
-    def _matches(self, frame: Image, seen: Proposals, boxes: list[Proposal], name: Name) -> list[_Match]:
+    def _matches(
+        self, frame: Image, seen: Proposals, boxes: list[Proposal], name: EmbeddedName
+    ) -> list[_Match]:
         """Embeds the likeliest boxes first, and stops once the rest can hardly change the answer."""
         logits = seen.logits(name)
         promise = {each: logits[each.patch] - (0 if each.whole else _DOUBTFUL / 2) for each in boxes}
@@ -123,7 +129,7 @@ class Backbone:
                 floor = max(floor, promise[proposal] - _RIVAL_GAP - max(_SURE - evidence, 0) / 2)
         return matches
 
-    def _evidence(self, crop: Floats, seen: Proposals, proposal: Proposal, name: Name) -> float:
+    def _evidence(self, crop: Floats, seen: Proposals, proposal: Proposal, name: EmbeddedName) -> float:
         """How much better the name fits than all the general nouns, and its colour than the others."""
         fit = crop @ name.siglip
         nouns = self._noun_logits(crop, seen, proposal)

@@ -25,7 +25,10 @@ class Detection:
 
 
 class Detector(Protocol):
-    """Finds objects in a full RGB frame. `hidden` marks the arm's own pixels, which are never an object."""
+    """A finder of objects.
+
+    Finds objects in a full RGB frame. `hidden` marks the arm's own pixels, which are never an object.
+    """
 
     def boxes(self, frame: Image, hidden: Mask | None = None) -> list[Box]:
         """Where the objects are, without the cost of naming them."""

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from vla.language import Name, Step
+from vla.language import Name, RequestStep
 from vla.perception.boxes import overlap, within
 from vla.perception.detector import Box, Detection, Detector, Mask, equally_good
 from vla.perception.nouns import DISHES
@@ -14,7 +14,7 @@ from vla.perception.sightlines import arm_mask, box_of, up_to
 from vla.perception.table import Form, Object, Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.patch import Patch, raised
-from vla.runtime.expert.sight import Sight, Sighting
+from vla.runtime.expert.sight import Glimpse, Sight
 from vla.runtime.world.obstacles import ObstacleSight
 from vla_configs.solids import COLOURS
 from vla_drivers.lens import projection
@@ -41,7 +41,7 @@ class _Find:
     """One box of one frame."""
 
     box: Box
-    sighting: Sighting
+    sighting: Glimpse
     names: frozenset[Name] = frozenset()
     label: str = _UNNAMED  # the detector's own words
     likeness: tuple[float, ...] = ()
@@ -79,7 +79,7 @@ class EverydayEyes:
         self._lens, self._numbers = projection(rig.config.cameras[self.camera]), count()
         self._to_move = frozenset[Name]()
 
-    def check(self, step: Step) -> None:
+    def check(self, step: RequestStep) -> None:
         """Any name will do. It notes which are to be moved, since a cup may be a thing or a dish."""
         self._to_move = self._to_move.difference(step.names()).union(each.name for each in step.move)
 
@@ -153,7 +153,7 @@ class EverydayEyes:
             box = box_of(self._lens, bounds)
             shares = [overlap(box, each.box) for each in finds]
             if max(shares, default=0.0) < _SAME_TALL:
-                finds.append(_Find(box, Sighting(bounds, _UNMOVED, 1.0, 0.0, np.zeros((0, 5)), np.zeros(0))))
+                finds.append(_Find(box, Glimpse(bounds, _UNMOVED, 1.0, 0.0, np.zeros((0, 5)), np.zeros(0))))
                 continue
             old = finds[int(np.argmax(shares))]
             new = replace(
@@ -173,7 +173,7 @@ class EverydayEyes:
         )
         return sorted(found, key=lambda each: -each.score)
 
-    def _measured(self, frame: Image, box: Box) -> Sighting | None:
+    def _measured(self, frame: Image, box: Box) -> Glimpse | None:
         """None for what is not on this table."""
         patch = Patch.of_box(self._lens, np.array(box), self._rig.config.table_height)
         space = self._rig.space.workspace

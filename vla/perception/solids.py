@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vla.language import Name, Step
+from vla.language import Name, RequestStep
 from vla.perception.eyes_bundle import SHIPPED_EYES, SUPPORTS, EyesSpec, open_eyes
 from vla.perception.table import Form, Object, Table
 from vla.runtime.bounds import Bounds
@@ -57,7 +57,7 @@ class SolidEyes:
         """Whether the shipped ones serve this rig."""
         return _fits(open_eyes(SHIPPED_EYES)[0], rig)
 
-    def check(self, step: Step) -> None:
+    def check(self, step: RequestStep) -> None:
         step.check_built_in()
 
     def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vla.language import Name, Step
+from vla.language import Name, RequestStep
 from vla.runtime.bounds import Bounds
 from vla_configs.solids import DISH_SHAPES, Solid
 from vla_drivers.protocols import Image
@@ -157,7 +157,7 @@ class Eyes(Protocol):
     camera: str
     rows: int  # the height of frame that it wants
 
-    def check(self, step: Step) -> None:
+    def check(self, step: RequestStep) -> None:
         """Call with each step before looking. Raises `Refusal` if it could never see what that names."""
 
     def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:

@@ -40,7 +40,7 @@ def _meaning(phrase: str) -> tuple[tuple[int, ...], int | None, bool]:
 
 
 @dataclass(frozen=True)
-class Name:
+class EmbeddedName:
     """A noun phrase, embedded."""
 
     owl: Floats  # (2, 513): alone and in a caption, since each does better on some pictures
@@ -50,10 +50,10 @@ class Name:
     holds: bool  # whether its noun is one of HOLDERS
 
     @staticmethod
-    def read(phrase: str, owl: Owl, siglip: Siglip) -> "Name":
+    def read(phrase: str, owl: Owl, siglip: Siglip) -> "EmbeddedName":
         caption = f"a photo of a {phrase}"
         both = np.stack([owl.read(phrase), owl.read(caption)])
-        return Name(both, siglip.read(f"{caption}."), *_meaning(phrase))
+        return EmbeddedName(both, siglip.read(f"{caption}."), *_meaning(phrase))
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ class GeneralWords:
     def read(owl: Owl, siglip: Siglip) -> "GeneralWords":
         def typical(colour: str) -> Floats:
             phrases = (f"{colour} {noun}".strip() for noun in _COLOURED)
-            return np.mean([Name.read(phrase, owl, siglip).siglip for phrase in phrases], axis=0)
+            return np.mean([EmbeddedName.read(phrase, owl, siglip).siglip for phrase in phrases], axis=0)
 
-        nouns = [Name.read(noun, owl, siglip) for noun in NOUNS]
+        nouns = [EmbeddedName.read(noun, owl, siglip) for noun in NOUNS]
         return GeneralWords(
             np.stack([noun.owl for noun in nouns], axis=1),
             np.stack([noun.siglip for noun in nouns]),
@@ -84,5 +84,5 @@ class GeneralWords:
     def to_bytes(self) -> bytes:
         return safetensors.save({f.name: getattr(self, f.name).astype(np.float16) for f in fields(self)})
 
-    def noun(self, noun: str) -> Name:
-        return Name(self.owl[:, NOUNS.index(noun)], self.siglip[NOUNS.index(noun)], *_meaning(noun))
+    def noun(self, noun: str) -> EmbeddedName:
+        return EmbeddedName(self.owl[:, NOUNS.index(noun)], self.siglip[NOUNS.index(noun)], *_meaning(noun))

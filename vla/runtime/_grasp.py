@@ -14,7 +14,7 @@ _THINNEST = 0.002
 
 
 class GraspWatch:
-    """Declares a skill's object to the gate as the hand sets off with it. Call `watch` once a tick."""
+    """What declares a skill's object to the gate, as the hand sets off with it. Call `watch` once a tick."""
 
     def __init__(self, arm: GatedArm, thing: Bounds) -> None:
         self._arm, self._thing = arm, thing

@@ -15,7 +15,7 @@ _MOST_STOPS = 20
 
 
 @dataclass(frozen=True)
-class Event:
+class Milestone:
     """A stop, the end of a request, or the end of the log."""
 
     cause: str  # a stop's reason, a request's outcome, "closed" or "cut_short"
@@ -36,16 +36,16 @@ def iso_time(seconds: float | None) -> str | None:
     return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")
 
 
-class Witness:
+class EndingReader:
     """A reader of ticks and results, in their order, that remembers only what explains the end."""
 
     def __init__(self, rig: Rig, wall_time: float | None) -> None:
-        self.stops = deque[Event](maxlen=_MOST_STOPS)  # the last ones
+        self.stops = deque[Milestone](maxlen=_MOST_STOPS)  # the last ones
         self.time = 0.0  # of the last tick, from the first
         self._rig, self._wall_time = rig, iso_time(wall_time)
         self._began: float | None = None
         self._latched = False
-        self._ending: Event | None = None  # unless the arm is driven again
+        self._ending: Milestone | None = None  # unless the arm is driven again
         self._blocked: dict[str, Message] = {}  # for each reason, the last tick of this request that had it
 
     def tick(self, tick: Message) -> None:
@@ -74,13 +74,13 @@ class Witness:
             self._ending = self._now(result["outcome"], reason)
         self._blocked = {}
 
-    def ending(self, whole: bool) -> Event:
+    def ending(self, whole: bool) -> Milestone:
         if not (whole or self._latched):
             return self._now("cut_short", "the log ends with the arm not stopped")
         return self._ending or self._now("closed", "its program ended it, with no stop")
 
-    def _now(self, cause: str, detail: str, joint: str | None = None) -> Event:
-        return Event(str(cause), str(detail), self.time, self._wall_time, joint)
+    def _now(self, cause: str, detail: str, joint: str | None = None) -> Milestone:
+        return Milestone(str(cause), str(detail), self.time, self._wall_time, joint)
 
     def _named_in(self, detail: str) -> str | None:
         names = "|".join(map(re.escape, self._rig.chain.names))

@@ -54,7 +54,7 @@ def jpeg_in(serialised: bytes) -> bytes:
 
 
 class Publisher:
-    """Turns what happens on one rig into topics and standard messages. Times are Unix seconds."""
+    """A translator of what happens on one rig into topics and standard messages. Times are Unix seconds."""
 
     def __init__(self, rig: Rig) -> None:
         self._chain, self._names, self._types = rig.chain, [*rig.chain.names, "gripper"], _store().types

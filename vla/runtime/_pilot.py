@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from vla.runtime._flinch import Flinch
 from vla.runtime._grasp import GraspWatch
 from vla.runtime.compensator import Compensator
-from vla.runtime.follower import Follower, InvalidChunk, Plan
+from vla.runtime.follower import Follower, InvalidChunk, JointPlan
 from vla.runtime.inference import Answer, CameraLost, Inference
 from vla.runtime.monitor import TOUCHED, Monitor
 from vla.runtime.result import Outcome, Result
@@ -93,7 +93,7 @@ class Pilot:
         self._compensator = Compensator(arm)
         self._follower = Follower(self._compensator.target_of(arm.decision.command), now, arm.rig, arm.pace)
         self._flinch = Flinch(arm) if self._flinches_left else None
-        self._plan: Plan | None = None  # the one being followed
+        self._plan: JointPlan | None = None  # the one being followed
 
     def _concluded(self, done: bool) -> Result:
         reason = "the policy says that it is done" if done else f"not done after {self._time_limit:g} s"
@@ -137,7 +137,7 @@ class Pilot:
         for listener in self._listeners:
             listener(answer, self._rejection)
 
-    def _unwinding(self, plan: Plan) -> str | None:
+    def _unwinding(self, plan: JointPlan) -> str | None:
         """A policy that gives joint positions would swing a wound joint right round to reach them."""
         rig, (anchor, first) = self._arm.rig, plan.joints[:2]
         wound = rig.nearest(first, anchor) != first
@@ -147,7 +147,7 @@ class Pilot:
             f"{rig.chain.names[wound.argmax()]} reads a turn away from where the policy wants it; unwind it"
         )
 
-    def _follow(self, plan: Plan, observed: float, now: float) -> None:
+    def _follow(self, plan: JointPlan, observed: float, now: float) -> None:
         self._rejection = self._follower.offer(plan, now)
         # To keep moving, a chunk must last while it is computed and then while the next one is.
         self._lagging = 2 * (now - observed) > plan.duration

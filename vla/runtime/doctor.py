@@ -30,6 +30,8 @@ _FULL_POWER = "close other programs, and set the machine's power mode to its hig
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `vla doctor`."""
+
     name: str
     ok: bool
     detail: str

@@ -26,14 +26,14 @@ class InvalidChunk(ValueError):
 
 
 @dataclass(frozen=True)
-class Plan:
+class JointPlan:
     """A chunk in joint space: the anchor and then each waypoint, (K + 1, n)."""
 
     chunk: ActionChunk
     joints: Array
 
     @staticmethod
-    def of(chunk: ActionChunk, rig: Rig, pace: float = 1.0) -> "Plan":
+    def of(chunk: ActionChunk, rig: Rig, pace: float = 1.0) -> "JointPlan":
         """Solves inverse kinematics, so it belongs off the control thread.
 
         A slow pace stretches time. So do steps that an arm with lag could not keep up with.
@@ -48,7 +48,7 @@ class Plan:
             speeds = _CRUISE * rig.limits.velocity * pace / rig.pace
             needed = float(np.abs(np.diff(joints[: _NEXT_STEPS + 1], axis=0) / speeds).max())
             period = min(max(needed, period), _MOST_STRETCH * period)
-        return Plan(replace(chunk, period=period), joints)
+        return JointPlan(replace(chunk, period=period), joints)
 
     @property
     def duration(self) -> float:
@@ -63,7 +63,7 @@ class Plan:
 
 
 class Follower:
-    """Follows the newest plan, and rests at its last target when it runs out.
+    """The source of each tick's target. It follows the newest plan, and rests where that runs out.
 
     It counts time in ticks that were really sent, so a stalled loop leaves nothing to catch up.
     Where the joints lag, their targets lead the plan, so that the arm meets it as the gripper acts.
@@ -73,7 +73,7 @@ class Follower:
         self.target, self.finished = start, True
         self._tick, self._max_age = rig.limits.tick, rig.config.limits.max_chunk_age
         self._largest_step = rig.limits.velocity * (pace / rig.pace) * self._tick
-        self._plan: Plan | None = None
+        self._plan: JointPlan | None = None
         self._newest = float(np.nextafter(now, -np.inf))  # nothing from before this may run
         self._moving_ticks: deque[float] = deque(maxlen=round(self._max_age / self._tick) + 1)
         self._elapsed = self._began = self._moved_for = 0.0
@@ -90,7 +90,7 @@ class Follower:
         """Start at full speed."""
         self._moved_for = _RAMP_IN
 
-    def offer(self, plan: Plan, now: float) -> str | None:
+    def offer(self, plan: JointPlan, now: float) -> str | None:
         """Switch to `plan`, or say why it will never run.
 
         It is entered as far in as the arm has moved since its observation: part way if an

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from vla.runtime.follower import Plan
+from vla.runtime.follower import JointPlan
 from vla.runtime.types import Observation, Policy
 from vla_drivers.protocols import Camera, Image
 from vla_drivers.rig import Rig
@@ -24,7 +24,7 @@ class Answer:
     """A plan, or what went wrong instead."""
 
     observation: Observation
-    plan: Plan | Exception
+    plan: JointPlan | Exception
     seconds: float  # that the policy took to decide
 
 
@@ -40,7 +40,7 @@ class Inference(Protocol):
 
 
 class InlineInference:
-    """Decides at once, and holds the answer back for `latency()` simulated seconds.
+    """An `Inference` that decides at once, and holds the answer back for `latency()` simulated seconds.
 
     If it is `frugal`, only the frames that the policy uses are drawn, and an answer has no others.
     """
@@ -69,7 +69,7 @@ class InlineInference:
 
 
 class ThreadedInference:
-    """Decides on a daemon thread, so a policy that hangs holds up neither the arm nor the exit."""
+    """An `Inference` on a daemon thread, so a policy that hangs holds up neither the arm nor the exit."""
 
     def __init__(self, policy: Policy, rig: Rig) -> None:
         self.policy, self._rig = policy, rig
@@ -124,6 +124,6 @@ def _decision(policy: Policy, rig: Rig, observation: Observation) -> Answer:
     try:
         chunk = policy.decide(observation)
         seconds = time.perf_counter() - start
-        return Answer(observation, Plan.of(chunk, rig, observation.pace), seconds)
+        return Answer(observation, JointPlan.of(chunk, rig, observation.pace), seconds)
     except Exception as error:  # any policy may fail in any way; the loop decides what follows
         return Answer(observation, error, time.perf_counter() - start)

@@ -15,6 +15,8 @@ from vla_safety.types import Array
 
 
 class Network:
+    """A policy's two graphs, with the preprocessing that they need."""
+
     def __init__(self, spec: PolicySpec, vocabulary: Vocabulary, language: Graph, policy: Graph) -> None:
         self._spec, self._policy = spec, policy
         # Not a cached method: that cycle would keep a dropped policy's graphs alive.

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vla.runtime import _log_format as log_format
-from vla.runtime._log_ending import Event, Witness, iso_time
+from vla.runtime._log_ending import EndingReader, Milestone, iso_time
 from vla.runtime._log_files import first_kept, first_part
 from vla.runtime._log_reader import MALFORMED, IncompleteLog, UnfinishedLog, read_log
 from vla.runtime._log_ros import CAMERA
@@ -28,7 +28,7 @@ _SAME = 1e-9  # radians
 class Replay:
     """What a log says of its run, and how today's gate decides its ticks."""
 
-    ended: Event | None = None
+    ended: Milestone | None = None
     instruction: str = ""
     outcome: str | None = None  # of the last request; a console may have had none
     ticks: int = 0
@@ -36,7 +36,7 @@ class Replay:
     first_difference: float | None = None  # seconds from the first tick
     reasons: dict[str, int] = field(default_factory=dict)  # in how many ticks the gate now gives each
     incomplete: str | None = None  # why this is not the whole run
-    stops: list[Event] = field(default_factory=list)  # the last 20
+    stops: list[Milestone] = field(default_factory=list)  # the last 20
     started: str | None = None  # this and the next two are not in logs before version 3
     release: str | None = None
     bundles: list[str] = field(default_factory=list)  # their hashes
@@ -127,7 +127,7 @@ def _compare(path: Path, rig: Rig | None, found: Replay) -> None:
         found.instruction, found.started = str(run["instruction"]), iso_time(run["wall_time"])
         found.release, found.bundles = run["release"], [str(each["hash"]) for each in run["bundles"]]
         found.same_gate, own = run["gate"] == log_format.gate_version(), log_format.decode_rig(run)
-        witness = Witness(own, run["wall_time"])
+        witness = EndingReader(own, run["wall_time"])
         ticks = _ticks(messages, found, witness)
         ticks, recorded = tee(ticks if run["part"] == 1 else _from_rest(ticks))
         for decision, tick in zip(decide_again((rig or own).gate(), ticks), recorded, strict=True):
@@ -145,7 +145,7 @@ def _compare(path: Path, rig: Rig | None, found: Replay) -> None:
             found.ended, found.stops = witness.ending(whole), list(witness.stops)
 
 
-def _ticks(messages: Iterator[tuple[str, Message]], found: Replay, witness: Witness) -> Iterator[Tick]:
+def _ticks(messages: Iterator[tuple[str, Message]], found: Replay, witness: EndingReader) -> Iterator[Tick]:
     for topic, message in messages:
         if topic == TICK:
             witness.tick(message)

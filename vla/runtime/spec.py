@@ -24,7 +24,7 @@ _Row = tuple[float, float, float, float]
 
 
 class Normalisation(Config):
-    """Maps q01..q99 to -1..1, as OpenVLA does. Grippers stay as they are."""
+    """The map from q01..q99 to -1..1, as OpenVLA's. Grippers stay as they are."""
 
     names: list[str]
     q01: list[float]
@@ -75,6 +75,8 @@ class Focus(Config):
 
 
 class CameraSpec(Config):
+    """What a policy takes from one camera."""
+
     height: int = Field(ge=16, le=4096)
     width: int = Field(ge=16, le=4096)
     aspect: PositiveFloat  # the camera's own width over its height, before resizing
@@ -97,6 +99,8 @@ class CameraSpec(Config):
 
 
 class PolicySpec(Config):
+    """All that a policy takes and gives, and so which rigs it fits."""
+
     robots: list[str]
     joints: list[str]
     units: str = UNITS

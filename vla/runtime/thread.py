@@ -12,7 +12,7 @@ _POLL = 0.005  # seconds
 
 
 class ControlThread:
-    """Calls `tick` until it is closed, and however that ends, leaves the arm at rest."""
+    """The thread that calls `tick` until it is closed, and however that ends, leaves the arm at rest."""
 
     def __init__(self, tick: Callable[[], None], arm: GatedArm) -> None:
         self._tick, self._arm, self._closing = tick, arm, False

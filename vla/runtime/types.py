@@ -97,6 +97,8 @@ class Wrapper(Generic[Inner]):
 
 
 class Policy(Protocol):
+    """Anything that turns an observation into a chunk of actions."""
+
     def prepare(self, instruction: str) -> None:
         """Do all slow first-time work before the arm moves. Raises `InputError` on bad text."""
 

@@ -28,7 +28,7 @@ class Tokens:
 
 
 class Vocabulary:
-    """Every word has an embedding, so a new one needs only examples, not a new model."""
+    """Word pieces and their embeddings. Every word has one, so a new word needs examples, not a new model."""
 
     def __init__(self, tokenizer: bytes, embeddings: bytes) -> None:
         self.files = dict(zip(FILES, (tokenizer, embeddings), strict=True))

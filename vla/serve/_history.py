@@ -9,7 +9,7 @@ from vla.serve.conventions import Message
 
 
 class History:
-    """Stacks each array of a message with its past values, a step apart and the oldest first.
+    """A stack of each array of a message with its past values, a step apart and the oldest first.
 
     A policy is not asked at each step. So a past state is interpolated between those that were seen, and a
     past frame is the nearest that was seen. Before the first observation, the arm is taken to have rested.

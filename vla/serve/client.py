@@ -16,7 +16,7 @@ from vla.serve._history import History
 from vla.serve._links import HttpLink, Link, WebsocketLink
 from vla.serve._wire import WireError
 from vla.serve.access import KEY_VARIABLE, key_for
-from vla.serve.conventions import Conventions, ServerConfig
+from vla.serve.conventions import ServerConfig, ServerConventions
 from vla.serve.endpoint import Endpoint, parse_url
 from vla.serve.lerobot.checkpoint import names_checkpoint, open_checkpoint
 from vla.serve.lerobot.matching import conventions_for
@@ -49,7 +49,7 @@ class RemotePolicy:
             self._link = LeRobotProcess(checkpoint, device)
         elif (address := parse_url(source, _DEFAULTS)) and not address.query:
             path, self._stated = locate("servers", config or _DEFAULTS[address.scheme]), bool(config)
-            conventions = Conventions(load(ServerConfig, "servers", path), rig, str(path))
+            conventions = ServerConventions(load(ServerConfig, "servers", path), rig, str(path))
             endpoint = Endpoint(address, conventions.config.timeout, key_for(address.host))
             self._link = WebsocketLink(endpoint) if address.scheme.startswith("ws") else HttpLink(endpoint)
         else:
@@ -137,7 +137,7 @@ class RemotePolicy:
         if announced.get("units") == UNITS:
             stated = {key: announced.get(key) for key in ("action_space", "rate", "robots")}
             config = validate(ServerConfig, self._conventions.config.model_dump() | stated, self._source)
-            self._conventions, self._stated = Conventions(config, self.rig, self._source), True
+            self._conventions, self._stated = ServerConventions(config, self.rig, self._source), True
         elif self.rig.is_real:
             raise InputError(
                 f"{self._source} does not say what its actions mean, and the arm is real; give "

@@ -65,7 +65,7 @@ class ServerConfig(Config):
     first_timeout: float = Field(default=600.0, gt=0, le=86400)
 
 
-class Conventions:
+class ServerConventions:
     """A `ServerConfig` applied to one rig: observations become messages, and replies become chunks."""
 
     def __init__(self, config: ServerConfig, rig: Rig, source: str) -> None:

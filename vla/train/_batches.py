@@ -24,7 +24,7 @@ _NOISE = (0, 0, 0, 2, 4, 6, 8)  # grey levels, one for each image
 
 
 class Batch(NamedTuple):
-    """T is the most things that a scene may hold."""
+    """One step's inputs and labels. T is the most things that a scene may hold."""
 
     tasks: list[str]
     images: list[Tensor]  # for each of the spec's `inputs`; or for each camera, cached features
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    """`helpers` processes prepare the coming steps' batches, which are the same without them."""
+    """Each step's batch. `helpers` processes prepare the coming ones, which are the same without them."""
 
     def __init__(self, windows: Windows, steps: int, device: torch.device, helpers: int = 0) -> None:
         self._windows, self._steps, self._device, self._helpers = windows, steps, device, helpers

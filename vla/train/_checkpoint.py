@@ -25,6 +25,8 @@ _UPGRADES = (_with_unknown_times,)  # of its metadata
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A stage's weights and optimisers at one step."""
+
     step: int
     tensors: dict[str, Tensor]
     seconds: float  # that its steps took, over all resumptions

@@ -37,7 +37,7 @@ def counting(progress: Progress, stage: str) -> Callable[[int, int], None]:
 
 @dataclass(frozen=True)
 class Trainer:
-    """Fits each stage of a run, from its last checkpoint on.
+    """The loop that fits each stage of a run, from its last checkpoint on.
 
     A step's batch depends on its number alone, so a resumed run ends with the same weights.
     """

@@ -24,6 +24,8 @@ Tagged = list[tuple[str, int]]  # each word with its slot
 
 
 class LanguageLosses:
+    """The sentence encoder's losses, on generated sentences. Called with a step's number."""
+
     def __init__(self, model: LanguageEncoder, vocabulary: Vocabulary, seed: int) -> None:
         self._model, self._vocabulary, self._seed = model, vocabulary, seed
         self._other = OtherWords(vocabulary)
@@ -79,7 +81,7 @@ class LanguageLosses:
         return garbled
 
 
-def _tag(sentence: grammar.Sentence) -> Tagged:
+def _tag(sentence: grammar.GeneratedSentence) -> Tagged:
     tagged: Tagged = []
     position = 0
     for (start, end), slot in sorted((span, slot) for slot, span in enumerate(sentence.spans) if span):

@@ -43,6 +43,8 @@ _CACHED_TASKS = 20_000  # with a language model, whose readings take megabytes, 
 
 
 class PolicyLosses:
+    """A policy's named losses. Called with a step's number."""
+
     def __init__(
         self, model: PolicyModel, vocabulary: Vocabulary, batches: Batches, seed: int, has_scene_labels: bool
     ) -> None:

@@ -30,7 +30,7 @@ class Rows:
 
 
 class Windows:
-    """Episodes are shuffled and read a window at a time. A step's rows depend on its number alone."""
+    """Each step's rows, which depend on its number alone. Episodes are read a shuffled window at a time."""
 
     def __init__(
         self,

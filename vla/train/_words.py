@@ -43,7 +43,7 @@ def pretrained_vocabulary(config: LanguageConfig) -> Vocabulary:
 
 
 class OtherWords:
-    """Draws words that mean none of the simulator's colours and shapes."""
+    """A source of words that mean none of the simulator's colours and shapes."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         known = {word + ending for words in SYNONYMS.values() for word in words for ending in ("", "s")}

@@ -22,6 +22,8 @@ class Optimisation(Config):
 
 
 class TrainingConfig(Optimisation):
+    """The settings of a policy's training."""
+
     model: str  # a preset or a file
     language_steps: PositiveInt = 2000
     episodes_in_memory: PositiveInt = 400  # this, not the dataset's size, sets the memory used

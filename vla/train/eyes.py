@@ -12,7 +12,7 @@ from vla.data.reader import Dataset, digest
 from vla.data.schema import MOST_THINGS, decode_image, image_key
 from vla.data.screening import Screening
 from vla.models.config import VisionConfig
-from vla.models.eyes import STRIDE, Cells, Eyes
+from vla.models.eyes import STRIDE, Cells, EyesNetwork
 from vla.perception.eyes_bundle import EyesSpec
 from vla.runtime.bundle import manifest_bytes, read_manifest
 from vla.runtime.preprocess import fit_image
@@ -82,14 +82,14 @@ def train_eyes(
         write_atomically(folder / RECORD, manifest_bytes(record))
 
         torch.manual_seed(config.seed)
-        eyes, trainer = Eyes(record.spec, vision), Trainer(folder, config, accelerator, progress)
+        eyes, trainer = EyesNetwork(record.spec, vision), Trainer(folder, config, accelerator, progress)
         trainer.fit("eyes", eyes, _Losses(eyes, datasets, config), config.steps)
 
 
-def load_eyes_run(folder: Path, unfinished: bool = False) -> Eyes:
+def load_eyes_run(folder: Path, unfinished: bool = False) -> EyesNetwork:
     record = read_manifest(EyesRecord, folder / RECORD)
     checkpoint = last_checkpoint(folder, "eyes", record.training.steps, unfinished)
-    checkpoint.restore(eyes := Eyes(record.spec, record.vision))
+    checkpoint.restore(eyes := EyesNetwork(record.spec, record.vision))
     return eyes.eval()
 
 
@@ -116,7 +116,7 @@ def _pictures(dataset: Dataset) -> dict[str, tuple[int, ...]]:
 
 
 class _Losses:
-    def __init__(self, eyes: Eyes, datasets: Sequence[Dataset], config: Optimisation) -> None:
+    def __init__(self, eyes: EyesNetwork, datasets: Sequence[Dataset], config: Optimisation) -> None:
         keys = image_key(eyes.spec.camera), "labels.things"
         episodes = [dataset.read(entry, keys) for dataset in datasets for entry in dataset.episodes]
         self._images, labels = (np.concatenate([episode[key] for episode in episodes]) for key in keys)

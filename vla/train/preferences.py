@@ -21,14 +21,14 @@ _CARRIED, _SAME_PLACE = 0.03, 0.05  # metres on a full-sized table
 
 
 @dataclass(frozen=True)
-class Motion:
+class HandPath:
     """One episode's hand, frame by frame."""
 
     tool: Array  # (N, 4, 4), as measured
     gripper: Array  # (N,), as commanded
 
-    def until(self, frame: int) -> "Motion":
-        return Motion(self.tool[:frame], self.gripper[:frame])
+    def until(self, frame: int) -> "HandPath":
+        return HandPath(self.tool[:frame], self.gripper[:frame])
 
     @property
     def last_grasp(self) -> tuple[int | None, int | None]:
@@ -66,7 +66,7 @@ def pairs_in(root: Path, rig: Rig) -> list[Pair]:
             raise InputError(summary.problem)
         state, commanded, taken_over = map(dataset.read(entry, _COLUMNS).__getitem__, _COLUMNS)
         tool = rig.chain.tool_poses(rig.chain.frames(state[:, :-1].astype(float)))
-        motion = motions[summary.key] = Motion(tool, commanded[:, -1])
+        motion = motions[summary.key] = HandPath(tool, commanded[:, -1])
         if summary.success and taken_over.any():
             pairs.append(takeover(motion, taken_over[:, 0].astype(bool), rig))
     for choice in read_choices(root):
@@ -76,7 +76,7 @@ def pairs_in(root: Path, rig: Rig) -> list[Pair]:
     return [pair for pair in pairs if np.nan_to_num(pair.difference).any()]
 
 
-def takeover(motion: Motion, by_hand: np.ndarray, rig: Rig) -> Pair:
+def takeover(motion: HandPath, by_hand: np.ndarray, rig: Rig) -> Pair:
     """Where a person closed or opened the gripper is preferred to where the policy had, or was about to."""
     first, (grasp, release), chosen = int(by_hand.argmax()), motion.last_grasp, motion.traits(rig)
     rejected, here = np.full(len(TRAITS), np.nan), motion.tool[first, :3, 3]

@@ -19,7 +19,7 @@ _FRAMES, _FRAMES_WITH_TOWERS = 160, 48  # that each scores
 
 
 @dataclass(frozen=True)
-class Report:
+class TrainingReport:
     """The state of training at one step."""
 
     step: int
@@ -43,7 +43,7 @@ class Reporter:
         vocabulary: Vocabulary,
         held_out: Sequence[Episode],
         steps: int,
-        tell: Callable[[Report], None],
+        tell: Callable[[TrainingReport], None],
     ) -> None:
         self._model, self._steps, self._tell = model, steps, tell
         self._network = Network(model.spec, vocabulary, self._read, self._decide)
@@ -59,7 +59,7 @@ class Reporter:
         self._due, errors = step + self._steps // _REPORTS, Errors(self._model.spec)
         for moment in self._moments:
             errors.add(moment, moment.predict(self._network))
-        self._tell(Report(step, self._steps, loss, errors if errors.frames else None, seconds_left))
+        self._tell(TrainingReport(step, self._steps, loss, errors if errors.frames else None, seconds_left))
         return {"held_out/error": errors.error} if errors.frames else {}
 
     @torch.no_grad()

@@ -53,7 +53,7 @@ from vla.train._transfer import transferred
 from vla.train._windows import Windows
 from vla.train._words import pretrained_vocabulary
 from vla.train.config import TrainingConfig
-from vla.train.reports import Report, Reporter
+from vla.train.reports import Reporter, TrainingReport
 from vla_configs import validate
 from vla_configs.storage import write_atomically
 from vla_configs.versions import Record, Step, current
@@ -101,7 +101,7 @@ def train(
     init: Path | None,
     progress: Progress,
     note: Callable[[str], None] = lambda _: None,
-    report: Callable[[Report], None] = lambda _: None,
+    report: Callable[[TrainingReport], None] = lambda _: None,
     extend: bool = False,
 ) -> None:
     """Train, or go on from the last checkpoint. With `init`, start from that bundle's model.
@@ -310,7 +310,7 @@ def _fit(
     datasets: Sequence[Dataset],
     held_out: Sequence[Episode],
     record: PolicyRecord,
-    report: Callable[[Report], None],
+    report: Callable[[TrainingReport], None],
 ) -> None:
     config, accelerator, vocabulary = record.training, trainer.accelerator, _read_vocabulary(trainer.folder)
     cache = None

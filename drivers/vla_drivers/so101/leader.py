@@ -31,7 +31,7 @@ def leader_port(rig: Rig) -> str:
 
 
 class Clutch:
-    """Follows the leader's motion from where the two arms were as it closed, so nothing jumps.
+    """A leader arm's link to the follower, which copies its motion from where both were, so nothing jumps.
 
     Poses are the joints and then the gripper. The offset shrinks only while the operator moves.
     """

@@ -28,7 +28,7 @@ class Instruction(IntEnum):
     SYNC_WRITE = 0x83
 
 
-class Alarm(IntFlag):
+class ServoAlarm(IntFlag):
     """The error bits of a servo's reply."""
 
     VOLTAGE = 1
@@ -38,7 +38,7 @@ class Alarm(IntFlag):
     OVERLOAD = 32
 
     def describe(self) -> str:
-        return " and ".join(str(alarm.name).lower() for alarm in Alarm if alarm in self)
+        return " and ".join(str(alarm.name).lower() for alarm in ServoAlarm if alarm in self)
 
 
 class Register(NamedTuple):

@@ -10,7 +10,7 @@ from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.bus import Bus
 from vla_drivers.so101.calibration import Calibration, Motor, jaw_travel
 from vla_drivers.so101.joints import shrunk_to, zeros_of
-from vla_drivers.so101.protocol import RADIANS, Alarm, Packet
+from vla_drivers.so101.protocol import RADIANS, Packet, ServoAlarm
 from vla_drivers.so101.servo import FIRST, LAST, Servo
 from vla_drivers.so101.setup import configure
 from vla_safety.errors import InputError
@@ -20,11 +20,11 @@ SLOW_ADAPTER = "plug it straight into the computer, not through WSL, set an FTDI
 
 _JAW_SPEED = 2.5  # radians a second
 _PROMPT = 0.003  # seconds of latency that no adapter is blamed for
-_GRIPPING = Alarm.OVERLOAD | Alarm.CURRENT  # no fault in a gripper that holds something
+_GRIPPING = ServoAlarm.OVERLOAD | ServoAlarm.CURRENT  # no fault in a gripper that holds something
 
 
 class So101:
-    """Connecting checks the servos against the calibration, and writes nothing."""
+    """The SO-101's driver. Connecting checks the servos against the calibration, and writes nothing."""
 
     def __init__(
         self, bus: Bus, calibration: Calibration, rig: Rig, clock: Clock, patience: float = 0.006

@@ -2,7 +2,7 @@
 
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import Motor
-from vla_drivers.so101.protocol import Alarm, Packet
+from vla_drivers.so101.protocol import Packet, ServoAlarm
 from vla_safety.types import Reason, Stop
 
 FIRST, LAST = sts.TORQUE_ON, sts.TEMPERATURE  # the span that each tick reads
@@ -12,11 +12,14 @@ _UNSEEN = 10  # ticks that a joint's own speed says it moved, while its position
 
 
 class Servo:
-    """It gets goals only while `obeys`. Once it is doubted, only engaging the arm again restores that."""
+    """The driver's view of one servo.
+
+    It gets goals only while `obeys`. Once it is doubted, only engaging the arm again restores that.
+    """
 
     def __init__(self, name: str, motor: Motor, position: int, now: float) -> None:
         self.name, self.motor, self.position, self.heard = name, motor, position % sts.TURN, now
-        self.load, self.alarms, self.obeys = 0.0, Alarm(0), False
+        self.load, self.alarms, self.obeys = 0.0, ServoAlarm(0), False
         self.goal: int | None = None  # as it reports it, while its torque is on
         self.goal_speed = 0  # as we set it; a restart clears it
         self._moved, self._speed = now, 0
@@ -33,11 +36,11 @@ class Servo:
         change, elapsed = abs(position - self.position), max(now - self.heard, 0.0)
         self.position, self.heard, self.load = position, now, load / 1000
         self.goal = sts.GOAL.decode(reply.data, FIRST.address) if torque_on else None
-        self.alarms = Alarm(reply.code & sum(Alarm))
+        self.alarms = ServoAlarm(reply.code & sum(ServoAlarm))
         if change or speed != self._speed:  # a joint that only vibrates gives one position, but many speeds
             self._moved, self._speed = now, speed
 
-        if Alarm.SENSOR in self.alarms:
+        if ServoAlarm.SENSOR in self.alarms:
             return self._doubt(Reason.INVALID_STATE, "reports a faulty sensor")
         if not self.obeys:
             return None

@@ -49,7 +49,7 @@ def go_limp(bus: Bus) -> bool:
 
 
 class Ranges:
-    """Follows the joints while a person moves them. It writes nothing."""
+    """The ranges through which a person has moved the joints so far. It writes nothing."""
 
     def __init__(self, bus: Bus) -> None:
         self._bus, self._ids = bus, list(IDS.values())

@@ -11,7 +11,7 @@ REMEMBERED = 100_000  # entries of a wire's log
 
 
 class Device(ABC):
-    """Only the thread that runs the physics touches PyBullet.
+    """An emulated arm, as its wire shows it. Only the thread that runs the physics touches PyBullet.
 
     Whatever has arrived on the wire is served before each step, so a test may step time by hand.
     """

@@ -41,7 +41,7 @@ def device_for(world: World, switches: Switches) -> Device:
 
 
 class Emulator:
-    """As a context manager it runs the world on a thread. `rig` then says how to connect."""
+    """An emulated arm and its cameras. As a context manager it runs them, and `rig` says how to connect."""
 
     def __init__(self, world: World, switches: Switches | None = None) -> None:
         self.listeners: list[Callable[[], None]] = []  # called each tick, on the world's thread

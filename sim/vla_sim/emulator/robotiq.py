@@ -23,7 +23,7 @@ _NEAR, _STALLED = 0.01, 0.1  # of the stroke: at its goal, and so far behind tha
 _LATENCY = 0.008  # seconds: the wire's, and a USB adapter's
 
 
-class Robotiq:
+class EmulatedRobotiq:
     """The gripper as it is at power-up: not yet activated. Openings are from 0 closed to 1 open."""
 
     _contact: int  # how the last motion ended, if it has

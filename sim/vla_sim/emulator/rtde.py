@@ -21,7 +21,7 @@ _TYPES = {
 
 
 class RtdeClient:
-    """Bytes in and bytes out; `outgoing` holds what is to be sent."""
+    """One RTDE connection to the emulated controller. `outgoing` holds the bytes that are to be sent."""
 
     def __init__(self) -> None:
         self.outgoing, self._heard = bytearray(), bytearray()

@@ -6,7 +6,7 @@ import numpy as np
 
 from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import Motor
-from vla_drivers.so101.protocol import CENTRE, RADIANS, TURN, Alarm, Register
+from vla_drivers.so101.protocol import CENTRE, RADIANS, TURN, Register, ServoAlarm
 from vla_drivers.so101.setup import JAW_SETTINGS, SETTINGS
 from vla_sim.emulator.switches import Switches
 from vla_sim.servo import ServoMotor
@@ -30,7 +30,7 @@ _FACTORY = {
 }
 
 
-class Servo:
+class EmulatedServo:
     """A servo as LeRobot leaves it, or by a switch as the factory does.
 
     Its gains and acceleration change nothing: it always moves as one with LeRobot's was measured to.
@@ -119,7 +119,7 @@ class Servo:
         self[sts.LOAD] = round(1000 * min(max(torque / self._effort, -1), 1)) if self[sts.TORQUE_ON] else 0
         self[sts.VOLTAGE] = 42 if self.has("voltage") else 74
         self[sts.TEMPERATURE] = 75 if self.has("heat") else 32
-        self[sts.STATUS] = sum(alarm for alarm in Alarm if self.has(str(alarm.name).lower()))
+        self[sts.STATUS] = sum(alarm for alarm in ServoAlarm if self.has(str(alarm.name).lower()))
 
     def _calibration(self, number: int) -> Motor:
         """What its owner recorded."""

@@ -18,7 +18,7 @@ from vla_drivers.so101 import protocol as sts
 from vla_drivers.so101.calibration import calibration_text
 from vla_drivers.so101.protocol import BROADCAST, Instruction, Packet, take_packets
 from vla_sim.emulator.device import REMEMBERED, Device
-from vla_sim.emulator.servo import Servo
+from vla_sim.emulator.servo import EmulatedServo
 from vla_sim.emulator.switches import Switches
 from vla_sim.world import World
 
@@ -35,7 +35,7 @@ class So101Bus(Device):
     def __init__(self, world: World, switches: Switches) -> None:
         super().__init__(world, switches)
         self.requests: deque[tuple[float, Packet]] = deque(maxlen=REMEMBERED)
-        self.servos = [Servo(world, number, switches) for number in range(1, len(sts.MOTORS) + 1)]
+        self.servos = [EmulatedServo(world, number, switches) for number in range(1, len(sts.MOTORS) + 1)]
         self._ours, self._theirs = os.openpty()
         tty.setraw(self._theirs)
         os.set_blocking(self._ours, False)
@@ -92,10 +92,10 @@ class So101Bus(Device):
         alone = [servo for servo in self.servos if servo.has("only")]
         servos, (target, instruction, data) = alone or self.servos, request
 
-        def each(number: int) -> list[Servo]:
+        def each(number: int) -> list[EmulatedServo]:
             return [servo for servo in servos if number in (servo[sts.ID], BROADCAST)]
 
-        def reply(talkers: list[Servo], start: int = 0, size: int = 0) -> bytes:
+        def reply(talkers: list[EmulatedServo], start: int = 0, size: int = 0) -> bytes:
             packets = [
                 Packet(s[sts.ID], s[sts.STATUS], bytes(s.memory[start : start + min(size, 250)])).encode()
                 for s in talkers

@@ -11,7 +11,7 @@ from vla_safety.poses import pose
 from vla_safety.types import Array
 from vla_sim.emulator.controller import Orders, Reading, serve
 from vla_sim.emulator.device import Device
-from vla_sim.emulator.robotiq import Robotiq
+from vla_sim.emulator.robotiq import EmulatedRobotiq
 from vla_sim.emulator.switches import Switches
 from vla_sim.world import STEP, World
 
@@ -40,7 +40,7 @@ class Ur5eArm(Device):
             raise InputError("ports 29999, 30003 and 30004 are taken on loopback; close the other emulators")
         self.connection, self.gripper = {"host": host}, None
         if world.rig.config.connection.gripper == "robotiq":
-            self.gripper = Robotiq(switches, self._opening)
+            self.gripper = EmulatedRobotiq(switches, self._opening)
             self.connection["gripper_port"] = self.gripper.port
 
     def close(self) -> None:

@@ -35,7 +35,10 @@ _CAMERA_SHIFT, _MOST_PROPS, _TRIES = 0.1, 10, 25
 
 @dataclass(frozen=True)
 class Errand:
-    """Put one of a scene's props in or on another. With no `thing`, it is missing, and nothing may move."""
+    """A task among everyday objects.
+
+    Put one of a scene's props in or on another. With no `thing`, it is missing, and nothing may move.
+    """
 
     thing: int | None
     target: int

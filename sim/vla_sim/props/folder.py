@@ -40,7 +40,7 @@ class Entry(Config):
     mass: float | None = Field(default=None, gt=0, le=20)
 
 
-class Listing(Config):
+class ObjectsFile(Config):
     """What `objects.yaml` holds."""
 
     upgrades = ()
@@ -57,7 +57,7 @@ def read_objects(folder: Path) -> tuple[Prop, ...]:
     if not listing.is_file():
         raise InputError(f"{folder} has no {LISTING}; list each object's name and file there")
     props = []
-    for entry in load(Listing, "objects", listing).objects:
+    for entry in load(ObjectsFile, "objects", listing).objects:
         try:
             props.append(_prop(entry, path_to(entry.file, folder)))
         except InputError as error:

@@ -16,7 +16,7 @@ _SLACKS = np.array([0.032, 0.022, 0.012])  # by which the hand may open wider th
 
 @dataclass(frozen=True)
 class Grasps:
-    """Candidates, a row each."""
+    """Candidate grasps, a row each."""
 
     rows: Array  # x and y between the fingers, the angle along which they close, the tips' z, their opening
     widths: Array

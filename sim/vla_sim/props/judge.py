@@ -13,9 +13,10 @@ _LEANING = np.sqrt(0.5)  # the cosine of the tilt at which a thing has fallen
 
 
 class Judge:
-    """Success: each thing lies still in or on its target, off the table and let go, and no other was taken.
+    """The judge of an `Errand`.
 
-    A pushed thing must lie within 4 cm of its goal instead. No obstacle may fall. Call `watch` every tick.
+    Success: each thing lies still in or on its target, off the table and let go, and no other was taken. A
+    pushed thing must lie within 4 cm of its goal instead. No obstacle may fall. Call `watch` every tick.
     """
 
     def __init__(self, world: World, errand: Errand) -> None:

@@ -12,7 +12,7 @@ from vla.agent.assembly import AgentParts, load_eyes, load_skills
 from vla.agent.executor import Executor, Interrupted
 from vla.agent.memory import Memory
 from vla.agent.targets import is_at
-from vla.collect.practice.tasks import Check, Task, attempt, draw_task, planned, way_back
+from vla.collect.practice.tasks import Appraisal, PracticeTask, attempt, draw_task, planned, way_back
 from vla.language import Refusal
 from vla.perception.table import Eyes
 from vla.runtime.loop import STILL_HOLDING
@@ -29,16 +29,18 @@ if TYPE_CHECKING:
     from vla.evaluation.episode import Episode
     from vla.evaluation.suites import Evaluation
 
-Attempter = Callable[[Executor, Task, Style], Check]
+Attempter = Callable[[Executor, PracticeTask, Style], Appraisal]
 
 _TRIES = 3  # at putting a thing back
 
 
 class Bench(Protocol):
-    def set_task(self, seed: int) -> Task | None:
+    """A table to practise on, simulated or real."""
+
+    def set_task(self, seed: int) -> PracticeTask | None:
         """None if it finds nothing to do. Raises `Interrupted` if only a person can get it going again."""
 
-    def attempt(self, style: Style) -> Check | None:
+    def attempt(self, style: Style) -> Appraisal | None:
         """None if the task's table cannot be had again. Raises as `set_task` does."""
 
 
@@ -49,7 +51,7 @@ class SimulatedTables:
         self.listeners: list[Callable[[Episode], None]] = []  # told before each attempt, for judges
         self._evaluation, self._attempter = evaluation, attempter
 
-    def set_task(self, seed: int) -> Task | None:
+    def set_task(self, seed: int) -> PracticeTask | None:
         from vla_sim.props.errands import recalibrated
 
         rig, trial = self._evaluation.rig, self._evaluation.trials(seed)[0]
@@ -64,7 +66,7 @@ class SimulatedTables:
             self._task = None
         return self._task
 
-    def attempt(self, style: Style) -> Check | None:
+    def attempt(self, style: Style) -> Appraisal | None:
         assert self._task is not None
         with self._opened() as (episode, executor):
             executor.take()
@@ -90,16 +92,16 @@ class OwnTable:
 
     def __init__(self, executor: Executor, spots: bool, attempter: Attempter = attempt) -> None:
         self._executor, self._spots, self._attempter = executor, spots, attempter
-        self._task: Task | None = None
+        self._task: PracticeTask | None = None
         self._touched = False
         self._stop: str | None = None  # why the last attempt was broken off
 
-    def set_task(self, seed: int) -> Task | None:
+    def set_task(self, seed: int) -> PracticeTask | None:
         self._put_back()
         self._task = draw_task(self._executor, np.random.default_rng(seed), self._spots)
         return self._task
 
-    def attempt(self, style: Style) -> Check | None:
+    def attempt(self, style: Style) -> Appraisal | None:
         assert self._task is not None
         executor, task = self._executor, self._task
         if self._touched:

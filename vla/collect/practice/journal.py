@@ -17,7 +17,9 @@ from vla_safety.errors import InputError
 RECORD, BUNDLE = "practice.json", "bundle"
 
 
-class Attempt(Config):
+class PracticeAttempt(Config):
+    """One try at a task, and its reward."""
+
     group: int = Field(ge=0)  # those at one task
     task: str
     cues: Annotated[list[float], Field(min_length=len(CUES), max_length=len(CUES))]
@@ -27,18 +29,18 @@ class Attempt(Config):
     seen: str
 
 
-class Record(Config):
+class PracticeRecord(Config):
     """What `practice.json` holds."""
 
     upgrades = ()
     version: int = 1
     inputs: dict[str, str]  # a digest of each option that a resumed run must repeat
     seconds: float = 0.0
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[PracticeAttempt, ...] = ()
     trials: tuple[tuple[bool, bool], ...] = ()  # on an arm: whether the old and the new bundle succeeded
 
 
-class Journal:
+class PracticeJournal:
     """The record in `folder`, which is saved at each change. Raises `InputError` if it is another run's."""
 
     def __init__(self, folder: Path, rig: Rig, **options: object) -> None:
@@ -47,7 +49,11 @@ class Journal:
             name: hashlib.sha256(str(value).encode()).hexdigest()[:12] for name, value in options.items()
         }
         self.folder, self._path = folder, folder / RECORD
-        self.record = read_manifest(Record, self._path) if self._path.exists() else Record(inputs=inputs)
+        self.record = (
+            read_manifest(PracticeRecord, self._path)
+            if self._path.exists()
+            else PracticeRecord(inputs=inputs)
+        )
         if self.record.inputs.keys() != inputs.keys() or not (self._path.exists() or is_vacant(folder)):
             raise InputError(
                 f"{folder} holds files from another run, which are to be kept; name another --out"
@@ -57,7 +63,7 @@ class Journal:
                 f"{folder} was made with another --{name}; repeat that one, or name another --out"
             )
 
-    def add(self, attempt: Attempt, seconds: float) -> None:
+    def add(self, attempt: PracticeAttempt, seconds: float) -> None:
 
         self._save(attempts=(*self.record.attempts, attempt), seconds=seconds)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vla.agent.executor import Executor
 from vla.collect.practice.benches import Attempter
-from vla.collect.practice.tasks import Check, Task, attempt
+from vla.collect.practice.tasks import Appraisal, PracticeTask, attempt
 from vla.data.recording import FPS, EpisodeRecorder, features, provenance
 from vla.data.writer import DatasetWriter
 from vla.runtime.style import Style
@@ -21,7 +21,7 @@ def recording(root: Path, rig: Rig) -> Iterator[Attempter]:
     """Yields `attempt`, but each also becomes an episode, with the camera's verdict as its outcome."""
     setup = provenance(rig if rig.is_real else rig.with_cameras(lambda _: {"calibrated": True}))
 
-    def recorded(executor: Executor, task: Task, style: Style) -> Check:
+    def recorded(executor: Executor, task: PracticeTask, style: Style) -> Appraisal:
         loop = executor.station.loop
         if provenance(executor.rig) != setup:
             raise InputError("this suite moves the camera, and a recording cannot; leave out --record")

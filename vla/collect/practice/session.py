@@ -9,8 +9,8 @@ import numpy as np
 
 from vla.agent.executor import Interrupted
 from vla.collect.practice.benches import Bench
-from vla.collect.practice.journal import Attempt, Journal
-from vla.collect.practice.tasks import Task
+from vla.collect.practice.journal import PracticeAttempt, PracticeJournal
+from vla.collect.practice.tasks import PracticeTask
 from vla.runtime.habits import cues_of
 from vla.runtime.style import Style
 from vla.train.habits import Group, draw_noise, follow_advantages
@@ -32,12 +32,12 @@ class Learner:
     sees_skills: bool
     method: Callable[[Array, Sequence[Group]], Array] = follow_advantages
 
-    def after(self, attempts: Sequence[Attempt]) -> Array:
+    def after(self, attempts: Sequence[PracticeAttempt]) -> Array:
         """Its weights. They depend on nothing else, so a resumed run is the same as an unbroken one."""
         groups = [list(same) for _, same in groupby(attempts, lambda each: (each.group, each.cues))]
         return self.method(self.start, list(map(_group, groups)))
 
-    def cues(self, task: Task) -> Array:
+    def cues(self, task: PracticeTask) -> Array:
         return cues_of(task.skill if self.sees_skills else None, self.rig).round(4)
 
     def style(self, traits: Array) -> Style:
@@ -45,8 +45,8 @@ class Learner:
 
 
 def practise(
-    bench: Bench, learner: Learner, journal: Journal, seconds: float, most: int, seed: int
-) -> Iterator[Attempt]:
+    bench: Bench, learner: Learner, journal: PracticeJournal, seconds: float, most: int, seed: int
+) -> Iterator[PracticeAttempt]:
     """Goes on from the journal until it has `most` attempts, or `seconds` have passed over all runs.
 
     No attempt but the first begins after that, and none is cut short.
@@ -67,7 +67,7 @@ def practise(
             for noise in left:
                 if not (may_go_on() and (check := bench.attempt(learner.style(weights @ cues + noise)))):
                     break
-                made = Attempt(
+                made = PracticeAttempt(
                     group=group,
                     task=task.skill.words,
                     cues=cues.tolist(),
@@ -84,7 +84,7 @@ def practise(
 
 
 def take_turns(
-    bench: Bench, learner: Learner, weights: Array, journal: Journal, pairs: int, seed: int
+    bench: Bench, learner: Learner, weights: Array, journal: PracticeJournal, pairs: int, seed: int
 ) -> Iterator[tuple[bool, bool]]:
     """Has the old habits and the new `weights` each try new tasks, in either order, up to `pairs` in all."""
     fruitless = 0
@@ -104,6 +104,6 @@ def take_turns(
             raise Interrupted(_NOTHING_TO_DO)
 
 
-def _group(attempts: Sequence[Attempt]) -> Group:
+def _group(attempts: Sequence[PracticeAttempt]) -> Group:
     noise, rewards = zip(*((each.noise, each.reward) for each in attempts), strict=True)
     return Group(np.array(attempts[0].cues), np.array(noise), np.array(rewards))

@@ -27,7 +27,7 @@ _LONGEST = 180.0  # seconds for one attempt, even on a first run's slow pace
 
 
 @dataclass(frozen=True)
-class Task:
+class PracticeTask:
     """One pick and place, and the look that it was planned on."""
 
     placement: Placement
@@ -36,7 +36,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Check:
+class Appraisal:
     """How an attempt went, by the camera, the gripper and the gate alone."""
 
     success: bool
@@ -59,7 +59,7 @@ class Check:
         )
 
 
-def draw_task(executor: Executor, rng: Generator, spots: bool) -> Task | None:
+def draw_task(executor: Executor, rng: Generator, spots: bool) -> PracticeTask | None:
     """Looks, and picks a thing to go into an empty dish or, with `spots`, to a free spot on the table."""
     executor.take()
     with _in_time(executor):
@@ -77,23 +77,23 @@ def draw_task(executor: Executor, rng: Generator, spots: bool) -> Task | None:
     return None
 
 
-def planned(executor: Executor, placement: Placement, table: Table) -> Task:
+def planned(executor: Executor, placement: Placement, table: Table) -> PracticeTask:
     """Raises `Refusal` if there is no room, or it is out of reach."""
     if placement.thing not in table.bounds or not (
         isinstance(placement.target, Spot) or placement.target in table.bounds
     ):
         raise Refusal(f"I do not see what it takes to {placement}")
-    return Task(placement, table, executor.rehearse([placement], table)[0])
+    return PracticeTask(placement, table, executor.rehearse([placement], table)[0])
 
 
-def way_back(task: Task) -> Placement:
+def way_back(task: PracticeTask) -> Placement:
     """What undoes it."""
     thing = task.placement.thing
     x, y = task.table.bounds[thing].place.tolist()
     return Placement(thing, task.table.on[thing] or Spot("back", (x, y)))
 
 
-def attempt(executor: Executor, task: Task, style: Style | None) -> Check:
+def attempt(executor: Executor, task: PracticeTask, style: Style | None) -> Appraisal:
     """One try, with no retry by the agent. The arm then goes home, and the camera looks."""
     thing, target = task.placement.thing, task.placement.target
     executor.take()
@@ -104,10 +104,12 @@ def attempt(executor: Executor, task: Task, style: Style | None) -> Check:
                 executor.put(replace(task.skill, style=style))
                 seconds = executor.now - began
                 if executor.holding:
-                    return Check(False, "I still hold something", 0.0, felt.lifted, felt.grasps, seconds)
+                    return Appraisal(False, "I still hold something", 0.0, felt.lifted, felt.grasps, seconds)
                 executor.withdraw()
         except Interrupted as why:
-            return Check(False, str(why), 0.0, felt.lifted, felt.grasps, executor.now - began, stopped=True)
+            return Appraisal(
+                False, str(why), 0.0, felt.lifted, felt.grasps, executor.now - began, stopped=True
+            )
     after, nearness = executor.look(NAMES, task.table), 0.0
     start = task.skill.thing
     has_left = thing not in after.bounds or start.gap_to(after.bounds[thing].place) > _UNMOVED
@@ -117,10 +119,10 @@ def attempt(executor: Executor, task: Task, style: Style | None) -> Check:
         miss = float(np.linalg.norm(after.bounds[thing].place - task.skill.place[:2]))
         nearness = max(1 - miss / (_ASTRAY * executor.rig.robot.tabletop.scale), 0.0)
     success = carried and is_at(after, thing, target) and thing not in after.doubtful
-    return Check(success, describe(after, thing, target), nearness, felt.lifted, felt.grasps, seconds)
+    return Appraisal(success, describe(after, thing, target), nearness, felt.lifted, felt.grasps, seconds)
 
 
-def with_arrival(task: Task, after: Table) -> Table:
+def with_arrival(task: PracticeTask, after: Table) -> Table:
     """Of all that is newly seen somewhere, the carried thing is the one of its size nearest to its goal.
 
     Practice has no name to know it by, and a detector's stray box could otherwise take its identity.

@@ -13,7 +13,7 @@ from vla.agent.connection import Controller
 from vla.console._server import Console, new_token
 from vla.console.daemon._api import URGENT, make_api
 from vla.console.daemon._events import Events
-from vla.console.daemon._journal import Journal
+from vla.console.daemon._journal import RequestJournal
 from vla.console.daemon._queue import RequestQueue
 from vla.console.daemon._supervisor import Supervisor
 from vla.station import Options
@@ -36,7 +36,7 @@ def run_daemon(
     with ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: ending.set()))
-        queue = RequestQueue(stack.enter_context(closing(Journal(folder / "requests.sqlite"))), events)
+        queue = RequestQueue(stack.enter_context(closing(RequestJournal(folder / "requests.sqlite"))), events)
         supervisor = Supervisor(controller, setup, options, queue, events)
         api = make_api(supervisor, queue, events, token)
         console = stack.enter_context(closing(Console(listener, token, api, URGENT)))

@@ -20,7 +20,7 @@ from vla.console._controls import Button
 from vla.console._server import has_token, names_this_machine
 from vla.console.daemon._events import Events, server_sent
 from vla.console.daemon._journal import JournalError
-from vla.console.daemon._messages import Body, Health, Problem, Record, Words
+from vla.console.daemon._messages import Body, Health, Problem, RequestRecord, Words
 from vla.console.daemon._queue import MOST_QUEUED, Conflict, QueueFull, RequestQueue
 from vla.console.daemon._reference import reference_page
 from vla.console.daemon._supervisor import Session, Supervisor
@@ -92,7 +92,7 @@ def make_api(supervisor: Supervisor, queue: RequestQueue, events: Events, token:
 
 
 def _add_requests(router: APIRouter, queue: RequestQueue, events: Events) -> None:
-    async def after(name: str, wait: float) -> Record:
+    async def after(name: str, wait: float) -> RequestRecord:
         await events.until(lambda: not queue.is_open(name), wait)
         if (record := await run_in_threadpool(queue.find, name)) is None:
             raise HTTPException(404, f"no request with the id {name} was taken")
@@ -103,25 +103,27 @@ def _add_requests(router: APIRouter, queue: RequestQueue, events: Events) -> Non
         f"while the arm is not armed (409), or while {MOST_QUEUED} others wait (429)."
     )
 
-    @router.put("/requests/{id}", status_code=201, description=taking, responses={200: {"model": Record}})
-    async def start(name: Name, body: Body, response: Response, wait: Wait = 0) -> Record:
+    @router.put(
+        "/requests/{id}", status_code=201, description=taking, responses={200: {"model": RequestRecord}}
+    )
+    async def start(name: Name, body: Body, response: Response, wait: Wait = 0) -> RequestRecord:
         record, is_new = await run_in_threadpool(queue.submit, name, body)
         response.status_code = 201 if is_new else 200
         return await after(name, wait) if wait else record
 
     @router.get("/requests/{id}")
-    async def progress(name: Name, wait: Wait = 0) -> Record:
+    async def progress(name: Name, wait: Wait = 0) -> RequestRecord:
         """A request's steps so far, and in the end its outcome."""
         return await after(name, wait)
 
     @router.post("/requests/{id}/cancel")
-    async def cancel_request(name: Name) -> Record:
+    async def cancel_request(name: Name) -> RequestRecord:
         """Cancel one request. If it is running, the arm holds, and those that wait are cancelled too."""
         await run_in_threadpool(queue.cancel, name)
         return await after(name, _PATIENCE)
 
     @router.get("/requests")
-    def latest_requests(count: Annotated[int, Query(ge=1, le=100)] = 20) -> list[Record]:
+    def latest_requests(count: Annotated[int, Query(ge=1, le=100)] = 20) -> list[RequestRecord]:
         """The latest requests, newest first."""
         return queue.journal.latest(count)
 

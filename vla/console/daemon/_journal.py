@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from vla.console.daemon._messages import Record
+from vla.console.daemon._messages import RequestRecord
 from vla_safety.errors import InputError
 
 MOST_RECORDS, VERSION = 10_000, 1
@@ -21,7 +21,7 @@ class JournalError(InputError):
     """The journal cannot be read or written."""
 
 
-class Journal:
+class RequestJournal:
     """The last `MOST_RECORDS` requests. Each change is on the disk when its call returns."""
 
     def __init__(self, path: Path) -> None:
@@ -33,7 +33,7 @@ class Journal:
         self._run(_SCHEMA)
         self._run(f"PRAGMA user_version = {VERSION}")
 
-    def keep(self, record: Record) -> None:
+    def keep(self, record: RequestRecord) -> None:
         if record.state == "queued":
             self._run(
                 "DELETE FROM requests WHERE number <= (SELECT max(number) FROM requests) - ?",
@@ -41,24 +41,24 @@ class Journal:
             )
         self._run(_KEEP, record.id, record.model_dump_json())
 
-    def find(self, name: str) -> Record | None:
+    def find(self, name: str) -> RequestRecord | None:
         return next(iter(self._records("WHERE id = ?", name)), None)
 
-    def latest(self, count: int) -> list[Record]:
+    def latest(self, count: int) -> list[RequestRecord]:
         """The newest first."""
         return self._records("ORDER BY number DESC LIMIT ?", count)
 
-    def unfinished(self) -> list[Record]:
+    def unfinished(self) -> list[RequestRecord]:
         return self._records("WHERE json_extract(record, '$.state') != 'ended'")
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
-    def _records(self, which: str, *values: object) -> list[Record]:
+    def _records(self, which: str, *values: object) -> list[RequestRecord]:
         rows = self._run(f"SELECT record FROM requests {which}", *values)
         try:
-            return [Record.model_validate_json(text) for (text,) in rows]
+            return [RequestRecord.model_validate_json(text) for (text,) in rows]
         except ValidationError:
             raise JournalError(f"{self._path} is damaged; move it away") from None
 

@@ -63,7 +63,7 @@ class HomeBody(Config):
 Body = Annotated[RunBody | MoveToBody | GripBody | HomeBody, Field(discriminator="kind")]
 
 
-class Record(BaseModel):
+class RequestRecord(BaseModel):
     """One request, and what has become of it. Times are seconds since 1970."""
 
     model_config = ConfigDict(frozen=True)

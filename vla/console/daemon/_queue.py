@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from vla.agent import Agent, Outcome, Report, Step
 from vla.console.daemon._events import Events
-from vla.console.daemon._journal import Journal
-from vla.console.daemon._messages import Body, Record
+from vla.console.daemon._journal import RequestJournal
+from vla.console.daemon._messages import Body, RequestRecord
 from vla.runtime.loop import ControlLoop
 from vla_safety.errors import InputError
 
@@ -29,7 +29,7 @@ class QueueFull(InputError):
 
 @dataclass(frozen=True)
 class _Running:
-    record: Record
+    record: RequestRecord
     report: Future[Report]
     agent: Agent
 
@@ -41,9 +41,9 @@ class RequestQueue:
     well, or anyone halts the arm, all that wait are cancelled. One thread calls `advance`, and any the rest.
     """
 
-    def __init__(self, journal: Journal, events: Events) -> None:
+    def __init__(self, journal: RequestJournal, events: Events) -> None:
         self.journal, self._events, self._lock = journal, events, threading.Lock()
-        self._waiting: deque[Record] = deque()
+        self._waiting: deque[RequestRecord] = deque()
         self._running: _Running | None = None
         self._open: set[str] = set()
         self._arm: tuple[Agent, ControlLoop] | None = None
@@ -79,7 +79,7 @@ class RequestQueue:
         running = self._running
         return running.record.id if running else None, [record.id for record in self._waiting.copy()]
 
-    def find(self, name: str) -> Record | None:
+    def find(self, name: str) -> RequestRecord | None:
         """One that is running has its progress."""
         record, running = self.journal.find(name), self._running
         if not (record and record.state == "running" and running and running.record.id == name):
@@ -89,7 +89,7 @@ class RequestQueue:
             update={"understood": now.understood, "plan": now.plan, "attempts": now.attempts}
         )
 
-    def submit(self, name: str, body: Body) -> tuple[Record, bool]:
+    def submit(self, name: str, body: Body) -> tuple[RequestRecord, bool]:
         """Gives the request's record, and whether it is new."""
         body.request()  # it raises for one that is malformed
         with self._lock:
@@ -106,7 +106,7 @@ class RequestQueue:
                 raise QueueFull(f"{MOST_QUEUED} requests are waiting; send this one again when one has ended")
             if not (self._running or self._waiting):
                 self._halts = halts
-            self._note(record := Record(id=name, request=body, received=time.time()))
+            self._note(record := RequestRecord(id=name, request=body, received=time.time()))
             self._waiting.append(record)
             return record, True
 
@@ -159,11 +159,11 @@ class RequestQueue:
         while self._waiting:
             self._end(self._waiting.popleft(), Report(Outcome.CANCELLED, f"it never began: {why}"))
 
-    def _end(self, record: Record, report: Report) -> None:
-        told = {key: value for key, value in vars(report).items() if key in Record.model_fields}
+    def _end(self, record: RequestRecord, report: Report) -> None:
+        told = {key: value for key, value in vars(report).items() if key in RequestRecord.model_fields}
         self._note(record.model_copy(update={"state": "ended", "ended": time.time(), **told}))
 
-    def _note(self, record: Record) -> None:
+    def _note(self, record: RequestRecord) -> None:
         self.journal.keep(record)
         self._open.discard(record.id) if record.state == "ended" else self._open.add(record.id)
         self._events.publish("request", record)

@@ -11,7 +11,7 @@ from vla.agent import Agent
 from vla.agent.connection import Controller
 from vla.console._jobs import Jobs
 from vla.console._server import Console
-from vla.console._status import Status
+from vla.console._status import PanelStatus
 from vla.console.daemon._events import Events
 from vla.console.daemon._messages import DeviceHealth, Health
 from vla.console.daemon._probe import missing_devices
@@ -115,9 +115,9 @@ class Supervisor:
         self.session = session
         return session
 
-    def _wire(self, station: Station) -> tuple[Session, Status]:
+    def _wire(self, station: Station) -> tuple[Session, PanelStatus]:
         panel, parts = Panel(station.loop), self._controller.parts
-        panel.new_scene, status = station.rearrange, Status(panel, station.views)
+        panel.new_scene, status = station.rearrange, PanelStatus(panel, station.views)
         panel.jobs = Jobs(station, parts) if parts else None
         agent = panel.jobs.agent if panel.jobs else self._controller.agent(station)
         return Session(station, agent, panel, DeviceWatch(station.arm, station.cameras)), status

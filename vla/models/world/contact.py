@@ -56,6 +56,8 @@ class Actor(nn.Module):
 
 
 class Critic(nn.Module):
+    """The value of an imagined state."""
+
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
         self.trunk, self.value = _Trunk(inputs, hidden), TwoHot(hidden, reach=1.3)

@@ -15,7 +15,7 @@ _NEVER = -3.0  # a logit
 
 
 class LandmarkSight(nn.Module):
-    """From an `image` to x, y, height and confidence for each of its patches."""
+    """The finder of vases: from an `image` to x, y, height and confidence for each of its patches."""
 
     def __init__(self, spec: PolicySpec, camera: CameraSpec) -> None:
         super().__init__()

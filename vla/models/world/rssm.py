@@ -20,6 +20,8 @@ _FREE_NATS, _DYNAMICS, _REPRESENTATION = 1.0, 1.0, 0.1
 
 
 class Sizes(Config):
+    """An RSSM's widths."""
+
     recurrent: int = Field(ge=16, le=8192, multiple_of=_BLOCKS)
     hidden: int = Field(ge=8, le=4096)
     variables: int = Field(ge=1, le=256)
@@ -35,6 +37,8 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class RSSM(nn.Module):
+    """DreamerV3's recurrent state-space model."""
+
     def __init__(self, sizes: Sizes, actions: int) -> None:
         super().__init__()
         self.sizes, hidden, block = sizes, sizes.hidden, sizes.recurrent // _BLOCKS

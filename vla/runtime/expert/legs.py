@@ -10,7 +10,7 @@ from vla.runtime.bounds import Bounds
 from vla.runtime.expert.sight import Grasp
 from vla.runtime.expert.situation import Leg, Situation
 from vla.runtime.skill import AJAR, Skill
-from vla.runtime.world.clearance import Spheres
+from vla.runtime.world.clearance import ArmSpheres
 from vla_drivers.rig import Rig, Tabletop
 from vla_safety.types import Array
 
@@ -54,7 +54,7 @@ class Gripper:
         length = (z + radii).max()
         lowest = rig.config.table_height + rig.config.limits.table_clearance + length + 0.0005
         palm = (np.abs(across) + radii / 2).max()
-        ceiling, base = 0.6 * rig.config.workspace.high[2], Spheres(rig).base_radius(rig.home) + _BESIDE
+        ceiling, base = 0.6 * rig.config.workspace.high[2], ArmSpheres(rig).base_radius(rig.home) + _BESIDE
         return Gripper(tabletop, spheres, length - _PADDING, lowest, palm, ceiling, base)
 
     def share(self, grasp: Grasp) -> float:

@@ -11,7 +11,7 @@ from vla.runtime.bounds import Bounds
 from vla.runtime.devices import Graph
 from vla.runtime.expert.legs import Gripper
 from vla.runtime.expert.patch import Patch
-from vla.runtime.expert.sight import Grasp, Sight, Sighting
+from vla.runtime.expert.sight import Glimpse, Grasp, Sight
 from vla.runtime.expert.situation import EMPTY, PERIOD, STEPS, Hand, Situation
 from vla.runtime.expert.touch import after_a_miss, after_a_touch, guarded
 from vla.runtime.habits import Habits
@@ -193,9 +193,9 @@ class ActionExpert:
             belief, thing=thing, variance=variance, unseen=0, grasp=grasp, heading=heading, errors=errors
         )
 
-    def _sightings(self, seen: Observation, belief: Belief) -> dict[str, Sighting]:
+    def _sightings(self, seen: Observation, belief: Belief) -> dict[str, Glimpse]:
         """The nearest camera looks first, and a further one only if it last did better."""
-        sightings, cameras, centre = dict[str, Sighting](), self._cameras, belief.thing.centre.tolist()
+        sightings, cameras, centre = dict[str, Glimpse](), self._cameras, belief.thing.centre.tolist()
         for name in sorted(cameras, key=lambda name: _distance(cameras[name], centre)):
             if any(each.error <= belief.errors.get(name, 0.0) for each in sightings.values()):
                 continue

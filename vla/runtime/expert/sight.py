@@ -26,6 +26,8 @@ def frame_rows(camera: CameraConfig) -> int:
 
 @dataclass(frozen=True)
 class Grasp:
+    """Where the hand should close, and how it should be turned."""
+
     place: Array  # x and y, between the fingers
     angle: float  # along which they close
     tips: float  # their z
@@ -50,7 +52,7 @@ class Grasp:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Glimpse:
     """What one camera shows of one object."""
 
     bounds: Bounds
@@ -77,7 +79,7 @@ class Sight:
     def __init__(self, graph: Graph, rig: Rig) -> None:
         self._graph, self._table, self._opening = graph, rig.config.table_height, rig.robot.tabletop.opening
 
-    def look(self, frame: Image, patch: Patch) -> Sighting:
+    def look(self, frame: Image, patch: Patch) -> Glimpse:
         pixels = cv2.cvtColor(patch.cut(frame), cv2.COLOR_RGB2RGBA)
         pixels[..., 3] = patch.prompt()
         answer = self._graph({"patch": pixels[None], "facts": patch.facts(self._table, self._opening)[None]})
@@ -94,4 +96,4 @@ class Sight:
         grasps = likely[:, :5] * (1, 1, 1, side, side) + (0, 0, patch.heading, level, 0)
         grasps[:, :2] = patch.outward(grasps[:, :2])
         error = hypot(side * error, _CALIBRATION * patch.distance)
-        return Sighting(bounds.at_least(_THINNEST), error, seen, hollow, grasps, likely[:, 5])
+        return Glimpse(bounds.at_least(_THINNEST), error, seen, hollow, grasps, likely[:, 5])

@@ -77,6 +77,8 @@ class Leg:
 
 @dataclass(frozen=True)
 class Situation:
+    """One skill as the motion network is told of it."""
+
     hand: Hand
     reach: Leg
     carry: Leg

@@ -28,6 +28,8 @@ _FILES = (MANIFEST, "obstacles.onnx", *_CONTACT, *_LANDMARKS, "imagine.onnx", "d
 
 
 class ContactSizes(Config):
+    """The sizes of the contact model's state and noise."""
+
     latent: PositiveInt  # numbers in the RSSM's state
     luck: PositiveInt  # and the random numbers that one imagined stroke takes
 

@@ -16,7 +16,7 @@ _SOLID = 0.62  # the share of a sphere's radius that is truly arm
 _LAST_JOINTS = 3  # whose links can be among the things
 
 
-class Spheres:
+class ArmSpheres:
     """The gate's spheres, which hold the whole arm and its cameras."""
 
     def __init__(self, rig: Rig) -> None:
@@ -45,23 +45,23 @@ class Spheres:
         inner = self._frames <= 1
         return float((np.hypot(*self.centres(joints[None])[0, inner, :2].T) + self.radii[inner]).max())
 
-    def hand(self, joints: Array) -> "Hand":
+    def hand(self, joints: Array) -> "HandShape":
         last = self._frames > len(joints) - _LAST_JOINTS
         offsets = self.centres(joints[None])[0, last] - self._chain.tool_pose(joints)[:3, 3]
-        return Hand(offsets[:, :2], offsets[:, 2] - self.radii[last], self.radii[last])
+        return HandShape(offsets[:, :2], offsets[:, 2] - self.radii[last], self.radii[last])
 
 
 @dataclass(frozen=True)
-class Hand:
+class HandShape:
     """The end of the arm and its load, as spheres about the tool. They move without turning."""
 
     offsets: Array  # (S, 2)
     bottoms: Array
     radii: Array
 
-    def holding(self, radius: float, hang: float) -> "Hand":
+    def holding(self, radius: float, hang: float) -> "HandShape":
         offsets = np.vstack([self.offsets, (0, 0)])
-        return Hand(offsets, np.append(self.bottoms, -hang), np.append(self.radii, radius))
+        return HandShape(offsets, np.append(self.bottoms, -hang), np.append(self.radii, radius))
 
     def intrusions(self, tools: Array, things: Iterable[Bounds]) -> Array:
         """For each thing, how deep it comes into that at any of `tools` (K, 3). Negative if clear."""

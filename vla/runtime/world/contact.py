@@ -26,7 +26,7 @@ class Futures:
 
 
 class Contact:
-    """Its state is a latent, which the caller keeps from one stroke to the next."""
+    """The learnt dynamics of a push. Its state is a latent, which the caller keeps from stroke to stroke."""
 
     def __init__(self, world: WorldModel) -> None:
         self._graphs = {name: world.graph(name) for name in ("feel", "foresee", "act")}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vla.runtime.bounds import Bounds
 from vla.runtime.devices import Graph
 from vla.runtime.types import Observation
-from vla.runtime.world.clearance import Spheres, gaps
+from vla.runtime.world.clearance import ArmSpheres, gaps
 from vla.runtime.world.panorama import CELLS, STRIDE, Panorama
 from vla_drivers.protocols import Image
 from vla_drivers.rig import Rig
@@ -40,7 +40,7 @@ class ObstacleSight:
     """The finder of obstacles, at one fixed camera whose pose is known."""
 
     def __init__(self, graph: Graph, rig: Rig, camera: str) -> None:
-        self.camera, self._graph, self._rig, self._arm = camera, graph, rig, Spheres(rig)
+        self.camera, self._graph, self._rig, self._arm = camera, graph, rig, ArmSpheres(rig)
         self._view = Panorama.of(rig, rig.config.cameras[camera])
         self._cells, self._slants = self._view.on_table(_ROWS, _COLUMNS), self._view.slants()[None]
 
@@ -112,7 +112,7 @@ def _posts(cells: NDArray[np.bool_]) -> Iterator[Array]:
 
 
 class Lookout:
-    """Keeps track of the obstacles on one table, from one observation to the next."""
+    """The tracker of the obstacles on one table, from one observation to the next."""
 
     def __init__(self, sight: ObstacleSight) -> None:
         self._sight, self._known, self._time = sight, list[Find](), -np.inf

@@ -14,8 +14,8 @@ from vla.runtime.skill import Move, Skill
 from vla.runtime.thresholds import Thresholds
 from vla.runtime.types import ActionChunk, ActionSpace, Foresight, Observation, Policy, Wrapper
 from vla.runtime.world.aims import Aim
-from vla.runtime.world.clearance import TALL, TOUCH, Hand, Spheres, gaps, in_words
-from vla.runtime.world.ways import ROOM, Way, ways
+from vla.runtime.world.clearance import TALL, TOUCH, ArmSpheres, HandShape, gaps, in_words
+from vla.runtime.world.ways import ROOM, PlannedWay, ways
 from vla_drivers.lens import projection
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
@@ -31,23 +31,25 @@ _OWN, BRAKE = "policy", "brake"
 
 
 class Obstacles(Protocol):
+    """A source of the obstacles that a planner avoids."""
+
     def obstacles(self, seen: Observation) -> list[Bounds]: ...
 
     def forget(self) -> None: ...
 
 
 @dataclass(frozen=True)
-class Decision:
+class Deliberation:
     """What the planner made of one observation, and carries to the next."""
 
     seen: Observation
     aim: Aim
-    hand: Hand
+    hand: HandShape
     obstacles: Sequence[Bounds]
     own: Array  # (1 + K, 3): where the policy would take the tool
     choice: str = _OWN
     points: Array | None = None  # (K, 3): where it goes instead
-    ways: Sequence[Way] = field(default=(), repr=False)
+    ways: Sequence[PlannedWay] = field(default=(), repr=False)
     stuck: int = 0  # decisions in a row with no safe way
     arrived: bool = False  # a detour has brought it to this aim
 
@@ -64,9 +66,9 @@ class Planner(Wrapper[Policy]):
     ) -> None:
         super().__init__(policy)
         self.thresholds, self.mode = thresholds, mode
-        self.last: Decision | None = None
+        self.last: Deliberation | None = None
         self._believed: list[Bounds] | None = None  # of what the lookout last found
-        self._rig, self._lookout, self._arm = rig, lookout, Spheres(rig)
+        self._rig, self._lookout, self._arm = rig, lookout, ArmSpheres(rig)
         self._scale, self._stride = rig.robot.tabletop.scale, _PERIOD * rig.travel_speed / rig.pace
 
     def prepare(self, instruction: str) -> None:
@@ -94,7 +96,7 @@ class Planner(Wrapper[Policy]):
     def _goes_on(self, before: Observation, now: Observation) -> bool:
         return before.since == now.since and before.instruction == now.instruction and before.time < now.time
 
-    def _situation(self, seen: Observation, chunk: ActionChunk, last: Decision | None) -> Decision:
+    def _situation(self, seen: Observation, chunk: ActionChunk, last: Deliberation | None) -> Deliberation:
         rig, joints = self._rig, chunk.anchor.joints
         aim, hand = (last.aim if last else Aim()).after(seen, chunk, rig), self._arm.hand(joints)
         if aim.holding:
@@ -106,7 +108,7 @@ class Planner(Wrapper[Policy]):
             own = np.vstack([tool, tool + rows[:, :3].cumsum(axis=0)])
         else:
             own = np.vstack([tool, rig.chain.tool_points(rig.chain.frames(rows[:, :-1]))])
-        return Decision(seen, aim, hand, self._obstacles(seen, aim, own), own)
+        return Deliberation(seen, aim, hand, self._obstacles(seen, aim, own), own)
 
     def _obstacles(self, seen: Observation, aim: Aim, own: Array) -> list[Bounds]:
         """All that is tall, but for what the policy is after."""
@@ -134,7 +136,7 @@ class Planner(Wrapper[Policy]):
         self._believed = list(filter(is_real, self._lookout.obstacles(seen) if self._lookout else ()))
         return self._believed
 
-    def _planned(self, now: Decision, last: Decision | None) -> Decision:
+    def _planned(self, now: Deliberation, last: Deliberation | None) -> Deliberation:
         tool, aim, same_aim = now.own[0], now.aim.place, last and last.aim.holding == now.aim.holding
         stuck = replace(now, choice=BRAKE, points=tool[None], stuck=last.stuck + 1 if last else 1)
         now = replace(now, arrived=bool(last and same_aim and last.arrived))
@@ -172,23 +174,23 @@ class Planner(Wrapper[Policy]):
         place = raised(projection(camera), np.append(thing.place, thing.top), rise)
         return replace(thing, place=place, top=thing.top + rise)
 
-    def _along(self, way: Way, now: Decision, last: float) -> Array:
+    def _along(self, way: PlannedWay, now: Deliberation, last: float) -> Array:
         measured = self._rig.chain.tool_pose(now.seen.state.joints)[2, 3]
         return way.points(now.own[0, 2], measured + self._stride / 2, self._stride, HORIZON, last)
 
-    def _touches(self, now: Decision, tools: Array) -> bool:
+    def _touches(self, now: Deliberation, tools: Array) -> bool:
         """Moving away from a thing that it is too near already does not count."""
         depths, at_once = (now.hand.intrusions(each, now.obstacles) for each in (tools, now.own[:1]))
         return bool((depths > np.maximum(TOUCH, at_once + 0.002)).any())
 
-    def _chosen(self, options: Sequence[Way], now: Decision, aim: Array) -> Way:
+    def _chosen(self, options: Sequence[PlannedWay], now: Deliberation, aim: Array) -> PlannedWay:
         if self.mode == "on":
             return min(options, key=lambda way: way.cost)
         rng = np.random.default_rng(zlib.crc32(now.own.tobytes()))  # a seed gives the same episode
         way, height = options[int(rng.integers(len(options)))], aim[2] + 0.15 * self._scale * rng.random()
         return replace(way, floors=np.full_like(way.floors, height), cost=0.0)
 
-    def _answer(self, now: Decision, chunk: ActionChunk) -> ActionChunk:
+    def _answer(self, now: Deliberation, chunk: ActionChunk) -> ActionChunk:
         tools = now.own[1:] if now.points is None else now.points
         crowding = float(now.hand.intrusions(tools[:_SOON], now.obstacles).max(initial=0.0))
         allowed = TOUCH if self.mode == "on" else 0.0  # it does not warn of what it has let pass

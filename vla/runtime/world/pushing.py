@@ -10,7 +10,7 @@ import numpy as np
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.legs import Gripper
 from vla.runtime.skill import Sweep
-from vla.runtime.world.clearance import TALL, Spheres, separations
+from vla.runtime.world.clearance import TALL, ArmSpheres, separations
 from vla.runtime.world.contact import Contact, Futures
 from vla.runtime.world.strokes import Hands, Shapes, Strokes
 from vla_drivers.rig import Rig
@@ -26,7 +26,7 @@ _RISKY, _BUMP = 0.3, 1.0  # the greatest chance of an upset; and what it costs t
 
 
 @dataclass(frozen=True)
-class Imagined:
+class ImaginedPush:
     """One decision of a push."""
 
     thing: Bounds
@@ -47,8 +47,8 @@ class Pusher:
     """The learnt way to push, on one arm."""
 
     def __init__(self, contact: Contact, rig: Rig) -> None:
-        self.contact, self._rig, self._gripper, self._arm = contact, rig, Gripper.of(rig), Spheres(rig)
-        self.listeners: list[Callable[[Imagined], None]] = []  # for whoever runs a stroke to tell
+        self.contact, self._rig, self._gripper, self._arm = contact, rig, Gripper.of(rig), ArmSpheres(rig)
+        self.listeners: list[Callable[[ImaginedPush], None]] = []  # for whoever runs a stroke to tell
         tabletop = rig.robot.tabletop
         self._hands = Hands(
             np.array([tabletop.opening * (tabletop.fixed_finger is None)]), np.array([self._gripper.palm])
@@ -56,15 +56,17 @@ class Pusher:
 
     def choose(
         self, latent: Array, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
-    ) -> Imagined:
+    ) -> ImaginedPush:
         """The best imagined stroke that is safe, with its path from `joints` and back."""
         rng = np.random.default_rng(zlib.crc32(thing.place.tobytes()))  # a seed gives the same episode
         futures = self.contact.futures(latent, Shapes.of([thing]), complex(*goal), self._hands, rng)
         bumped = _bumps(thing, futures, others)
-        imagined = Imagined(thing, goal, futures, bumped.max(axis=1, initial=0.0))
+        imagined = ImaginedPush(thing, goal, futures, bumped.max(axis=1, initial=0.0))
         return self._safest(imagined, bumped, others, joints)
 
-    def _safest(self, imagined: Imagined, bumped: Array, others: Sequence[Bounds], joints: Array) -> Imagined:
+    def _safest(
+        self, imagined: ImaginedPush, bumped: Array, others: Sequence[Bounds], joints: Array
+    ) -> ImaginedPush:
         thing, futures, refusals = imagined.thing, imagined.futures, []
         for index in np.argsort(-imagined.scores).tolist():
             if futures.scores[index] < futures.scores.max() - 1:  # it would do more harm than good

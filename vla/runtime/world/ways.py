@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vla.runtime.bounds import Bounds
-from vla.runtime.world.clearance import Hand
+from vla.runtime.world.clearance import HandShape
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -19,7 +19,7 @@ _CEILING = 0.6  # of the workspace's height
 
 
 @dataclass(frozen=True)
-class Way:
+class PlannedWay:
     """One way to an aim."""
 
     name: str
@@ -45,7 +45,7 @@ class Way:
         return np.array(points)
 
 
-def ways(rig: Rig, hand: Hand, tool: Array, aim: Array, things: Sequence[Bounds]) -> list[Way]:
+def ways(rig: Rig, hand: HandShape, tool: Array, aim: Array, things: Sequence[Bounds]) -> list[PlannedWay]:
     """None is lower than `aim`. The first is the straight one."""
     scale, (low, high) = rig.robot.tabletop.scale, np.array(rig.robot.tabletop.area)
     line = aim[:2] - tool[:2]
@@ -63,4 +63,4 @@ def ways(rig: Rig, hand: Hand, tool: Array, aim: Array, things: Sequence[Bounds]
     lengths = np.linalg.norm(np.diff(places, axis=1), axis=2).sum(axis=1)
     costs = np.where(fits, lengths + _CLIMB * (floors.max(axis=1) - tool[2]).clip(0), np.inf)
     names = np.select([_BOWS > 0, _BOWS < 0], ["left", "right"], "over").tolist()
-    return [Way(*each) for each in zip(names, places, floors, costs.tolist(), strict=True)]
+    return [PlannedWay(*each) for each in zip(names, places, floors, costs.tolist(), strict=True)]

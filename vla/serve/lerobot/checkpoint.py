@@ -93,7 +93,7 @@ class TrainingData(BaseModel):
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class LeRobotCheckpoint:
     """A trained LeRobot policy on disk."""
 
     name: str  # as the user gave it
@@ -123,7 +123,7 @@ def names_checkpoint(source: str) -> bool:
     return _is_folder(source)
 
 
-def open_checkpoint(name: str) -> Checkpoint:
+def open_checkpoint(name: str) -> LeRobotCheckpoint:
     folder = _folder(name)
     policy = _read(_Policy, folder / _CONFIG)
     if not (folder / _BEFORE).is_file():
@@ -145,7 +145,7 @@ def open_checkpoint(name: str) -> Checkpoint:
             f"{name} has no statistics of its actions, so they would stay normalised; "
             "a base model must be fine-tuned on your arm first"
         )
-    return Checkpoint(
+    return LeRobotCheckpoint(
         name=name,
         folder=folder,
         cameras=_cameras(policy, before, statistics, data),

@@ -14,8 +14,8 @@ from pydantic import Field, PositiveFloat
 
 from vla.data.joints import joint_places
 from vla.data.units import Units, unit_sizes
-from vla.serve.conventions import Conventions, ServerConfig
-from vla.serve.lerobot.checkpoint import IMAGES, STATE, Checkpoint
+from vla.serve.conventions import ServerConfig, ServerConventions
+from vla.serve.lerobot.checkpoint import IMAGES, STATE, LeRobotCheckpoint
 from vla.text import printable
 from vla_configs import Config, load, locate, validate
 from vla_drivers.rig import Rig
@@ -44,7 +44,7 @@ class CheckpointConfig(Config):
     first_timeout: float = Field(default=600.0, gt=0, le=86400)
 
 
-def conventions_for(checkpoint: Checkpoint, rig: Rig, file: str | None) -> Conventions:
+def conventions_for(checkpoint: LeRobotCheckpoint, rig: Rig, file: str | None) -> ServerConventions:
     """`file` is a `CheckpointConfig`'s, or a preset's name."""
     stated = (
         load(CheckpointConfig, "checkpoints", locate("checkpoints", file)) if file else CheckpointConfig()
@@ -72,13 +72,13 @@ def conventions_for(checkpoint: Checkpoint, rig: Rig, file: str | None) -> Conve
         "open_loop_steps": stated.open_loop_steps or checkpoint.action_steps,
         "task_seconds": stated.task_seconds or usual or None,
     }
-    conventions = Conventions(validate(ServerConfig, config, checkpoint.name), rig, checkpoint.name)
+    conventions = ServerConventions(validate(ServerConfig, config, checkpoint.name), rig, checkpoint.name)
     shown = ", ".join(f"{ours} as {theirs}" for ours, theirs in cameras.items())
     _LOG.warning("the checkpoint runs in %s at %g Hz, with the cameras %s", units, rate, printable(shown))
     return conventions
 
 
-def _motion(checkpoint: Checkpoint, rig: Rig, stated: Units | None) -> tuple[str, dict[str, Any]]:
+def _motion(checkpoint: LeRobotCheckpoint, rig: Rig, stated: Units | None) -> tuple[str, dict[str, Any]]:
     """Its units, and the keys of a `ServerConfig` that say what its state and actions are."""
     name, ours, joints = checkpoint.name, checkpoint.data and checkpoint.data.ours, rig.chain.names
     if ours and ours.robot != rig.robot_name:
@@ -112,7 +112,7 @@ def _sizes_and_zeros(units: Units, rig: Rig) -> tuple[Array, Array]:
     return unit_sizes(units, ideal), 0 * rig.home
 
 
-def _check_names(checkpoint: Checkpoint, rig: Rig) -> None:
+def _check_names(checkpoint: LeRobotCheckpoint, rig: Rig) -> None:
     names, joints = checkpoint.data.joints if checkpoint.data else [], rig.chain.names
     if any(name.startswith("main_") for name in names):
         raise InputError(
@@ -126,7 +126,7 @@ def _check_names(checkpoint: Checkpoint, rig: Rig) -> None:
         )
 
 
-def _proven_units(checkpoint: Checkpoint, rig: Rig) -> Units:
+def _proven_units(checkpoint: LeRobotCheckpoint, rig: Rig) -> Units:
     """LeRobot records an SO-101 in degrees or in percent, and percent never passes 100."""
     if rig.robot_name == "so101" and np.abs(checkpoint.extremes[:, :-1]).max() > 100.01:
         return "degrees"
@@ -136,7 +136,7 @@ def _proven_units(checkpoint: Checkpoint, rig: Rig) -> Units:
     )
 
 
-def _check_units(checkpoint: Checkpoint, rig: Rig, units: Units, joints: Array) -> None:
+def _check_units(checkpoint: LeRobotCheckpoint, rig: Rig, units: Units, joints: Array) -> None:
     """The extreme `joints` of its training, in our units, must be ones that this arm could have had."""
     limits, theirs = rig.limits, np.abs(checkpoint.extremes[:, :-1]).max()
     astray = np.maximum(limits.lower - joints, joints - limits.upper).max()
@@ -150,7 +150,7 @@ def _check_units(checkpoint: Checkpoint, rig: Rig, units: Units, joints: Array) 
         )
 
 
-def _cameras(checkpoint: Checkpoint, rig: Rig, stated: Mapping[str, str]) -> dict[str, str]:
+def _cameras(checkpoint: LeRobotCheckpoint, rig: Rig, stated: Mapping[str, str]) -> dict[str, str]:
     """As stated; then by name; then the only one left on the arm, and the only one left off it."""
     installed, wanted = rig.config.cameras, checkpoint.cameras
     pairs = {ours: theirs.removeprefix(IMAGES) for ours, theirs in stated.items()}

@@ -20,7 +20,7 @@ from vla.runtime.preprocess import fit_image, instruction_words
 from vla.runtime.types import ActionChunk, ActionSpace, Observation
 from vla.serve._links import Reply
 from vla.serve._wire import WireError
-from vla.serve.lerobot.checkpoint import IMAGES, STATE, Checkpoint
+from vla.serve.lerobot.checkpoint import IMAGES, STATE, LeRobotCheckpoint
 from vla.text import one_line
 from vla_safety.errors import InputError
 
@@ -33,7 +33,7 @@ class LeRobotProcess:
 
     advice = f"check that LeRobot itself can run it, and that {PYTHON_VARIABLE} names that Python"
 
-    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
+    def __init__(self, checkpoint: LeRobotCheckpoint, device: str) -> None:
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"LeRobot runs on torch, which has no {device}; use --device auto, cpu or cuda")
         self.announced: Mapping[str, object] = {"fingerprint": checkpoint.digest()}
@@ -95,7 +95,7 @@ class LeRobotPolicy:
     A server keeps nothing between messages, so a policy that takes several observations gets the same one.
     """
 
-    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
+    def __init__(self, checkpoint: LeRobotCheckpoint, device: str) -> None:
         self._checkpoint, self._process = checkpoint, LeRobotProcess(checkpoint, device)
         self.fingerprint = self._process.announced["fingerprint"]
 

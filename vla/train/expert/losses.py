@@ -22,7 +22,10 @@ _EPISODES_FOR_EACH_STEP, _MOTION_BATCH = 2, 12  # rehearsed; and times the confi
 
 
 class SightLosses:
-    """Called with a step's number. Patches are mirrored, recoloured, blurred and given noise."""
+    """The sight network's losses.
+
+    Called with a step's number. Patches are mirrored, recoloured, blurred and given noise.
+    """
 
     def __init__(self, network: SightNetwork, datasets: Sequence[Dataset], config: Optimisation) -> None:
         keys = (*PICTURES, *NUMBERS)
@@ -97,7 +100,10 @@ def _grasp_losses(
 
 
 class MotionLosses:
-    """Called with a step's number. It rehearses at the first call, so a finished stage costs nothing."""
+    """The motion network's losses.
+
+    Called with a step's number. It rehearses at the first call, so a finished stage costs nothing.
+    """
 
     def __init__(self, network: MotionNetwork, config: Optimisation, steps: int) -> None:
         self._network, self._config, self._episodes = network, config, _EPISODES_FOR_EACH_STEP * steps

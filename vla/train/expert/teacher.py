@@ -14,6 +14,8 @@ _MOST_SAG = 0.012  # metres
 
 @dataclass(frozen=True)
 class Action:
+    """The teacher's next step."""
+
     step: Array  # (B, 4): dx, dy, dz, dyaw
     closed: Flags
     done: Flags

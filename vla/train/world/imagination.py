@@ -25,7 +25,10 @@ def draw_goals(count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 class ImaginedLosses:
-    """Called with a step's number. Each rollout starts from a moment of play, with a goal drawn for it."""
+    """The actor's and the critic's losses.
+
+    Called with a step's number. Each rollout starts from a moment of play, with a goal drawn for it.
+    """
 
     def __init__(
         self, behaviour: Behaviour, model: ContactModel, play: Sequence[np.ndarray], config: Optimisation

@@ -43,7 +43,10 @@ def sequences(datasets: Sequence[Dataset]) -> list[np.ndarray]:
 
 
 class ObstacleLosses:
-    """Called with a step's number. It takes strips of panoramas, mirrored, recoloured and blotched."""
+    """The obstacle finder's losses.
+
+    Called with a step's number. It takes strips of panoramas, mirrored, recoloured and blotched.
+    """
 
     def __init__(self, network: ObstacleNetwork, datasets: Sequence[Dataset], config: Optimisation) -> None:
         self._network, self._config, self._columns = network, config, columns(datasets, PANORAMAS)
@@ -108,7 +111,7 @@ def _recoloured(image: np.ndarray, inside: np.ndarray, rng: np.random.Generator)
 
 
 class ContactLosses:
-    """Called with a step's number: DreamerV3's losses of prediction, dynamics and representation."""
+    """DreamerV3's losses of prediction, dynamics and representation. Called with a step's number."""
 
     def __init__(self, model: ContactModel, play: Sequence[np.ndarray], config: Optimisation) -> None:
         self._model, self._play, self._config = model, play, config

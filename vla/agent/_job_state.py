@@ -13,7 +13,7 @@ from vla.perception.table import Object, Table
 from vla.runtime.result import Outcome
 
 
-class Progress:
+class JobState:
     """A goal, grounded on the table as it was at first, as later looks bear that out or correct it.
 
     `glimpse` is the look from before the hand withdrew, and `seen` the one from after.
