@@ -88,13 +88,23 @@ world-model: $(VENV)/.dev
 bundle-so101: $(VENV)/.dev
 	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/data --episodes 650 --seed 2000000
 	$(BIN)/vla train --data outputs/so101/data --out outputs/so101/run --config nano-adapt --init vla/bundles/nano
-	$(BIN)/vla export --run outputs/so101/run --data outputs/so101/data --out vla/bundles/nano-so101 --overwrite --keep-frames --lean
+	$(BIN)/vla export --run outputs/so101/run --out outputs/so101/first
+	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/more --episodes 250 --seed 2001000
+	$(BIN)/vla collect --rig sim-so101 --out outputs/so101/corrections --episodes 450 --seed 2100000 --bundle outputs/so101/first
+	$(BIN)/vla train --data outputs/so101/more --data outputs/so101/corrections --out outputs/so101/tune \
+		--config nano-tune --steps 5000 --init outputs/so101/first
+	$(BIN)/vla export --run outputs/so101/tune --data outputs/so101/more --out vla/bundles/nano-so101 --overwrite --keep-frames --lean
 
 # Rebuilds the shipped `base`.
 base: $(VENV)/.dev
 	$(BIN)/vla collect --out outputs/base/data --episodes 480 --seed 2000000
 	$(BIN)/vla train --data outputs/base/data --out outputs/base/run --config base-mini
-	$(BIN)/vla export --run outputs/base/run --data outputs/base/data --out vla/bundles/base --overwrite --lean
+	$(BIN)/vla export --run outputs/base/run --out outputs/base/first --lean
+	$(BIN)/vla collect --out outputs/base/more --episodes 300 --seed 2001000
+	$(BIN)/vla collect --experience openings --out outputs/base/openings --episodes 2489 --seed 2010000
+	$(BIN)/vla train --data outputs/base/more --data outputs/base/openings --out outputs/base/tune \
+		--config base-tune --init outputs/base/first
+	$(BIN)/vla export --run outputs/base/tune --data outputs/base/more --out vla/bundles/base --overwrite --lean
 
 # Rebuilds the backbone's weightless graphs, and the embeddings of its general words.
 backbone: $(VENV)/.dev

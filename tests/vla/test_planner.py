@@ -25,10 +25,12 @@ from vla.runtime.world.bundle import SHIPPED_WORLD, open_world
 from vla.runtime.world.clearance import ArmSpheres
 from vla.runtime.world.panorama import Panorama
 from vla.runtime.world.ways import ways
+from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
 from vla_sim.scene import Placed, Scene, Vase
-from vla_sim.suites import TUNING_SEEDS, Trial
+from vla_sim.settings import setting_for
+from vla_sim.suites import TUNING_SEEDS, Trial, draw_trials
 from vla_sim.things import Task, Thing
 
 TASK = Task(Thing("red", "block"), Thing("blue", "bowl"))
@@ -109,6 +111,29 @@ def test_what_first_shows_where_the_arm_is_is_no_obstacle(x, believed):
     found.append(Bounds.round(np.array([x, 0]), 0.02, 0, 0.2))
     planner.decide(replace(seen, time=0.1))
     assert bool(planner.last.obstacles) == believed
+
+
+def test_an_so101s_own_fingers_cause_no_detour_and_its_pace_no_alarm():
+    rig = load_rig("sim-so101")
+    (trial,) = draw_trials("standard", TUNING_SEEDS + 41, setting=setting_for(rig))
+    with Episode(rig, trial) as episode, episode.station(planner := load_planner(None, rig)) as station:
+        choices = set()
+        station.loop.listeners.append(lambda *_: choices.add(planner.last.choice))
+        verdict = episode.judge(station)
+    assert choices == {"policy"} and verdict.success and verdict.seconds > 7 and verdict.warned_at is None
+
+
+def test_a_detour_with_a_load_is_finished_though_its_obstacle_has_gone():
+    found, joints = [Bounds.round(np.array([0.5, 0.0]), 0.02, 0, 0.2)], joints_for(0.5, -0.2, 0.135)
+    lookout = SimpleNamespace(obstacles=lambda _: found, forget=lambda: None)
+    policy = SimpleNamespace(decide=lambda seen: steps_chunk(seen, (0, 0.05, 0)))
+    planner, seen = Planner(policy, panda(), lookout, Thresholds(), "on"), first_observation()
+    state = replace(seen.state, joints=joints, gripping=True)
+    seen = replace(seen, state=state, commanded=Command(joints, 0.0))
+    assert planner.decide(seen).foresight.choice != "policy"
+    found.clear()
+    chunk = planner.decide(replace(seen, time=0.1))
+    assert chunk.foresight.choice != "policy" and not chunk.actions[:, -1].any()
 
 
 def test_the_finder_measures_what_stands_and_leaves_out_the_arm_and_the_solids():

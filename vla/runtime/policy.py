@@ -20,6 +20,7 @@ from vla_drivers.rig import Rig
 from vla_safety.types import Command, JointState
 
 _FOUND, _FOCUSED, _DONE = 0.5, 0.6, 0.7  # probabilities that count as "yes"
+_LAGGING_TASK = 7.0  # seconds for one of the simulator's tasks, on an arm whose lag stretches each step
 _STAND_IN = "put the red block in the blue bowl"  # keeps the network warm while a sentence is refused
 
 
@@ -41,6 +42,8 @@ class LearnedPolicy:
         habits: Habits | None = None,
     ) -> None:
         spec.check_fits(rig)
+        if rig.limits.lag and not spec.task_seconds:
+            spec = spec.model_copy(update={"task_seconds": _LAGGING_TASK})
         self.spec, self.fingerprint, self.takes, self._rig = spec, fingerprint, takes, rig
         self._network = Network(spec, vocabulary, language, policy)
         self._styler, self._style = Styler(rig), habits.style_for(None, rig) if habits else None

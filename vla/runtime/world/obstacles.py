@@ -138,7 +138,12 @@ class Lookout:
                 yield old
             elif old.standing * _FADING > _FORGOTTEN:
                 yield replace(old, standing=old.standing * _FADING)
-        yield from finds
+        yield from (each for each in finds if self._time == -np.inf or not self._may_be_the_arm(each, joints))
+
+    def _may_be_the_arm(self, find: Find, joints: Array) -> bool:
+        """Fingers that come into line with something small make it look tall, though never clearly."""
+        top = np.append(find.bounds.place, find.bounds.top)
+        return find.weight < _SURE and bool(self._sight.hidden(top[None], joints)[0])
 
 
 def _blended(old: Find, new: Find) -> Find:
