@@ -19,8 +19,8 @@ _ROUNDING = 1e-12
 _UNCHANGED = 1e-4  # metres
 _DOWN = 3  # a box's row
 _GIVE = 0.002  # metres by which a held object may press on the table, or on what it lay against
-_SWAY = 0.01  # metres more between a zone and a held object, whose far end magnifies a sagging arm's play
-_TILT = 0.05  # radians by which that play may tip the object towards the table
+_SWAY = 0.005, 0.012  # metres more from a zone to a sagging arm; and to its load, which magnifies its play
+_TILT = 0.05  # radians by which that play may tip the load towards the table
 
 Flags = NDArray[np.bool_]
 _any = np.count_nonzero  # several times as fast as `any`
@@ -68,7 +68,7 @@ class Clearance:
         self._chain, self._limits, self._space = chain, limits, space
         self._spheres = spheres = Spheres(chain, body, held)
         self._zones = np.array([box(zone.low, zone.high) for zone in space.keep_out]).reshape(-1, 6).T.copy()
-        sway = _SWAY * np.any(limits.sag) * (np.array(spheres.names)[spheres.part] == HELD)
+        sway = np.any(limits.sag) * np.take(_SWAY, np.array(spheres.names)[spheres.part] == HELD)
         self._padding = spheres.radii + space.clearance + sway  # of each sphere's box
         first, second = spheres.pairs
 

@@ -31,6 +31,7 @@ class Trail:
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
         self._heading = np.zeros_like(command)  # the way that each then went
+        self._pulled_by = command  # and what was expected of each then
         self.settles_at, self.sags = -math.inf, bool(np.any(limits.sag))
         self._limits, self._time = limits, state.time
         self._coming: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED)
@@ -64,15 +65,18 @@ class Trail:
         moved = np.abs(way := self.stands - self._passed) > _MOVED
         self._heading = np.where(moved, way, self._heading)
         self._passed = np.where(moved, self.stands, self._passed)
+        self._pulled_by = np.where(moved, self.expected, self._pulled_by)
 
     def followers(self, command: Array) -> Array:
         """Each set of joints that may be the ones to follow a command, as rows (M, n) of 1 and 0: first, all.
 
-        A joint that turns back stands still until its play is taken up, while the others go on.
+        A joint that turns back stands still until its play is taken up, while the others go on. So does
+        one that goes on its old way, if its commands have backed off since it last moved.
         """
         ahead = command + self.sag - self.stands
-        turns_back = (ahead * self._heading <= 0) & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)
-        return _choices(tuple(turns_back.tolist()))
+        backed_off = (self._pulled_by - self.expected) * np.sign(self._heading) > _MOVED
+        is_slack = (ahead * self._heading <= 0) | backed_off
+        return _choices(tuple((is_slack & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)).tolist()))
 
     def catching_up(self, command: Array, step: Array) -> Array:
         """`step`, but with each joint that may have fallen behind `command` going after it at full speed."""

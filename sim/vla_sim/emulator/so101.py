@@ -139,13 +139,14 @@ class So101Bus(Device):
         )
         talkers = request.data[2:] if request.code == Instruction.SYNC_READ else [request.id]
         delays = sum(servo[sts.RETURN_DELAY] for servo in self.servos if servo[sts.ID] in talkers)
-        on_the_wire = sts.BYTE * (len(request.encode()) + len(answer))  # a pty takes no time
-        time.sleep(on_the_wire + _DELAY_STEP * delays)
+        on_the_wire = sts.BYTE * (len(request.encode()) + len(answer)) + _DELAY_STEP * delays
+        sent = time.monotonic() + on_the_wire  # however long this computer then oversleeps
+        time.sleep(on_the_wire)  # a pty takes no time
         if "fast-adapter" in self._switches:
             self._deliver(answer)
         else:
             latency = _SLOW_LATENCY if "slow-adapter" in self._switches else _LATENCY
-            self._held.put((time.monotonic() + latency, answer))
+            self._held.put((sent + latency, answer))
 
     def _adapt(self) -> None:
         """The adapter holds each answer back, while the wire is free for the next request."""
