@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--zeros", choices=("calibrated", "off", "true"), default="calibrated")
     parser.add_argument("--arms", type=int, default=10)
     parser.add_argument("--episodes", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=100, help="The first; faults were found below 100.")
+    parser.add_argument("--seed", type=int, default=200, help="The first; faults were found below 200.")
     parser.add_argument("--minutes", type=float, default=0, help="Go on until the arm has run so long.")
     options, verdicts = parser.parse_args(), list[Verdict]()
     options.folder.mkdir(parents=True, exist_ok=True)

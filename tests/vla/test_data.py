@@ -41,6 +41,14 @@ def test_a_dataset_holds_the_frames_the_task_and_every_pose(demonstrations):
     assert rows["timestamp"] == pytest.approx(rows["frame_index"] / 10, abs=1e-5)
 
 
+def test_an_opening_is_the_first_frame_of_its_demonstration(tmp_path, demonstrations):
+    list(collect(Collection(panda(), experience="openings"), tmp_path / "few", 2, TRAINING_SEEDS, workers=1))
+    openings, whole = Dataset(tmp_path / "few"), Dataset(demonstrations)
+    columns = [FRONT, "labels.plan", "labels.sightings.front"]
+    first, rows = (each.read(each.episodes[1], columns) for each in (openings, whole))
+    assert openings.frames == 2 and all(np.array_equal(first[name], rows[name][:1]) for name in columns)
+
+
 def test_it_has_what_the_official_loader_needs(demonstrations):
     dataset, stats = Dataset(demonstrations), json.loads((demonstrations / "meta/stats.json").read_text())
     assert pq.read_schema(demonstrations / "meta/tasks.parquet").pandas_metadata["index_columns"] == ["task"]

@@ -49,7 +49,7 @@ def features(rig: Rig, space: ActionSpace) -> dict[str, Feature]:
 class LabelRecorder:
     """A `Policy` that lets `actor` drive, and ends the episode soon after it is won or lost.
 
-    With `opening_only` it ends at the first frame, which teaches about as much pointing as all the rest.
+    With `opening_only` it ends at the first frame, so that many more tables can be seen in the time.
     """
 
     def __init__(
