@@ -260,7 +260,7 @@ class Gate:
 
     def _advance(self, motion: Motion, wanted: Array, slow: bool = False, may_wait: bool = True) -> _Step:
         limits, lead, blocks = self.limits, motion.lead, []
-        pace = self.pace * (limits.slow_factor if slow or self._outside else 1.0)
+        pace = self.pace * self._trail.pace * (limits.slow_factor if slow or self._outside else 1.0)
         target = np.minimum(np.maximum(wanted, limits.lower), limits.upper)
         if np.count_nonzero(target != wanted):
             # A joint that starts outside its range may stay there, but not go further.
@@ -304,14 +304,12 @@ class Gate:
         frames = self.chain.frames(poses)
         found, tool = self._clearance.breaches(poses, frames), self.chain.tool_points(frames[:count])
         self._jacobian, points = self.chain.tool_motion(frames[count - 1], tool[-1]), tool.tolist()
-        longest_step = max(map(math.dist, points[1:], points), default=0.0)
         if trail.sags:
-            longest_step = max(longest_step, math.hypot(*self._jacobian @ trail.catching_up(path[0], step)))
             stuck = self._worst_stuck(followers[1:], found, step) if len(followers) > 1 else None
             sagged = [part for each in found if (part := each.during(slice(count, 2 * count + 1)))]
             found = [part for each in found if (part := each.during(slice(count)))]
         self._outside = any(map(Breach.has_begun, found))
-        return _Survey(found, sagged, stuck, longest_step)
+        return _Survey(found, sagged, stuck, max(map(math.dist, points[1:], points), default=0.0))
 
     def _worst_stuck(self, followers: Array, found: list[Breach], step: Array) -> Array | None:
         """The last rows of each breach are the pose that the arm is in, and one for each set of followers."""

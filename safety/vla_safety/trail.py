@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from vla_safety.limits import Limits
-from vla_safety.types import Array, JointState
+from vla_safety.types import Array, JointState, largest
 
 _DEAD = 0.6  # the share of a lag in which a joint does not react at all
 _SMOOTHING = 0.05  # seconds over which the sag is averaged
@@ -16,6 +16,7 @@ _SETTLING = 3.0  # lags from the last change of command until the joints stand
 _MOVED = 0.004  # radians by which a joint has surely moved; more than two steps of an encoder
 _NOTHING = 5e-4  # radians
 _KEEPS_UP = 0.8  # of its speed limit, up to which a joint surely follows while its sag changes
+_BURST = 0.045  # radians that commands may gain on such a joint, so that a flinch has full speed
 _REMEMBERED = 1000  # commands, should the measurements cease
 
 
@@ -24,10 +25,14 @@ class Trail:
 
     `expected` is where that puts them at the last measurement, and `sag` how far from there they were
     measured, within `limits.sag`. With no lag and no sag, these are the last command and zero.
+
+    A servo at its top speed has none to spare as its sag changes. It would fall behind, which passes for
+    sag, and catch up later. So after a burst, `pace` is the share of the speed limits that is safe.
     """
 
     def __init__(self, command: Array, state: JointState, limits: Limits) -> None:
         self.expected = self._goal = self._last = self._kept_up = command
+        self.pace = 1.0
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
         self._heading = np.zeros_like(command)  # the way that each then went
@@ -39,8 +44,9 @@ class Trail:
     def send(self, command: Array, now: float) -> None:
         limits, lag = self._limits, self._limits.lag
         if self.sags:
-            most, ahead = _KEEPS_UP * limits.velocity * limits.tick, command - self._kept_up
-            self._kept_up = command - (ahead - ahead.clip(-most, most)).clip(-limits.sag, limits.sag)
+            most = _KEEPS_UP * limits.velocity * limits.tick
+            self._kept_up = self._kept_up + (command - self._kept_up).clip(-most, most)
+            self.pace = _KEEPS_UP if largest(command - self._kept_up) > _BURST else 1.0
         if not lag:
             self.expected = command
         elif (command != self._last).any():
@@ -77,11 +83,6 @@ class Trail:
         backed_off = (self._pulled_by - self.expected) * np.sign(self._heading) > _MOVED
         is_slack = (ahead * self._heading <= 0) | backed_off
         return _choices(tuple((is_slack & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)).tolist()))
-
-    def catching_up(self, command: Array, step: Array) -> Array:
-        """`step`, but with each joint that may have fallen behind `command` going after it at full speed."""
-        behind, limits = command - self._kept_up, self._limits
-        return np.where(np.abs(behind) > _MOVED, np.sign(behind) * limits.velocity * limits.tick, step)
 
     def _approach(self, time: float) -> None:
         if self._limits.lag and time > self._time:

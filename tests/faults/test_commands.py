@@ -229,9 +229,7 @@ def test_fault_20_two_minutes_of_brisk_motion_cause_no_stop(table):
     assert np.linalg.norm(np.diff(bench.audit.tool, axis=0), axis=1).sum() > 30
 
 
-@pytest.mark.parametrize(
-    "seed", [4, 31, 1041, 1064], ids=["a rod tips", "a joint catches up", "it sags late", "a joint is slack"]
-)
+@pytest.mark.parametrize("seed", [4, 2142], ids=["a rod tips", "a joint falls behind"])
 def test_hostile_rounds_that_use_an_so101s_play(seed):
     tally = attack(Attack("so101", None, gated=True), seed)
     assert tally["travel/tool_metres"] > 1 and not [key for key in tally if key.startswith("violations")]

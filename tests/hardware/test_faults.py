@@ -186,7 +186,7 @@ def test_fault_11_an_exception_brakes_and_the_arm_does_not_fall(wired, kind):
 @pytest.mark.parametrize("move", [[0.7, 0, 0, 0, 0], [0, -1, 0, -1, 1], [0, 0.5, -0.5, -0.5, 0]], ids=str)
 def test_fault_12_an_so101_left_at_full_speed_goes_on_for_under_a_tenth_of_a_radian(wired, move):
     bench = wired("so101")
-    bench.drive(bench.rig.home + move, 40)
+    bench.drive(bench.rig.home + move, 32)  # the end of a burst
     left_at = bench.wait(0)
     assert bench.speeds[-1] > 0.7 and 0.05 < np.abs(bench.wait(1) - left_at).max() < 0.1
 

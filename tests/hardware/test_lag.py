@@ -52,7 +52,7 @@ def test_handing_over_again_moves_nothing(table):
 @pytest.mark.parametrize("joint", ["shoulder_pan", "shoulder_lift", "elbow_flex"])
 def test_a_blocked_joint_is_still_caught_under_a_policy(wired, joint):
     bench = wired("so101", f"blocked={joint}")
-    bench.loop(heading_for(bench.rig, np.array([0.2, 0.06, 0.03]))).run("", 2)
+    bench.loop(heading_for(bench.rig, np.array([0.2, 0.06, 0.03]))).run("", 4)  # with two flinches
     assert bench.arm.stopped.reason in (Reason.TRACKING_ERROR, Reason.OVERLOAD)
     assert joint in bench.arm.stopped.detail
 

@@ -9,8 +9,10 @@ import pytest
 from tests.safety.test_gate import Ideal
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
-from vla_safety.limits import Held
+from vla_safety.gate import Gate
+from vla_safety.limits import Box, Held
 from vla_safety.poses import pose
+from vla_safety.trail import Trail
 from vla_safety.types import JointState, Reason
 from vla_sim.world import POINTING_DOWN
 
@@ -74,7 +76,7 @@ def test_a_joint_may_be_off_by_its_sag_and_no_more(share, stops):
 def test_it_is_the_sagging_arm_that_stops_short_of_the_table():
     rig, arm = so101(), Lagging(so101().gate())
     below = rig.joints_for(pose((0.23, 0, -0.03), POINTING_DOWN)[None], rig.home, rounds=40)[0]
-    assert {Reason.TABLE, Reason.WORKSPACE} & arm.drive(below, 200) and arm.gate.sag == pytest.approx(
+    assert {Reason.TABLE, Reason.WORKSPACE} & arm.drive(below, 250) and arm.gate.sag == pytest.approx(
         SAG, abs=1e-9
     )
     assert 0 < height(arm.sent[-1] + SAG) < 0.015
@@ -113,6 +115,40 @@ def test_what_is_held_stays_higher_above_the_table_the_further_it_sticks_out():
         Lagging(gate := rig.gate(), sag=0 * SAG)
         gate.carry(Held.box(pose((0, 0, 0.011)), (0.02, length, 0.02)))  # 1 mm above the table, when low
         assert gate.blocks(low) == blocks
+
+
+def test_full_speed_comes_only_in_a_burst():
+    arm = Lagging(so101().gate())
+    arm.drive(so101().home + np.array([0, 0, 0, 0, 2.0]), 150)
+    speeds = np.diff(arm.sent, axis=0)[:, -1] / (so101().limits.velocity[-1] * so101().limits.tick)
+    assert speeds[12:28] == pytest.approx(1) and speeds[60:] == pytest.approx(0.8)
+    arm.check_motion()
+
+
+def test_an_arm_that_sags_keeps_further_from_a_zone():
+    rig = so101()
+
+    def nearest_wall(limits):
+        for y in np.arange(0.02, 0.2, 0.001):
+            zones = (Box("wall", np.array([0.1, y, 0]), np.array([0.5, 0.5, 0.5])),)
+            if not Gate(rig.chain, rig.body, limits, replace(rig.space, keep_out=zones)).blocks(
+                rig.home[None]
+            ):
+                return y
+
+    assert nearest_wall(rig.limits) - nearest_wall(replace(rig.limits, sag=0.0)) == pytest.approx(0.005)
+
+
+@pytest.mark.parametrize(("backs_off", "sets"), [(0.0, 1), (0.03, 2)])
+def test_a_joint_whose_commands_have_backed_off_may_stick_on_its_old_way(backs_off, sets):
+    home, shoulder = so101().home, np.eye(5)[1]
+    trail = Trail(home, JointState(0.0, home, 1.0, 0 * home), so101().limits)
+    joints = home + 0.1 * shoulder
+    for tick in range(200):
+        command = joints - backs_off * shoulder * (tick >= 100)
+        trail.send(command, tick / 100)
+        trail.measure(JointState(tick / 100, trail.expected if tick < 100 else joints, 1.0, 0 * home))
+    assert len(trail.followers(command + 0.01 * shoulder)) == sets
 
 
 class Sticking(Lagging):
