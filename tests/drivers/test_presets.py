@@ -38,7 +38,7 @@ def test_a_wrist_camera_stops_short_of_a_zone_that_the_bare_arm_would_clear(tabl
     base, size = f"sim-{name}", radius or 0.03
     bench = table(load_rig(base))
     start, turned = bench.rig.home + np.outer(
-        [-1 if name == "so101" else -0.15, 0.5], np.eye(len(bench.rig.home))[-1]
+        [1.5 if name == "so101" else -0.15, 0.5], np.eye(len(bench.rig.home))[-1]
     )
     bench.world.place_arm(turned)
     outward = (lens(bench) - bench.world.link_pose("tool")[:3, 3]) * (1, 1, 0)

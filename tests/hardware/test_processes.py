@@ -90,7 +90,7 @@ def test_fault_12_a_killed_process_leaves_the_arm_at_its_last_goal(kind, tmp_pat
 
 def test_the_expert_finishes_a_task_through_the_drivers(kind):
     rig = with_limits(load_rig(f"emulated-{kind}"), **LENIENT)
-    assert any(score(Evaluation(rig, "standard", expert=True), TUNING_SEEDS + n).success for n in range(3))
+    assert score(Evaluation(rig, "standard", expert=True), TUNING_SEEDS).success
 
 
 def test_an_so101_owners_first_hour(tmp_path):
