@@ -27,7 +27,7 @@ def test_base_ships_no_pretrained_tensor_and_none_twice():
 
 
 def test_base_runs_by_its_name(towers, tmp_path):
-    report = vla_json("run", "put the red block in the blue bowl", "--bundle", "base", cwd=tmp_path)
+    report = vla_json("run", "put the red ball in the blue bowl", "--bundle", "base", cwd=tmp_path)
     assert report["outcome"] == "success"
 
 
