@@ -123,17 +123,20 @@ def test_an_so101s_own_fingers_cause_no_detour_and_its_pace_no_alarm():
     assert choices == {"policy"} and verdict.success and verdict.seconds > 7 and verdict.warned_at is None
 
 
-def test_a_detour_with_a_load_is_finished_though_its_obstacle_has_gone():
+@pytest.mark.parametrize("began_loaded", [True, False])
+def test_a_detour_with_a_load_is_finished_though_its_obstacle_has_gone(began_loaded):
     found, joints = [Bounds.round(np.array([0.5, 0.0]), 0.02, 0, 0.2)], joints_for(0.5, -0.2, 0.135)
     lookout = SimpleNamespace(obstacles=lambda _: found, forget=lambda: None)
     policy = SimpleNamespace(decide=lambda seen: steps_chunk(seen, (0, 0.05, 0)))
     planner, seen = Planner(policy, panda(), lookout, Thresholds(), "on"), first_observation()
     state = replace(seen.state, joints=joints, gripping=True)
     seen = replace(seen, state=state, commanded=Command(joints, 0.0))
-    assert planner.decide(seen).foresight.choice != "policy"
+    first = replace(seen, state=replace(state, gripping=began_loaded))
+    assert planner.decide(first).foresight.choice != "policy"
     found.clear()
     chunk = planner.decide(replace(seen, time=0.1))
-    assert chunk.foresight.choice != "policy" and not chunk.actions[:, -1].any()
+    assert (chunk.foresight.choice != "policy") == began_loaded
+    assert not (began_loaded and chunk.actions[:, -1].any())
 
 
 def test_the_finder_measures_what_stands_and_leaves_out_the_arm_and_the_solids():

@@ -89,7 +89,7 @@ class Planner(Wrapper[Policy]):
         last = self.last if self.last and self._goes_on(self.last.seen, observation) else None
         now = self._situation(observation, chunk, last)
         # A policy that found itself high up with its load, where it was never taught, might let go there.
-        is_needed = now.obstacles or (last and last.ways and now.aim.holding)
+        is_needed = now.obstacles or (last and last.ways and last.aim.holding and now.aim.holding)
         if self.mode != "off" and is_needed and not (chunk.done or (chunk.refusal and not last)):
             now = self._planned(now, last)
         self.last = now
@@ -197,7 +197,7 @@ class Planner(Wrapper[Policy]):
         crowding = float(now.hand.intrusions(tools[:_SOON], now.obstacles).max(initial=0.0))
         allowed = TOUCH if self.mode == "on" else 0.0  # it does not warn of what it has let pass
         risk, impasse = crowding / max(self.thresholds.crowding, allowed), None
-        if now.stuck >= _PATIENCE and now.obstacles:
+        if now.stuck >= _PATIENCE:
             blocker = now.obstacles[int(now.hand.intrusions(now.own, now.obstacles).argmax())]
             impasse = f"I see no safe way: {in_words(blocker)} is in the way"
         warning = "I am about to touch something" if risk >= 1 else None
