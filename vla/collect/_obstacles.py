@@ -61,7 +61,7 @@ def _camera(rig: Rig, rng: Generator) -> CameraConfig:
     """Most face the arm from about 50 degrees up."""
     azimuth = rng.normal() * 0.3 if rng.random() < 0.7 else rng.uniform(-2, 2)
     elevation = rng.normal(0.89, 0.06) if rng.random() < 0.6 else rng.uniform(0.45, 1.15)
-    distance, rows = rng.triangular(0.8, 1.3, 1.6), int(rng.choice([96, 112, 112, 144]))
+    distance, rows = rng.triangular(0.8, 1.3, 1.6), int(rng.choice([96, 112, 112, 144, 240]))
     toward = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
     middle = np.append(np.mean(rig.robot.tabletop.area, axis=0) + 0.025 * rng.normal(size=2), 0.02)
     return CameraConfig(

@@ -1,12 +1,10 @@
 """From rows to training batches: decoded, augmented, normalised and on the device."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor
 from torch.utils import data
 
@@ -15,6 +13,7 @@ from vla.runtime.preprocess import fit_image
 from vla.runtime.spec import CameraSpec, PolicySpec
 from vla.runtime.types import ActionSpace
 from vla.train._features import read_features
+from vla.train._feed import Feed
 from vla.train._variations import nudge, slid_view, slide
 from vla.train._windows import Rows, Windows
 from vla_drivers.protocols import Image
@@ -43,29 +42,11 @@ class Batch(NamedTuple):
     marks: dict[str, Tensor]  # the same as u and v (B, W, 2), in each picture of a camera with a close-up
 
 
-class Batches:
-    """Each step's batch. `helpers` processes prepare the coming ones, which are the same without them."""
+class Batches(Feed[Batch]):
+    """A policy's feed."""
 
     def __init__(self, windows: Windows, steps: int, device: torch.device, helpers: int = 0) -> None:
-        self._windows, self._steps, self._device, self._helpers = windows, steps, device, helpers
-        self._coming: Iterator[Batch] = iter(())
-        self._next = -1
-
-    def draw(self, step: int) -> Batch:
-        if step != self._next:
-            loader = data.DataLoader(
-                _Decoder(self._windows.spec, self._windows.cached),
-                batch_size=None,
-                sampler=map(self._windows.draw, range(step, self._steps)),
-                num_workers=self._helpers,
-                pin_memory=self._device.type == "cuda",
-            )
-            self._coming = iter(loader)
-        self._next, batch = step + 1, next(self._coming)
-        return send_to_device(batch, self._device, non_blocking=True)
-
-    def close(self) -> None:
-        self._coming, self._next = iter(()), -1
+        super().__init__(windows.draw, _Decoder(windows.spec, windows.cached), steps, device, helpers)
 
 
 class _Decoder(data.Dataset[Batch]):

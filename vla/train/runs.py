@@ -19,7 +19,6 @@ from vla.data.source import Hints
 from vla.models.config import ModelConfig
 from vla.models.policies import PolicyModel, build_model
 from vla.models.vla import VLA
-from vla.pool import all_cores
 from vla.runtime import vocabulary as vocabulary_format
 from vla.runtime.bundle import (
     WEIGHTS,
@@ -35,6 +34,7 @@ from vla.runtime.vocabulary import Vocabulary
 from vla.train._batches import Batches
 from vla.train._checkpoint import load_checkpoint, load_weights
 from vla.train._features import FeatureCache
+from vla.train._feed import helpers_for
 from vla.train._fit import Progress, Trainer
 from vla.train._labels import taught_frames
 from vla.train._language import LanguageLosses
@@ -60,7 +60,7 @@ from vla_configs.versions import Record, Step, current
 from vla_safety.errors import InputError
 
 RECORD, _CONVERTED = "run.json", "converted"
-_MOST_HELPERS, _MOST_REPEATS = 14, 100
+_MOST_REPEATS = 100
 
 
 def _with_nothing_held_out(record: Record) -> Record:
@@ -323,10 +323,7 @@ def _fit(
             cache = FeatureCache.fill(trainer, model, datasets)
     share = slice(accelerator.process_index, None, accelerator.num_processes)
     windows = Windows(datasets, record.spec, record.model.chunk, config, share, cache)
-    # A GPU would wait for one core to decode its frames.
-    spare_cores = min(all_cores() // accelerator.num_processes - 1, _MOST_HELPERS)
-    helpers = max(spare_cores, 0) if torch.cuda.is_available() else 0
-    with closing(Batches(windows, config.steps, accelerator.device, helpers)) as batches:
+    with closing(Batches(windows, config.steps, accelerator.device, helpers_for(accelerator))) as batches:
         losses = PolicyLosses(
             model, vocabulary, batches, config.seed, any(d.has_scene_labels for d in datasets)
         )

@@ -7,12 +7,12 @@ from torch.nn import functional
 from vla.models._vision import Conv
 from vla.runtime.world.panorama import STRIDE
 
-_FINE, _COARSE, _DEEP = 24, 48, 64  # channels at a cell, and at two and four cells a side
+_FINE, _COARSE, _DEEP = 32, 64, 96  # channels at a cell, and at two and four cells a side
 UNIT = 8.0  # pixels
 
 
 class ObstacleNetwork(nn.Module):
-    """A small U-net of convolutions alone, so it learns from strips and runs on whole panoramas."""
+    """A small U-net of convolutions alone."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,12 +1,13 @@
 """The world model's training run, in a folder from which it can resume and be exported."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from vla.data.reader import Dataset, digest
 from vla.data.screening import Screening
@@ -15,6 +16,7 @@ from vla.models.world.obstacles import ObstacleNetwork
 from vla.models.world.rssm import Sizes
 from vla.runtime.bundle import manifest_bytes, read_manifest
 from vla.runtime.thresholds import SIGNALS, Thresholds
+from vla.train._feed import Feed, helpers_for
 from vla.train._fit import Progress, Trainer, counting
 from vla.train._run_folder import (
     VERSION,
@@ -27,7 +29,8 @@ from vla.train._run_folder import (
 )
 from vla.train.config import Optimisation
 from vla.train.world.imagination import ImaginedLosses
-from vla.train.world.losses import PANORAMAS, PLAY, ContactLosses, ObstacleLosses, columns, sequences
+from vla.train.world.losses import PLAY, ContactLosses, columns, sequences
+from vla.train.world.panoramas import PANORAMAS, ObstacleLosses, Panoramas
 from vla_configs.storage import write_atomically
 from vla_safety.errors import InputError
 
@@ -37,10 +40,11 @@ _MOST_FRAMES = 2_000_000
 
 
 class WorldConfig(Optimisation):
-    """The settings of `vla train world-model`. `steps` are the RSSM's."""
+    """The settings of `vla train world-model`. `steps` and `batch_size` are the RSSM's."""
 
     sizes: Sizes
     obstacle_steps: PositiveInt = 3800
+    obstacle_batch: int = Field(default=6, ge=1, le=4096)
     actor_steps: PositiveInt = 1200
 
 
@@ -110,8 +114,9 @@ def train_world(
 
         parts, trainer = WorldParts.of(config), Trainer(folder, config, accelerator, progress)
         if views:
-            seeing = ObstacleLosses(parts.obstacles, views, config)
-            trainer.fit("obstacles", parts.obstacles, seeing, config.obstacle_steps)
+            panoramas, steps = Panoramas(views, config.obstacle_batch, config.seed), config.obstacle_steps
+            with closing(Feed(int, panoramas, steps, accelerator.device, helpers_for(accelerator))) as feed:
+                trainer.fit("obstacles", parts.obstacles, ObstacleLosses(parts.obstacles, feed), steps)
         if plays:
             play = sequences(plays)
             trainer.fit("contact", parts.contact, ContactLosses(parts.contact, play, config), config.steps)
