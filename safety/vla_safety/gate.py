@@ -297,7 +297,7 @@ class Gate:
         trail, count, poses, sagged, stuck = self._trail, len(path), path, [], None
         if trail.sags:
             followers = trail.followers(path[-1])
-            ends = trail.stands + followers * (path[-1] + trail.sag - trail.stands)
+            ends = trail.reaches + followers * (path[-1] + trail.sag - trail.reaches)
             creep = step.clip(-self.limits.step_change, self.limits.step_change)  # goes right up to a limit
             furthest = ends[0] + (step - creep) * (_LATER * self.limits.lag / self.limits.tick)
             poses = np.concatenate([path, path + trail.sag, [furthest, trail.stands], ends[1:]])

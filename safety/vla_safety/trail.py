@@ -35,6 +35,7 @@ class Trail:
         self.pace = 1.0
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
+        self.reaches = self.stands  # how far the commands that are on their way may yet take each
         self._heading = np.zeros_like(command)  # the way that each then went
         self._pulled_by = command  # and what was expected of each then
         self.settles_at, self.sags = -math.inf, bool(np.any(limits.sag))
@@ -72,14 +73,17 @@ class Trail:
         self._heading = np.where(moved, way, self._heading)
         self._passed = np.where(moved, self.stands, self._passed)
         self._pulled_by = np.where(moved, self.expected, self._pulled_by)
+        coming = np.array([self._goal, *(goal for _, goal in self._coming)]) + self.sag
+        way = np.sign(self._heading)
+        self.reaches = self.stands + way * ((coming - self.stands) * way).max(axis=0, initial=0.0)
 
     def followers(self, command: Array) -> Array:
         """Each set of joints that may be the ones to follow a command, as rows (M, n) of 1 and 0: first, all.
 
-        A joint that turns back stands still until its play is taken up, while the others go on. So does
-        one that goes on its old way, if its commands have backed off since it last moved.
+        A joint that turns back stays where it `reaches` until its play is taken up, while the others go on.
+        So does one that goes on its old way, if its commands have backed off since it last moved.
         """
-        ahead = command + self.sag - self.stands
+        ahead = command + self.sag - self.reaches
         backed_off = (self._pulled_by - self.expected) * np.sign(self._heading) > _MOVED
         is_slack = (ahead * self._heading <= 0) | backed_off
         return _choices(tuple((is_slack & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)).tolist()))

@@ -229,7 +229,7 @@ def test_fault_20_two_minutes_of_brisk_motion_cause_no_stop(table):
     assert np.linalg.norm(np.diff(bench.audit.tool, axis=0), axis=1).sum() > 30
 
 
-@pytest.mark.parametrize("seed", [4, 2142], ids=["a rod tips", "a joint falls behind"])
+@pytest.mark.parametrize("seed", [4, 2142, 3239], ids=["a rod tips", "a joint falls behind", "it turns back"])
 def test_hostile_rounds_that_use_an_so101s_play(seed):
     tally = attack(Attack("so101", None, gated=True), seed)
     assert tally["travel/tool_metres"] > 1 and not [key for key in tally if key.startswith("violations")]

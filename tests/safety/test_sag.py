@@ -151,6 +151,16 @@ def test_a_joint_whose_commands_have_backed_off_may_stick_on_its_old_way(backs_o
     assert len(trail.followers(command + 0.01 * shoulder)) == sets
 
 
+def test_a_joint_that_is_turned_back_sticks_as_far_on_as_it_had_been_sent():
+    home, shoulder = so101().home, np.eye(5)[1]
+    trail = Trail(home, JointState(0.0, home, 1.0, 0 * home), so101().limits)
+    for tick in range(30):
+        trail.send(sent := home + 0.005 * tick * shoulder, tick / 100)
+        trail.measure(JointState(tick / 100, trail.expected, 1.0, 0 * home))
+    assert trail.reaches == pytest.approx(sent + trail.sag) and sent[1] - trail.stands[1] > 0.04
+    assert [len(trail.followers(sent + change * shoulder)) for change in (0.01, -0.01)] == [1, 2]
+
+
 class Sticking(Lagging):
     """Its shoulder stands still while its command is within 0.05 to 0.15 rad above it."""
 
