@@ -10,7 +10,6 @@ from pathlib import Path
 
 import httpx2
 
-from vla_drivers.clock import prompt_threads
 from vla_drivers.rig import load_rig
 from vla_sim.emulator.emulator import Emulator
 from vla_sim.settings import setting_for
@@ -23,7 +22,7 @@ def emulated(folder: Path, things: str, seed: int) -> Iterator[tuple[World, Emul
     """It writes `folder`/rig.yaml: the stock SO-101 and its stock limits, with calibrated cameras."""
     rig = load_rig("so101")
     scene = stage_any("", seed, things, None, setting_for(rig)).scene
-    with World(rig, scene) as world, Emulator(world) as emulator, prompt_threads():
+    with World(rig, scene) as world, Emulator(world) as emulator:
         connection = emulator.rig.config.connection.model_dump(exclude_defaults=True)
         cameras = {name: {"calibrated": True} for name in rig.config.cameras}
         (folder / "rig.yaml").write_text(

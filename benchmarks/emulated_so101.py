@@ -6,17 +6,23 @@
 
 Each arm has every zero off by up to 3 degrees. Its camera and zeros are calibrated with the marker, in
 simulated time, into a rig file that a later run reuses. An episode then runs as `vla run` does on a real arm,
-under the stock limits, with the shipped `nano`. It needs the machine to itself.
+under the stock limits, with the shipped `nano`. The controller has a process of its own, since real servos do
+not wait for its interpreter. It needs the machine to itself.
 """
 
 import argparse
 import json
+import multiprocessing
 import shutil
 import sys
+import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from camera_calibration import ROWS, calibrate
@@ -32,6 +38,7 @@ from vla_sim.audit import Audit
 from vla_sim.emulator.emulator import Emulator, switches_for
 from vla_sim.emulator.so101 import So101Bus
 from vla_sim.emulator.switches import Switches
+from vla_sim.referee import TIME_LIMIT
 from vla_sim.scene import Scene
 from vla_sim.settings import setting_for
 from vla_sim.suites import Trial, draw_trials
@@ -55,22 +62,45 @@ def calibrated(folder: Path, switches: Switches) -> Rig:
     return load_rig(str(path))
 
 
-def play(rig: Rig, switches: Switches, trial: Trial) -> Verdict:
+def control(owner: Connection) -> None:
+    """The controller's process. It answers each step of an episode, and then waits for the next."""
+    for name, connection, instruction in iter(owner.recv, None):
+        rig = replace(load_rig(name).connected(connection), path=None)  # so that it keeps no views
+        policy = load_planner(None, rig)
+        policy.prepare(instruction)
+        with open_station(rig, policy, options=Options(log=False, full_speed=True)) as station:
+            station.power()
+            owner.send("powered")
+            owner.recv()
+            owner.send(station.run(instruction, TIME_LIMIT))
+            station.loop.wait(owner.poll)
+            owner.recv()
+        owner.send("closed")
+
+
+def play(controller: Connection, rig: Rig, switches: Switches, trial: Trial) -> Verdict:
     """The emulator is the arm as it is, and `rig` is what its owner knows of it."""
-    policy = load_planner(None, rig)
-    policy.prepare(trial.instruction)
+
+    def ask(what: object) -> Any:
+        controller.send(what)
+        return controller.recv()
+
+    def wait(until: Callable[[], object]) -> None:
+        while not until():
+            time.sleep(TRUTH.limits.tick)
+
     with Episode(TRUTH, trial) as episode, Emulator(episode.world, switches) as emulator:
         places = emulator.rig.config.connection.model_copy(update={"zeros": rig.config.connection.zeros})
-        plugged_in = replace(rig.connected(places), path=None)  # so that it keeps no views
-        with open_station(plugged_in, policy, options=Options(log=False, full_speed=True)) as station:
-            station.power()
-            episode.audit = Audit(episode.world, emulator.device)
-            episode.simulation.listeners += [
-                episode.audit.watch,
-                lambda: episode.referee and episode.referee.watch(),
-            ]
-            emulator.listeners.append(episode.simulation.tell)
-            return episode.judge(station)
+        ask((str(rig.path), places, trial.instruction))
+        episode.audit = Audit(episode.world, emulator.device)
+        episode.simulation.listeners += [
+            episode.audit.watch,
+            lambda: episode.referee and episode.referee.watch(),
+        ]
+        emulator.listeners.append(episode.simulation.tell)
+        verdict = episode.judge_run(lambda: ask("run"), wait, lambda act: act())
+        ask("close")
+        return verdict
 
 
 def main() -> None:
@@ -90,14 +120,18 @@ def main() -> None:
         calibrated(options.folder, arm) if options.zeros == "calibrated" else load_rig("so101")
         for arm in arms
     ]
+    controller, owner = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(target=control, args=(owner,), daemon=True).start()
+    owner.close()
     while len(verdicts) < options.episodes or sum(v.seconds for v in verdicts) < 60 * options.minutes:
         seed, arm = options.seed + len(verdicts), len(verdicts) % options.arms
         (trial,) = draw_trials("standard", seed, setting=setting_for(TRUTH))
-        verdicts.append(last := play(rigs[arm], arms[arm], trial))
+        verdicts.append(last := play(controller, rigs[arm], arms[arm], trial))
         print(
             f"seed {seed}, {last.seconds:.1f} s: {last.result.reason} {last.violations or ''}",
             file=sys.stderr,
         )
+    controller.send(None)
     successes = sum(verdict.success for verdict in verdicts)
     report = {
         "episodes": len(verdicts),

@@ -132,7 +132,6 @@ def emulate(
 ) -> None:
     """Emulate an arm and its cameras until Ctrl+C. Type "on SWITCH" or "off SWITCH" to cause faults."""
     with output(as_json) as show:
-        from vla_drivers.clock import prompt_threads
         from vla_drivers.rig import load_rig
         from vla_sim.emulator.emulator import Emulator, switches_for
         from vla_sim.settings import setting_for
@@ -153,7 +152,7 @@ def emulate(
         ended = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
-        with World(rig, table) as world, Emulator(world, switches) as emulator, prompt_threads():
+        with World(rig, table) as world, Emulator(world, switches) as emulator:
             connection = emulator.rig.config.connection.model_dump(exclude_defaults=True)
             write_atomically(
                 out,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from vla_sim.world import World
 _SETTLING = 2.0  # the longest wait, after the policy is done, for the object to lie still
 _MOTIONLESS = 1e-3  # radians
 _UNLOGGED = Options(log=False, deliver_signals=True)
+_OnTheWorld = Callable[[Callable[[], object]], object]
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,14 @@ class Episode:
 
     def judge(self, station: Station, run: Callable[[], Result] | None = None) -> Verdict:
         """Has the station do the trial, or else calls `run`. The judges never tell it when to stop."""
+        run = run or partial(station.run, self.trial.instruction, self.time_limit)
+        return self.judge_run(run, station.loop.wait, station.loop.call)
+
+    def judge_run(self, run: Callable[[], Result], wait: _OnTheWorld, call: _OnTheWorld) -> Verdict:
+        """`wait` lets the world go on until a condition holds, and `call` acts between two of its ticks."""
         task, started = self.trial.task, self.world.now()
         self.referee = referee = Referee(self.world, task, self.time_limit) if task else None
-        result = run() if run else station.run(self.trial.instruction, self.time_limit)
+        result = run()
 
         if referee is None:
             success, stage = result.outcome is Outcome.REFUSED and self.motionless, "not_refused"
@@ -107,7 +114,7 @@ class Episode:
             success, stage = False, result.outcome.value
         else:
             end = min(self.world.now() + _SETTLING, started + self.time_limit)
-            station.loop.wait(lambda: referee.success or referee.knocked_at or self.world.now() >= end)
+            wait(lambda: referee.success or referee.knocked_at or self.world.now() >= end)
             success, stage = referee.success, referee.stage
             if success:
                 result = replace(
@@ -116,7 +123,7 @@ class Episode:
             else:
                 reason = f"{result.reason}; it went wrong at: {stage}"
                 result = replace(result, outcome=Outcome.FAILED, reason=reason)
-        station.loop.call(self.simulation.listeners.clear)
+        call(self.simulation.listeners.clear)
         return Verdict(
             result=result,
             success=success,

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 
-from vla_drivers.clock import RealClock, ask_for_priority
+from vla_drivers.clock import RealClock, ask_for_priority, prompt_threads
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_sim._live import Mirror
@@ -59,6 +59,7 @@ class Emulator:
             )
             places = {"emulated": False, "zeros": {}, "cameras": streams.urls, **self.device.connection}
             self.rig = rig.connected(rig.config.connection.model_copy(update=places))
+            stack.enter_context(prompt_threads())  # real servos wait for no interpreter
             thread = threading.Thread(target=self._run, name="physics", daemon=True)
             thread.start()
             stack.callback(thread.join)
