@@ -1,6 +1,7 @@
 """The controller on an SO-101 that lags and sags, behind a slow adapter."""
 
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -98,3 +99,23 @@ def test_the_emulators_adapter_is_slow_and_its_replies_come_a_call_later(wired):
     time.sleep(0.1)
     pan[sts.POSITION] = 2000
     assert stream() in (2000, None)  # never what it heard before the pause
+
+
+def test_a_call_that_the_computer_holds_up_gives_no_old_reply(wired, monkeypatch):
+    bench = wired("so101", connect=False)
+    bench.turn("fast-adapter", False)
+    bus, pan = bench.bus(), bench.device.servos[0]
+
+    def held_up(_):
+        monkeypatch.undo()
+        time.sleep(0.1)
+        pan[sts.POSITION] = 2000
+
+    pan[sts.POSITION] = 1000
+    bus.get(1, sts.MODEL)
+    bus.stream([1], sts.POSITION, sts.POSITION)
+    monkeypatch.setattr(
+        "vla_drivers.so101.bus.time", SimpleNamespace(perf_counter=time.perf_counter, sleep=held_up)
+    )
+    (reply,) = bus.stream([1], sts.POSITION, sts.POSITION).values()
+    assert sts.POSITION.decode(reply.data, sts.POSITION.address) == 2000

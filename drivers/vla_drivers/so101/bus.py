@@ -93,17 +93,23 @@ class Bus:
     def stream(self, servos: Collection[int], first: Register, last: Register) -> dict[int, Packet]:
         """As `poll`, for a loop that cannot wait out the latency: the replies are to its earlier calls.
 
-        The first call after a pause does wait, so nothing old is ever returned.
+        It does wait after a pause, or if the computer held this very call up. So nothing old is ever
+        returned, and a servo is never blamed for the computer's silence.
         """
-        line, (request, size) = self._line, _sync_read(servos, first, last)
-        replies, slowest = {}, self.latency + _JITTER
-        if time.perf_counter() - self._streamed_at > slowest:
-            replies, self._stream = self._exchange(request, servos, size, slowest), bytearray()
-        self._streamed_at = time.perf_counter()
-        line.write(asked := request.encode())
-        time.sleep(BYTE * (len(asked) + len(servos) * (OVERHEAD + size)))  # or a write would hit the replies
+        line, before, (request, size) = self._line, self._streamed_at, _sync_read(servos, first, last)
+
+        def send() -> None:
+            self._streamed_at = time.perf_counter()
+            line.write(asked := request.encode())
+            time.sleep(BYTE * (len(asked) + len(servos) * (OVERHEAD + size)))  # or a write would hit replies
+
+        send()
         self._stream += line.read(line.in_waiting)
-        return replies | {each.id: each for each in take_packets(self._stream, size) if each.id in servos}
+        if time.perf_counter() - before <= _JITTER:
+            return {each.id: each for each in take_packets(self._stream, size) if each.id in servos}
+        replies, self._stream = self._ask(request, servos, size, self.latency + _JITTER), bytearray()
+        send()
+        return replies
 
     def send(self, register: Register, values: Mapping[int, int]) -> None:
         """One sync write, which gets no reply."""
@@ -143,11 +149,16 @@ class Bus:
     def _exchange(
         self, request: Packet, servos: Collection[int], size: int, patience: float
     ) -> dict[int, Packet]:
-        line, streamed_at, self._streamed_at = self._line, self._streamed_at, -math.inf
-        if (
-            pending := streamed_at + self.latency + _JITTER - time.perf_counter()
-        ) > 0:  # a stream's last replies
+        pending, self._streamed_at = (
+            self._streamed_at + self.latency + _JITTER - time.perf_counter(),
+            -math.inf,
+        )
+        if pending > 0:  # a stream's last replies
             time.sleep(pending)
+        return self._ask(request, servos, size, patience)
+
+    def _ask(self, request: Packet, servos: Collection[int], size: int, patience: float) -> dict[int, Packet]:
+        line = self._line
         if line.timeout != patience:
             line.timeout = patience
         line.read(line.in_waiting)  # what came too late for an earlier request
