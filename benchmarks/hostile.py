@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from _resumable import resumed
 
-from vla.pool import all_cores, ordered_map
+from vla.pool import all_cores
 from vla_drivers.arm import GatedArm
 from vla_drivers.rig import load_rig
 from vla_safety.limits import Held
@@ -87,22 +88,9 @@ def attack(job: Attack, seed: int) -> Counter[str]:
     return tally
 
 
-def tallies(job: Attack, seeds: range, workers: int, log: Path) -> list[Counter[str]]:
-    """Of each round, played now unless the log has it."""
-    name = f"{job.robot}, {'gated' if job.gated else 'ungated'}, meshes {job.meshes}"
-    with log.open("a+", encoding="utf-8") as lines:
-        lines.seek(0)
-        done = {row["seed"]: Counter(row["tally"]) for row in map(json.loads, lines) if row["job"] == name}
-        left = [seed for seed in seeds if seed not in done]
-        for seed, tally in zip(left, ordered_map(attack, job, left, workers), strict=True):
-            done[seed] = tally
-            print(json.dumps({"job": name, "seed": seed, "tally": tally}), file=lines, flush=True)
-    return [done[seed] for seed in seeds]
-
-
-def summary(rounds: list[Counter[str]]) -> dict[str, Any]:
+def summary(rounds: list[dict[str, int]]) -> dict[str, Any]:
     found: dict[str, Any] = {"commands": len(rounds) * ROUND, "violations": {}}
-    for key, count in sorted(sum(rounds, Counter[str]()).items()):
+    for key, count in sorted(sum(map(Counter, rounds), Counter[str]()).items()):
         group, item = key.split("/")
         found.setdefault(group, {})[item] = count
     return found
@@ -115,7 +103,7 @@ def main() -> None:
     parser.add_argument("--robot", choices=ROBOTS, action="append")
     parser.add_argument("--meshes", type=Path, help="the maker's URDF, for one robot")
     parser.add_argument("--workers", type=int, default=all_cores())
-    parser.add_argument("--seed", type=int, default=3000, help="the first; guards were tuned below 3000")
+    parser.add_argument("--seed", type=int, default=4000, help="the first; guards were tuned below 4000")
     parser.add_argument("--log", type=Path, default=Path(os.devnull))
     options = parser.parse_args()
     robots, ungated = options.robot or ROBOTS, options.ungated or options.commands
@@ -123,7 +111,8 @@ def main() -> None:
     for robot, (name, count) in product(robots, (("gate_on", options.commands), ("gate_off", ungated))):
         job = Attack(robot, options.meshes, name == "gate_on")
         seeds = range(options.seed, options.seed + math.ceil(count / len(robots) / ROUND))
-        report[robot][name] = summary(tallies(job, seeds, options.workers, options.log))
+        label = f"{robot}, {'gated' if job.gated else 'ungated'}, meshes {job.meshes}"
+        report[robot][name] = summary(resumed(attack, job, label, seeds, options.workers, options.log))
     print(json.dumps(report, indent=2))
     sys.exit(
         any(each["gate_on"]["violations"] or not each["gate_off"]["violations"] for each in report.values())

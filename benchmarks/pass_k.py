@@ -11,8 +11,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from _resumable import resumed
+
 from vla.evaluation.suites import Evaluation, report, score
-from vla.pool import ordered_map
 from vla.rates import wilson_interval
 from vla_drivers.rig import load_rig
 
@@ -24,7 +25,7 @@ def until_it_fails(evaluation: Evaluation, seed: int) -> dict[str, Any]:
     scores = [score(evaluation, seed)]
     while scores[-1].success and len(scores) < LAYOUTS:
         scores.append(score(evaluation, seed, len(scores)))
-    return {"seed": seed, **report(evaluation.suite, scores)}
+    return report(evaluation.suite, scores)
 
 
 def share(count: int, of: int) -> dict[str, object]:
@@ -39,25 +40,19 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.requests)
-    options.log.parent.mkdir(parents=True, exist_ok=True)
-    with options.log.open("a+", encoding="utf-8") as log:
-        log.seek(0)
-        done = {row["seed"]: row for row in map(json.loads, log)}
-        evaluation, left = Evaluation(load_rig("sim-panda"), "long"), [s for s in seeds if s not in done]
-        for row in ordered_map(until_it_fails, evaluation, left, options.workers):
-            done[row["seed"]] = row
-            print(json.dumps(row), file=log, flush=True)
+    evaluation = Evaluation(load_rig("sim-panda"), "long")
+    rows = resumed(until_it_fails, evaluation, "long", seeds, options.workers, options.log)
 
     def total(key: str) -> int:
-        return sum(done[seed][key] for seed in seeds)
+        return sum(row[key] for row in rows)
 
-    runs = [done[seed]["successes"] for seed in seeds]
+    runs = [row["successes"] for row in rows]
     summary = {
         **{f"pass^{k}": share(sum(run >= k for run in runs), len(runs)) for k in (1, 2, 4, LAYOUTS)},
         "episodes": total("episodes"),
         "false_successes": share(total("false_successes"), total("reported_successes")),
         "safety_violations": total("safety_violations"),
-        "failures": sum((Counter(done[seed]["failures"]) for seed in seeds), Counter[str]()),
+        "failures": sum((Counter(row["failures"]) for row in rows), Counter[str]()),
     }
     print(json.dumps(summary))
 

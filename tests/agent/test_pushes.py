@@ -67,6 +67,27 @@ def test_a_box_that_is_too_wide_to_grasp_is_pushed_unasked():
         assert not episode.audit.violations()
 
 
+def test_a_stroke_that_jams_is_retraced_before_the_gate_has_to_stop_it():
+    box = carton("box", 0.5, -0.1, 0.06, 0.06, 0.07)
+    with among(replace(box, prop=replace(box.prop, mass=300.0))) as (agent, episode):
+        report = agent.run("push the box 15 cm to the right")
+        assert report.outcome == "failed" and "too heavy" in report.reason
+        assert episode.audit.tool[-1][2] > 0.25
+
+
+def test_a_pushed_thing_is_known_by_where_it_should_be_when_its_name_is_lost(monkeypatch):
+    def look(self, frame, joints, names, before):
+        table = truly(self, frame, joints, names, before)
+        ((box, at),) = table.bounds.items()
+        has_moved = box in before.bounds and np.linalg.norm(at.place - before.bounds[box].place) > 0.015
+        return Table().including(Object(7, "object", Form.FLAT), at) if has_moved else table
+
+    truly = TrueEyes.look
+    monkeypatch.setattr(TrueEyes, "look", look)
+    with among(carton("box", 0.5, -0.1, 0.06, 0.06, 0.025)) as (agent, _):
+        assert agent.run("push the box 15 cm to the right").outcome == "success"
+
+
 def test_a_solid_is_pushed_if_the_request_says_so():
     with agent_at() as agent:
         report = agent.run("push the red block 8 cm toward the camera")

@@ -20,6 +20,7 @@ from vla.runtime.own import OwnPolicy
 from vla.runtime.planner import Planner, load_planner, planned, sight_of
 from vla.runtime.policy import load_policy
 from vla.runtime.replay import read_messages
+from vla.runtime.skill import Move
 from vla.runtime.thresholds import Thresholds
 from vla.runtime.world.bundle import SHIPPED_WORLD, open_world
 from vla.runtime.world.clearance import ArmSpheres
@@ -98,6 +99,17 @@ def test_a_wall_that_is_too_high_and_too_long_ends_in_a_question_after_another_l
     chunks = [planner.decide(replace(seen, time=step / 10)) for step in range(8)]
     assert not any(chunk.actions[:, :6].any() for chunk in chunks)
     assert chunks[0].impasse is None and "50 cm tall" in chunks[-1].impasse
+
+
+@pytest.mark.parametrize("load", [0.0, 1.0])
+def test_a_hand_that_backs_out_of_a_jam_is_not_overruled(load):
+    wall, joints = [Bounds(np.array([0.5, 0.0]), np.diag([0.4, 0.01]), 0.0, 0.5)], joints_for(0.5, -0.2, 0.2)
+    lookout = SimpleNamespace(obstacles=lambda _: wall, forget=lambda: None)
+    policy = SimpleNamespace(decide=lambda seen: steps_chunk(seen, (0, 0.04, 0)))
+    seen = replace(first_observation(), commanded=Command(joints, 1.0), skill=Move(joints_for(0.5, 0.2, 0.2)))
+    seen = replace(seen, state=replace(seen.state, load=np.full(7, load)))
+    chunk = Planner(policy, panda(), lookout, Thresholds(), "on").decide(seen)
+    assert (chunk.foresight.choice == "policy") == bool(load)
 
 
 @pytest.mark.parametrize(("x", "believed"), [(0.5, False), (0.7, True)])

@@ -17,7 +17,7 @@ from vla.agent.viewpoint import Viewpoint
 from vla.language import Goal, Name, Refusal
 from vla.perception.table import Eyes, Object, Table
 from vla.runtime.access import hand_at, limits_along, limits_at
-from vla.runtime.bounds import Crowd
+from vla.runtime.bounds import Bounds, Crowd
 from vla.runtime.expert.legs import arc
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.monitor import TOUCHED
@@ -32,7 +32,10 @@ _LIFTED = 0.16  # metres over a full-sized table
 _NEAR, _LOW = 0.025, 0.1  # how far aside, and how far up, the tool is still at its place
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
-_MISSES = 2  # grasps, after which a thing that need not leave the table is pushed
+_MISSES = (
+    2  # grasps, after which a thing that may slide is pushed; and jammed strokes, after which it is left
+)
+_BUDGED = 0.01  # metres
 _FALLEN = 0.6  # the share of its height that a thing has, once it has been pushed over
 
 
@@ -63,6 +66,7 @@ class Executor:
         self._camera, self._takes_skills = station.camera(eyes.camera, eyes.rows), takes_skills
         self.view, self._interruptions = Viewpoint.of(self.rig, eyes.camera), -1
         self.held: InHand | None = None  # for as long as the gripper does not let go
+        self._pushed: tuple[Object, Bounds] | None = None  # and where, for the look that follows a stroke
         self._looking, self._pusher, self._cautious = threading.Lock(), pusher, cautious
         self._loop.attended = True
         self._loop.listeners.append(self._count)
@@ -85,6 +89,8 @@ class Executor:
         joints = self.station.measure().joints
         with self._looking:
             table = self.eyes.look(self._camera.read().image, joints, names, before)
+        if self._pushed:
+            table = table.recognising(*self._pushed)
         if held := self.held:
             table = held.added_to(table, self.rig.chain.tool_pose(joints)[:3, 3], self.view)
         self.latest = table
@@ -175,20 +181,31 @@ class Executor:
 
     def push(self, step: Placement, table: Table, look: Callable[[], Table]) -> Handoff:
         """Stroke by stroke, with a `look` after each. Raises `Refusal` if it imagines no safe one."""
-        thing, latent, ending = step.thing, self._pusher.contact.blank, self._loop.handoff
+        contact, stuck = self._pusher.contact, 0
+        thing, latent, ending = step.thing, contact.blank, self._loop.handoff
         for _ in range(SEQUENCE):
             skill, joints = self.skill_for([step], table), self.station.arm.decision.command.joints
             imagined, index, sweep = _pushes.stroke_for(self._pusher, latent, thing, skill, table, joints)
             for listener in self._pusher.listeners:
                 listener(imagined)
             ending = self._run(sweep)
+            if jammed := ending.reason == TOUCHED:
+                self._run(sweep.retraced(self.station.arm.state.joints))
             self.withdraw()
-            if thing not in (table := look()).bounds or is_at(table, thing, step.target):
+            self._pushed = thing, imagined.foreseen(index)
+            try:
+                table = look()
+            finally:
+                self._pushed = None
+            if thing not in table.bounds or is_at(table, thing, step.target):
                 break
             if skill.thing.height > TALL and table.bounds[thing].height < _FALLEN * skill.thing.height:
                 raise Refusal(f"the {thing} has fallen over")
-            stroke = imagined.futures.strokes.row(index)
-            latent = self._pusher.contact.felt(latent, stroke, Shapes.of([table.bounds[thing]]))
+            stuck += jammed and np.linalg.norm(table.bounds[thing].place - skill.thing.place) < _BUDGED
+            if stuck >= _MISSES:
+                raise Refusal(f"the {thing} does not move; it is stuck, or too heavy for me")
+            stroke, after = imagined.futures.strokes.row(index), Shapes.of([table.bounds[thing]])
+            latent = contact.blank if jammed else contact.felt(latent, stroke, after)
         return ending
 
     def put(self, skill: Skill, persist: bool = False) -> Handoff:

@@ -15,6 +15,7 @@ from vla_drivers.protocols import Image
 from vla_safety.types import Array
 
 _SLACK = 0.005  # metres past an object's edge
+_ALIKE = 0.7  # the least ratio of two measurements of one object's length
 
 
 class Form(Enum):
@@ -133,6 +134,19 @@ class Table:
         }
         freed = {each: None for each in bounds if each in sliding and each not in table.on}
         return replace(table, bounds=bounds, on={**table.on, **freed})
+
+    def recognising(self, thing: Object, expected: Bounds) -> "Table":
+        """A detector may not know a thing once it has turned. What is as large, where it should be, is it."""
+        alike = (
+            each
+            for each, at in self.bounds.items()
+            if not each.names
+            and np.linalg.norm(at.place - expected.place) < expected.radii.mean()
+            and _ALIKE < at.radii[1] / expected.radii[1] < 1 / _ALIKE
+        )
+        if thing in self.bounds or not (found := next(alike, None)):
+            return self
+        return self.without([found]).including(thing, self.bounds[found])
 
     def without_strangers(self, known: Collection[Object], but_in: Object | None) -> "Table":
         """A few objects in a dish can look like one more, so a new one among known ones is not believed."""

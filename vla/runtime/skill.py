@@ -1,12 +1,15 @@
 """What the agent asks of the arm, as types that travel to the policy inside each observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from vla.runtime.bounds import Bounds, Crowd
 from vla.runtime.style import Style
 from vla_safety.types import Array
 
 AJAR = 0.55  # the least that a gripper is opened; one that is told less than half counts as closed
+_ON_THE_PATH = 0.01  # radians
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +51,9 @@ class Sweep(Move):
 
     def __str__(self) -> str:
         return "push"
+
+    def retraced(self, joints: Array) -> "Sweep":
+        """Back from where it first came to `joints`: the one way that is known to be free."""
+        distances = np.abs(self.path[:, :-1] - joints).max(axis=1)
+        reached = int(np.argmax(distances <= distances.min() + _ON_THE_PATH))
+        return replace(self, path=self.path[max(reached - 1, 0) :: -1], backs_off=True)

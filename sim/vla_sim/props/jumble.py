@@ -73,7 +73,7 @@ class Shuffler:
             chosen += [
                 i for i in range(self.BULKY, len(self._props)) if rng.random() < 0.65 and not world.bodies
             ]
-            upright = [self._props[i].role != "object" and rng.random() < 0.72 for i in chosen]
+            upright = [self._props[i].role != "object" and rng.random() < 0.6 for i in chosen]
             rests = [
                 (standing if up else lying)(self._props[i]) for i, up in zip(chosen, upright, strict=True)
             ]

@@ -90,7 +90,9 @@ class Planner(Wrapper[Policy]):
         now = self._situation(observation, chunk, last)
         # A policy that found itself high up with its load, where it was never taught, might let go there.
         is_needed = now.obstacles or (last and last.ways and last.aim.holding and now.aim.holding)
-        if self.mode != "off" and is_needed and not (chunk.done or (chunk.refusal and not last)):
+        # To brake a hand that is backing out of a jam would leave it pressing.
+        gives_way = isinstance(observation.skill, Move) and observation.state.strains(self._rig.limits.load)
+        if self.mode != "off" and is_needed and not (gives_way or chunk.done or (chunk.refusal and not last)):
             now = self._planned(now, last)
         self.last = now
         return self._answer(now, chunk)

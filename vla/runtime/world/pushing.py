@@ -42,6 +42,11 @@ class ImaginedPush:
     def scores(self) -> Array:
         return self.futures.scores - _BUMP * self.bumps
 
+    def foreseen(self, candidate: int) -> Bounds:
+        """The thing after that stroke, on average."""
+        place = self.futures.places[candidate].mean()
+        return replace(self.thing, place=np.array([place.real, place.imag]))
+
 
 class Pusher:
     """The learnt way to push, on one arm."""
