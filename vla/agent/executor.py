@@ -1,5 +1,6 @@
 """Has a station carry out skills. The agent never commands a joint: it hands over, as an operator does."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -201,7 +202,7 @@ class Executor:
                 break
             if skill.thing.height > TALL and table.bounds[thing].height < _FALLEN * skill.thing.height:
                 raise Refusal(f"the {thing} has fallen over")
-            stuck += jammed and np.linalg.norm(table.bounds[thing].place - skill.thing.place) < _BUDGED
+            stuck += jammed and math.dist(table.bounds[thing].place, skill.thing.place) < _BUDGED
             if stuck >= _MISSES:
                 raise Refusal(f"the {thing} does not move; it is stuck, or too heavy for me")
             stroke, after = imagined.futures.strokes.row(index), Shapes.of([table.bounds[thing]])

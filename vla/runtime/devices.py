@@ -1,11 +1,13 @@
 """Where a bundle's graphs run. A device that was asked for is used, or it is an error."""
 
 import hashlib
+import io
 import json
 import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -131,6 +133,8 @@ def onnx_graph(
     if weights:
         options.add_external_initializers(list(weights), values)
     providers = _providers(device, model, weights or {}, precision, threads)
+    if device in _MEMORY:
+        _load_cuda()
     try:
         session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors have no base of their own
@@ -142,6 +146,13 @@ def onnx_graph(
         raise _not_started(device, "a library did not load")
     session.disable_fallback()
     return OnnxGraph(session, _MEMORY.get(device))
+
+
+@cache
+def _load_cuda() -> None:
+    """Where pip puts CUDA and cuDNN, the system's loader does not look."""
+    with redirect_stdout(io.StringIO()):  # whatever is missing, the session names too
+        onnxruntime.preload_dlls()
 
 
 def _not_started(device: str, why: object) -> InputError:
