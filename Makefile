@@ -75,7 +75,7 @@ bundle: $(VENV)/.dev
 # Rebuilds the world model, and fits the monitor's thresholds to runs with the planner on and off.
 world-model: $(VENV)/.dev
 	$(BIN)/vla collect --experience play --out $(WORLD)/play --episodes 260 --seed 2200000
-	$(BIN)/vla collect --experience obstacles --out $(WORLD)/obstacles --episodes 300 --seed 2400000
+	$(BIN)/vla collect --experience obstacles --out $(WORLD)/obstacles --episodes 900 --seed 2400000
 	$(BIN)/vla train world-model --data $(WORLD)/play --data $(WORLD)/obstacles --out $(WORLD)/run
 	$(BIN)/vla export --run $(WORLD)/run --out vla/bundles/world --overwrite
 	$(BIN)/vla collect --experience rollouts --out $(WORLD)/on --episodes 150 --seed 2300000

@@ -24,7 +24,13 @@ from vla_sim.suites import TRAINING_SEEDS
 
 SIZES = Sizes(recurrent=16, hidden=16, variables=4, classes=3)
 TINY = WorldConfig(
-    sizes=SIZES, steps=52, obstacle_steps=2, actor_steps=3, batch_size=2, learning_rate=0.01, precision="fp32"
+    sizes=SIZES,
+    steps=52,
+    finder={"steps": 2, "batch_size": 2, "learning_rate": 0.01},
+    actor_steps=3,
+    batch_size=2,
+    learning_rate=0.01,
+    precision="fp32",
 )
 BOX = Shapes.of([Bounds(np.array([0.5, 0.0]), np.diag([0.05, 0.08]), 0.0, 0.05)])
 HANDS = Hands(np.array([0.08]), np.array([0.1]))

@@ -13,7 +13,7 @@ from vla.agent import _clearing, _pushes, _spots
 from vla.agent._in_hand import InHand
 from vla.agent._vantage import vantage
 from vla.agent.planning import Placement
-from vla.agent.targets import Aloft, Area, Spot, in_words, is_at
+from vla.agent.targets import ROUGHER, Aloft, Area, Spot, in_words, is_at
 from vla.agent.viewpoint import Viewpoint
 from vla.language import Goal, Name, Refusal
 from vla.perception.table import Eyes, Object, Table
@@ -22,7 +22,7 @@ from vla.runtime.bounds import Bounds, Crowd
 from vla.runtime.expert.legs import arc
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.monitor import TOUCHED
-from vla.runtime.skill import Move, Skill
+from vla.runtime.skill import Move, Skill, Sweep
 from vla.runtime.world.clearance import TALL
 from vla.runtime.world.pushing import Pusher
 from vla.runtime.world.strokes import SEQUENCE, Shapes
@@ -87,11 +87,11 @@ class Executor:
 
     def look(self, names: Collection[Name] | None, before: Table = Table()) -> Table:
         """On the caller's thread, so the control loop never waits for it."""
-        joints = self.station.measure().joints
+        joints, pushed, self._pushed = self.station.measure().joints, self._pushed, None
         with self._looking:
             table = self.eyes.look(self._camera.read().image, joints, names, before)
-        if self._pushed:
-            table = table.recognising(*self._pushed)
+        if pushed:
+            table = table.recognising(*pushed)
         if held := self.held:
             table = held.added_to(table, self.rig.chain.tool_pose(joints)[:3, 3], self.view)
         self.latest = table
@@ -185,20 +185,19 @@ class Executor:
         contact, stuck = self._pusher.contact, 0
         thing, latent, ending = step.thing, contact.blank, self._loop.handoff
         for _ in range(SEQUENCE):
-            skill, joints = self.skill_for([step], table), self.station.arm.decision.command.joints
-            imagined, index, sweep = _pushes.stroke_for(self._pusher, latent, thing, skill, table, joints)
+            try:
+                skill, joints = self.skill_for([step], table), self.station.arm.decision.command.joints
+                imagined, index, sweep = _pushes.stroke_for(self._pusher, latent, thing, skill, table, joints)
+            except Refusal:
+                if is_at(table, thing, step.target):
+                    break
+                raise
             for listener in self._pusher.listeners:
                 listener(imagined)
-            ending = self._run(sweep)
-            if jammed := ending.reason == TOUCHED:
-                self._run(sweep.retraced(self.station.arm.state.joints))
-            self.withdraw()
-            self._pushed = thing, imagined.foreseen(index)
-            try:
-                table = look()
-            finally:
-                self._pushed = None
-            if thing not in table.bounds or is_at(table, thing, step.target):
+            ending = self._stroke(sweep)
+            jammed, self._pushed = ending.reason == TOUCHED, (thing, imagined.foreseen(index))
+            table = look()
+            if thing not in table.bounds or is_at(table, thing, step.target, 1.0 if jammed else 1 / ROUGHER):
                 break
             if skill.thing.height > TALL and table.bounds[thing].height < _FALLEN * skill.thing.height:
                 raise Refusal(f"the {thing} has fallen over")
@@ -207,6 +206,12 @@ class Executor:
                 raise Refusal(f"the {thing} does not move; it is stuck, or too heavy for me")
             stroke, after = imagined.futures.strokes.row(index), Shapes.of([table.bounds[thing]])
             latent = contact.blank if jammed else contact.felt(latent, stroke, after)
+        return ending
+
+    def _stroke(self, sweep: Sweep) -> Handoff:
+        if (ending := self._run(sweep)).reason == TOUCHED:
+            self._run(sweep.retraced(self.station.arm.state.joints))
+        self.withdraw()
         return ending
 
     def put(self, skill: Skill, persist: bool = False) -> Handoff:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vla.agent.choosing import Chooser, NotSeen, Which, colour_of
-from vla.agent.targets import TOLERANCE, Aloft, Area, Spot, Stage, Target, anchors
+from vla.agent.targets import ROUGHER, TOLERANCE, Aloft, Area, Spot, Stage, Target, anchors
 from vla.agent.viewpoint import Viewpoint
 from vla.language import Goal, Point, Pointed, Question, Refusal, Relation, RequestStep, Things
 from vla.perception.table import Object, Table, preposition
@@ -103,6 +103,8 @@ class Grounding(Chooser):
     def _pushed(self, thing: Object, target: Target) -> Target:
         if not isinstance(target, Spot | Area) or self.on[thing] is not None:
             raise Refusal(f"I can push the {thing} only along the table; ask me to put it there")
+        if isinstance(target, Spot):
+            target = replace(target, tolerance=ROUGHER * target.tolerance)
         return replace(target, pushed=True)
 
     def _sorted(self, things: list[Object]) -> Moves:

@@ -9,15 +9,17 @@ from vla.agent.viewpoint import Heading
 from vla.language import Point
 from vla.perception.table import Object, Table, preposition
 from vla.runtime.bounds import Bounds
+from vla.runtime.world.clearance import separations
 from vla_safety.types import Array
 
 # Metres on a full-sized table, from edge to edge: the gap that is aimed for, with room for an open finger;
 # and by how much it may be wider, beside a thing and in a direction from it.
 _GAP, _BESIDE, _FURTHER = 0.035, 0.05, 0.15
-_SNUG = 0.018  # the gap that is aimed for by a push, which needs no room for a finger
+_SNUG = 0.025  # the gap that is aimed for by a push, which needs no room for a finger
 _CONE = np.radians(35)  # to either side of a direction
 _ACROSS, _ALONG = 0.25, 0.35  # from the middle between two things, as shares of the way
 TOLERANCE = 0.02  # metres, where a place or a distance is given
+ROUGHER = 1.5  # times that, for a push. It goes on towards the usual one while a stroke is safe
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Area:
             shares = offsets @ (1, 1j) / way - 0.5
             return np.hypot(shares.real / _ALONG, shares.imag / _ACROSS)
         gaps = first.gap_to(places) + thing.gap_to(thing.place + offsets) - np.linalg.norm(offsets, axis=1)
+        if self.pushed:  # a long thing that lies askew comes nearest off the line between their middles
+            gaps = separations(thing, places, first)
         if gap := self.gap or (self.pushed and not self.heading and _SNUG):
             errors = np.abs(gaps - gap) / TOLERANCE
         else:
@@ -100,15 +104,15 @@ def standing(table: Table) -> dict[Object, Target]:
     return {**table.on, **({table.held: Aloft(table.held_over)} if table.held else {})}
 
 
-def is_at(table: Table, thing: Object, target: Target) -> bool:
-    """Whether that is likeliest. It may still be in doubt."""
+def is_at(table: Table, thing: Object, target: Target, within: float = 1.0) -> bool:
+    """Whether that is likeliest. It may still be in doubt. `within` is a share of a place's tolerance."""
     if thing not in table.on or any(each not in table.bounds for each in anchors(target)):
         return False
     if isinstance(target, Aloft):
         return thing == table.held and target.over in (None, table.held_over)
     if isinstance(target, Spot | Area):
         at = table.bounds[thing]
-        return is_at(table, thing, None) and bool(target.error(at.place[None], at, table)[0] < 1)
+        return is_at(table, thing, None) and bool(target.error(at.place[None], at, table)[0] < within)
     return thing != table.held and table.on[thing] == target
 
 

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from vla.language import Name, RequestStep
-from vla.perception.boxes import overlap, within
+from vla.perception.boxes import overlap, pixels_of, within
 from vla.perception.detector import Box, Detection, Detector, Mask, equally_good
 from vla.perception.nouns import DISHES
 from vla.perception.sightlines import arm_mask, box_of, up_to
@@ -25,7 +25,9 @@ from vla_safety.types import Array
 
 _SAME_BOX = 0.6  # intersection over union
 _SAME_TALL = 0.4  # the same, between a box and the bounds of a tall thing
+_TALL, _WIDE = 0.135, (0.034, 0.07, 0.048)  # metres: a height; both radii, and a height. Sight knows neither
 _PART = 0.8  # the share of an unnamed box that, within another, makes it a part of that object
+_EDGE, _COVERED = 0.05, 0.7  # a box's top, as a share of its height; and the share of that which is arm
 _UNMOVED = 0.015  # metres between two looks
 _RIM = 0.01  # metres inside a dish's edge, where in or out is in doubt
 _MARGIN = 0.15  # metres round the workspace, within which things are on this table
@@ -53,6 +55,16 @@ class _Find:
         hollow = self.sighting.hollow > 0.5 and not self.carried
         return hollow or any(name.noun in DISHES for name in self.names)
 
+    def hangs_from(self, arm: Mask) -> bool:
+        """A box round the hand and the bare table under it passes for a nameless dish."""
+        left, top, right, bottom = self.box
+        edge = pixels_of(arm, (left, top, right, top + _EDGE * (bottom - top)))
+        return bool(self.is_dish and not self.names and edge.mean() > _COVERED)
+
+    def lies_within(self, whole: Bounds) -> bool:
+        own = self.sighting.bounds
+        return bool(whole.gap_to(own.place) < 0 and own.centre[2] < whole.top)
+
     def is_floor_of(self, other: "_Find") -> bool:
         """A dish's floor passes for a second dish, and may even get the name that the whole does not."""
         own, outer = self.sighting.bounds, other.sighting.bounds
@@ -77,16 +89,20 @@ class EverydayEyes:
         self.camera, self._rig, self._detector, self._sight = overview(rig), rig, detector, sight
         self._obstacles = obstacles if obstacles and obstacles.camera == self.camera else None
         self._lens, self._numbers = projection(rig.config.cameras[self.camera]), count()
-        self._to_move = frozenset[Name]()
+        self._to_move = self._to_push = frozenset[Name]()
 
     def check(self, step: RequestStep) -> None:
         """Any name will do. It notes which are to be moved, since a cup may be a thing or a dish."""
         self._to_move = self._to_move.difference(step.names()).union(each.name for each in step.move)
+        pushed = (each.name for each in step.move if step.push)
+        self._to_push = self._to_push.difference(step.names()).union(pushed)
 
     def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:
         finds = self._find(frame, arm_mask(self._rig, self.camera, joints, frame.shape), names)
         if self._obstacles:
-            finds = self._with_tall(finds, self._obstacles.surely_tall(frame, joints))
+            bulky = self._obstacles.sure_of(frame, joints)
+            finds = self._with_tall(finds, [each for each in bulky if each.height > _TALL])
+            finds = self._with_wide(finds, [each for each in bulky if _lies_wide(each)])
         bounds = dict(self._identified(finds, before))
         for dish, was in before.bounds.items():  # once filled, it may look like nothing that has a name
             if dish.is_dish and (dish in bounds or self._is_still_there(frame, was)):
@@ -143,6 +159,7 @@ class EverydayEyes:
                 small = 2 * sighting.bounds.radii[0] < _OVERSTATED * self._rig.robot.tabletop.opening
                 carried = bool(small and called & self._to_move)
                 finds.append(_Find(box, sighting, frozenset(called), label, tuple(likeness), carried))
+        finds = [each for each in finds if not each.hangs_from(hidden)]
         wholes = (each for each in finds if not any(each.is_floor_of(other) for other in finds))
         return [each.with_names_of_floors(finds) for each in wholes]
 
@@ -161,6 +178,20 @@ class EverydayEyes:
             )
             rest = (each for each in finds if each is old or each.names or within(each.box, old.box) < _PART)
             finds = [new if each is old else each for each in rest]
+        return finds
+
+    def _with_wide(self, finds: list[_Find], wide: list[Bounds]) -> list[_Find]:
+        """The finder measures what is to be moved, if that is too large for any hand."""
+        for bounds in wide:
+            box = box_of(self._lens, bounds)
+            same = [each for each in finds if overlap(box, each.box) > _SAME_TALL]
+            parts = [each for each in finds if each.lies_within(bounds)]  # a label or a cap may get the name
+            meant = [each for each in same if each.names & self._to_move]
+            meant += [each for each in parts if each.names & self._to_push]
+            if (old := next(iter(meant), None)) and not any(name.noun in DISHES for name in old.names):
+                new = replace(old, sighting=replace(old.sighting, bounds=bounds, hollow=0.0))
+                twins = [each for each in same if not each.names]
+                finds = [new if each is old else each for each in finds if all(each is not t for t in twins)]
         return finds
 
     def _like(self, frame: Image, hidden: Mask, name: Name) -> list[Detection]:
@@ -209,10 +240,13 @@ class EverydayEyes:
             yield claim(gone, bounds) if gone else self._new(find), bounds
 
     def _bounds(self, find: _Find) -> Bounds:
-        """One view hardly tells a deep rim from a lower one further off, so what is called a bowl is deep."""
-        seen = find.sighting.bounds
-        rise = _BOWL * seen.radii[0] - seen.height
-        if not (find.is_dish and rise > 0 and any(name.shape == "bowl" for name in find.names)):
+        """One view hardly tells a deep rim from a lower one further off: a bowl is deep, and a plate not."""
+        seen, shapes = find.sighting.bounds, {name.shape for name in find.names if find.is_dish}
+        if "bowl" in shapes:
+            rise = max(_BOWL * seen.radii[0] - seen.height, 0.0)
+        elif "plate" in shapes:
+            rise = min(_DEEP * seen.radii[0] - seen.height, 0.0)
+        else:
             return seen
         return replace(
             seen, place=raised(self._lens, np.append(seen.place, seen.top), rise), top=seen.top + rise
@@ -252,6 +286,10 @@ def _one_kind_each(best: dict[Name, list[Detection]]) -> dict[Name, list[Detecti
         )
 
     return {name: [d for d in found if not is_taken(name, d.box)] or found for name, found in best.items()}
+
+
+def _lies_wide(bounds: Bounds) -> bool:
+    return bool(bounds.height <= _TALL and (np.append(bounds.radii, bounds.height) > _WIDE).all())
 
 
 def _is_unmoved(was: Bounds, now: Bounds) -> bool:

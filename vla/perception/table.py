@@ -123,7 +123,7 @@ class Table:
             for each, at in self.bounds.items()
             for thing, whole in sliding.items()
             if not (each.names or each == self.on.get(thing))
-            and whole.gap_to(at.place) < 0
+            and whole.box_holds(at.place)
             and at.radii[1] < whole.radii[1]
             and at.centre[2] < whole.top + _SLACK  # or else it lies on it
         }

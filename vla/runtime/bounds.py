@@ -57,6 +57,11 @@ class Bounds:
         """How far outside the ellipse each x, y (..., 2) is, along the line to its middle."""
         return _gaps(points - self.place, np.asarray(np.linalg.inv(self.axes), float))
 
+    def box_holds(self, point: Array) -> bool:
+        """Whether an x, y is in the rectangle round the ellipse, as a carton's corners are."""
+        radii, directions = np.linalg.eigh(self.axes)
+        return bool((np.abs((point - self.place) @ directions) < radii).all())
+
     def at_least(self, size: float) -> "Bounds":
         """With no radius, and no height, under that."""
         if self.radii[0] >= size and self.height >= size:

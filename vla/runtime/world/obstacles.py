@@ -21,7 +21,7 @@ _AGREEING = np.array([6.0, 2.5])  # rows and columns within which two votes are 
 _LOAD = 0.045  # metres round the tool, on a full-sized table, that may be taken up by what it holds
 _PERIOD = 0.25  # seconds between two looks
 _KEPT, _FADING, _FORGOTTEN = 0.9, 0.5, 0.15  # shares of the evidence: at each look; in plain view; the least
-_SURELY, _SURE = 0.135, 0.7  # metres of height, and a weight of evidence, that overrule other measurements
+_SURE = 0.7  # a weight of evidence
 _POST, _SLIGHT = 5, 0.2  # the fewest cells along a post that no votes account for; and its weight
 _ROWS, _COLUMNS = STRIDE * (np.indices((CELLS, CELLS)).reshape(2, -1) + 0.5)  # of each cell's middle
 _SAME = 0.025  # metres from a known thing's edge
@@ -65,10 +65,9 @@ class ObstacleSight:
                 left &= ~_covered(code)
         return finds + [Find(self._view.decode(code), _SLIGHT) for code in _posts(left)]
 
-    def surely_tall(self, frame: Image, joints: Array) -> list[Bounds]:
+    def sure_of(self, frame: Image, joints: Array) -> list[Bounds]:
         """A rod that points at the camera looks much like a post, so this asks for clear evidence."""
-        finds = self.look(frame, joints)
-        return [each.bounds for each in finds if each.bounds.height > _SURELY and each.weight > _SURE]
+        return [each.bounds for each in self.look(frame, joints) if each.weight > _SURE]
 
     def hidden(self, points: Array, joints: Array) -> NDArray[np.bool_]:
         """Whether the arm or its load is in line with each point (N, 3)."""

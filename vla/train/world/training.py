@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from vla.data.reader import Dataset, digest
 from vla.data.screening import Screening
@@ -40,11 +40,10 @@ _MOST_FRAMES = 2_000_000
 
 
 class WorldConfig(Optimisation):
-    """The settings of `vla train world-model`. `steps` and `batch_size` are the RSSM's."""
+    """The settings of `vla train world-model`. The finder has its own."""
 
     sizes: Sizes
-    obstacle_steps: PositiveInt = 3800
-    obstacle_batch: int = Field(default=6, ge=1, le=4096)
+    finder: Optimisation
     actor_steps: PositiveInt = 1200
 
 
@@ -114,9 +113,7 @@ def train_world(
 
         parts, trainer = WorldParts.of(config), Trainer(folder, config, accelerator, progress)
         if views:
-            panoramas, steps = Panoramas(views, config.obstacle_batch, config.seed), config.obstacle_steps
-            with closing(Feed(int, panoramas, steps, accelerator.device, helpers_for(accelerator))) as feed:
-                trainer.fit("obstacles", parts.obstacles, ObstacleLosses(parts.obstacles, feed), steps)
+            _fit_finder(parts.obstacles, views, replace(trainer, config=config.finder))
         if plays:
             play = sequences(plays)
             trainer.fit("contact", parts.contact, ContactLosses(parts.contact, play, config), config.steps)
@@ -125,11 +122,18 @@ def train_world(
     return record.thresholds
 
 
+def _fit_finder(finder: ObstacleNetwork, views: Sequence[Dataset], trainer: Trainer) -> None:
+    config, accelerator = trainer.config, trainer.accelerator
+    panoramas = Panoramas(views, config.batch_size, config.seed)
+    with closing(Feed(int, panoramas, config.steps, accelerator.device, helpers_for(accelerator))) as feed:
+        trainer.fit("obstacles", finder, ObstacleLosses(finder, feed), config.steps)
+
+
 def load_world_run(folder: Path, unfinished: bool = False) -> tuple[WorldRecord, WorldParts]:
     """Only the parts among the record's `stages` are trained."""
     record = read_manifest(WorldRecord, folder / RECORD)
     config, parts = record.training, WorldParts.of(record.training)
-    steps = {"obstacles": config.obstacle_steps, "contact": config.steps, "behaviour": config.actor_steps}
+    steps = {"obstacles": config.finder.steps, "contact": config.steps, "behaviour": config.actor_steps}
     for stage in record.stages:
         last_checkpoint(folder, stage, steps[stage], unfinished).restore(getattr(parts, stage).eval())
     return record, parts
