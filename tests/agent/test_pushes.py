@@ -162,6 +162,9 @@ def test_a_cartons_print_is_no_obstacle_to_pushing_it_but_its_neighbour_and_its_
     table = Table(bounds, {box: tray, label: box, neighbour: tray}).loosened([Name("box")])
     assert table.on == {box: tray, neighbour: tray} and tray in table.bounds
 
+    corner = {box: bounds[box], label: replace(at(0.55, 0.01), place=np.array([0.55, 0.05]))}
+    assert label not in Table(corner, dict.fromkeys(corner)).loosened([Name("box")]).bounds
+
     pen = Object(4, "object", Form.FLAT)
     bounds[pen] = Bounds(np.array([0.48, 0.0]), 0.01 * np.eye(2), 0.05, 0.07)
     assert Table(bounds, {box: None, pen: box}).loosened([Name("box")]).on[pen] == box

@@ -12,11 +12,15 @@ from tests.support import SHARED, panda, vla, vla_json
 from vla.agent import connect
 from vla.agent.assembly import load_eyes, takes_skills
 from vla.language import Name, read
+from vla.perception._finds import BoxFind, with_wide
 from vla.perception.detector import Detection
 from vla.perception.everyday import EverydayEyes
+from vla.perception.sightlines import box_of
 from vla.perception.table import Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.bundle import load_sight
+from vla.runtime.expert.sight import Glimpse
+from vla_drivers.lens import projection
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_sim.camera import SimCamera
@@ -149,6 +153,7 @@ def seen_as(*things, request=None):
 
 
 BOWL = Bounds.round(np.array([0.5, 0.0]), 0.08, 0.0, 0.055)
+LENS = projection(panda().config.cameras["front"])
 
 
 def test_what_is_called_a_bowl_is_hollow_and_is_listed_once():
@@ -167,6 +172,34 @@ def test_a_floor_that_got_the_bowls_name_gives_it_to_the_bowl_but_a_bowl_on_a_pl
         "bowl": 0.08,
         "object": 0.13,
     }
+
+
+def test_what_is_called_a_plate_is_shallow_and_so_further_from_the_camera():
+    (plate,) = seen_as(("plate", Bounds.round(BOWL.place, 0.12, 0.0, 0.075), 1.0)).bounds.values()
+    assert plate.top < 0.045 and plate.place[0] == pytest.approx(0.47, abs=0.005)
+
+
+def boxed(bounds, *names, hollow=0.0):
+    sighting = Glimpse(bounds, 0.01, 1.0, hollow, np.zeros((0, 5)), np.zeros(0))
+    return BoxFind(box_of(LENS, bounds), sighting, frozenset(map(Name, names)))
+
+
+def test_a_box_round_the_hand_and_the_table_under_it_is_no_dish():
+    arm = np.zeros((100, 100), bool)
+    arm[:10, 30:70] = True
+    under, lower = (replace(boxed(BOWL, hollow=0.8), box=(0.32, top, 0.68, 0.5)) for top in (0.01, 0.12))
+    assert under.hangs_from(arm) and not lower.hangs_from(arm)
+    assert not replace(under, names=frozenset({Name("bowl")})).hangs_from(arm)
+
+
+@pytest.mark.parametrize(
+    ("x", "pushed", "whole"), [(0.52, True, True), (0.52, False, False), (0.58, True, False)]
+)
+def test_a_label_that_got_the_name_stands_for_a_wide_thing_only_if_that_is_to_be_pushed(x, pushed, whole):
+    bottle, names = Bounds(BOWL.place, np.diag([0.05, 0.12]), 0.0, 0.07), frozenset({Name("bottle")})
+    label = boxed(Bounds.round(np.array([x, 0.03]), 0.02, 0.0, 0.04), "bottle")
+    finds = with_wide(LENS, [label, boxed(bottle)], [bottle], names, names if pushed else frozenset())
+    assert (len(finds), finds[0].sighting.bounds is bottle) == (2 - whole, whole)
 
 
 def test_the_only_plate_is_not_also_taken_for_a_second_bowl():

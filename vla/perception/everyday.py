@@ -1,16 +1,17 @@
 """Eyes for any object: a detector says which is which, and the expert's sight measures each."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
 from vla.language import Name, RequestStep
-from vla.perception.boxes import overlap, pixels_of, within
+from vla.perception._finds import PART, UNMOVED, UNNAMED, BoxFind, with_tall, with_wide
+from vla.perception.boxes import overlap, within
 from vla.perception.detector import Box, Detection, Detector, Mask, equally_good
 from vla.perception.nouns import DISHES
-from vla.perception.sightlines import arm_mask, box_of, up_to
+from vla.perception.sightlines import arm_mask
 from vla.perception.table import Form, Object, Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.patch import Patch, raised
@@ -24,58 +25,11 @@ from vla_safety.errors import InputError
 from vla_safety.types import Array
 
 _SAME_BOX = 0.6  # intersection over union
-_SAME_TALL = 0.4  # the same, between a box and the bounds of a tall thing
-_TALL, _WIDE = 0.135, (0.034, 0.07, 0.048)  # metres: a height; both radii, and a height. Sight knows neither
-_PART = 0.8  # the share of an unnamed box that, within another, makes it a part of that object
-_EDGE, _COVERED = 0.05, 0.7  # a box's top, as a share of its height; and the share of that which is arm
-_UNMOVED = 0.015  # metres between two looks
 _RIM = 0.01  # metres inside a dish's edge, where in or out is in doubt
 _MARGIN = 0.15  # metres round the workspace, within which things are on this table
 _DEEP, _BOWL = 0.35, 0.6  # the least height of a vessel and of a bowl, as shares of the radius
-_FLOOR = 0.4  # the least share of a dish's radius that its floor has
 _ALIKE = 0.83  # the least product of two appearances of one object
 _OVERSTATED = 1.3  # by how much sight may take a thing for wider than it is
-_UNNAMED = "object"
-
-
-@dataclass(frozen=True)
-class _Find:
-    """One box of one frame."""
-
-    box: Box
-    sighting: Glimpse
-    names: frozenset[Name] = frozenset()
-    label: str = _UNNAMED  # the detector's own words
-    likeness: tuple[float, ...] = ()
-    carried: bool = False  # it is to be moved, and small enough for that
-
-    @property
-    def is_dish(self) -> bool:
-        """The detector knows a bowl better than sight does."""
-        hollow = self.sighting.hollow > 0.5 and not self.carried
-        return hollow or any(name.noun in DISHES for name in self.names)
-
-    def hangs_from(self, arm: Mask) -> bool:
-        """A box round the hand and the bare table under it passes for a nameless dish."""
-        left, top, right, bottom = self.box
-        edge = pixels_of(arm, (left, top, right, top + _EDGE * (bottom - top)))
-        return bool(self.is_dish and not self.names and edge.mean() > _COVERED)
-
-    def lies_within(self, whole: Bounds) -> bool:
-        own = self.sighting.bounds
-        return bool(whole.gap_to(own.place) < 0 and own.centre[2] < whole.top)
-
-    def is_floor_of(self, other: "_Find") -> bool:
-        """A dish's floor passes for a second dish, and may even get the name that the whole does not."""
-        own, outer = self.sighting.bounds, other.sighting.bounds
-        nested = outer.gap_to(own.place) < 0 and _FLOOR * outer.radii[0] < own.radii[0] < outer.radii[0]
-        misnamed = not other.names and self.sighting.hollow < 0.5 and not self.carried
-        return bool(self.is_dish and other.is_dish and nested and (self.names <= other.names or misnamed))
-
-    def with_names_of_floors(self, finds: list["_Find"]) -> "_Find":
-        return replace(
-            self, names=self.names.union(*(each.names for each in finds if each.is_floor_of(self)))
-        )
 
 
 class EverydayEyes:
@@ -101,8 +55,8 @@ class EverydayEyes:
         finds = self._find(frame, arm_mask(self._rig, self.camera, joints, frame.shape), names)
         if self._obstacles:
             bulky = self._obstacles.sure_of(frame, joints)
-            finds = self._with_tall(finds, [each for each in bulky if each.height > _TALL])
-            finds = self._with_wide(finds, [each for each in bulky if _lies_wide(each)])
+            finds = with_tall(self._lens, finds, bulky)
+            finds = with_wide(self._lens, finds, bulky, self._to_move, self._to_push)
         bounds = dict(self._identified(finds, before))
         for dish, was in before.bounds.items():  # once filled, it may look like nothing that has a name
             if dish.is_dish and (dish in bounds or self._is_still_there(frame, was)):
@@ -137,7 +91,7 @@ class EverydayEyes:
         ]
         return max(under, key=lambda each: bounds[each].top, default=None), True
 
-    def _find(self, frame: Image, hidden: Mask, names: Collection[Name] | None) -> list[_Find]:
+    def _find(self, frame: Image, hidden: Mask, names: Collection[Name] | None) -> list[BoxFind]:
         """What has a name comes first. Two boxes that are nearly the same are one object."""
         wanted = [name for name in dict.fromkeys(names or ()) if not name.is_anything]
         found = self._detector.find(frame, [str(name) for name in wanted if not name.likeness], hidden)
@@ -147,52 +101,21 @@ class EverydayEyes:
         if names is None or len(wanted) < len(set(names)):
             boxes += [(each.box, set(), each.label) for each in self._detector.survey(frame, hidden)]
         else:
-            boxes += [(box, set(), _UNNAMED) for box in self._detector.boxes(frame, hidden)]
-        finds: list[_Find] = []
+            boxes += [(box, set(), UNNAMED) for box in self._detector.boxes(frame, hidden)]
+        finds: list[BoxFind] = []
         for box, called, label in boxes:
             twins = [index for index, each in enumerate(finds) if overlap(box, each.box) > _SAME_BOX]
-            is_part = any(within(box, each.box) > _PART and not each.is_dish for each in finds)
+            is_part = any(within(box, each.box) > PART and not each.is_dish for each in finds)
             if twins:
                 finds[twins[0]] = replace(finds[twins[0]], names=finds[twins[0]].names | called)
             elif (called or not is_part) and (sighting := self._measured(frame, box)):
                 likeness = self._detector.appearance(frame, box).round(4).tolist() if names is None else ()
                 small = 2 * sighting.bounds.radii[0] < _OVERSTATED * self._rig.robot.tabletop.opening
                 carried = bool(small and called & self._to_move)
-                finds.append(_Find(box, sighting, frozenset(called), label, tuple(likeness), carried))
+                finds.append(BoxFind(box, sighting, frozenset(called), label, tuple(likeness), carried))
         finds = [each for each in finds if not each.hangs_from(hidden)]
         wholes = (each for each in finds if not any(each.is_floor_of(other) for other in finds))
         return [each.with_names_of_floors(finds) for each in wholes]
-
-    def _with_tall(self, finds: list[_Find], tall: list[Bounds]) -> list[_Find]:
-        """The expert's sight knows only what a hand can hold: it takes a standing bottle for a lying rod."""
-        finds = list(finds)
-        for bounds in tall:
-            box = box_of(self._lens, bounds)
-            shares = [overlap(box, each.box) for each in finds]
-            if max(shares, default=0.0) < _SAME_TALL:
-                finds.append(_Find(box, Glimpse(bounds, _UNMOVED, 1.0, 0.0, np.zeros((0, 5)), np.zeros(0))))
-                continue
-            old = finds[int(np.argmax(shares))]
-            new = replace(
-                old, sighting=replace(old.sighting, bounds=up_to(self._lens, bounds, old.box), hollow=0.0)
-            )
-            rest = (each for each in finds if each is old or each.names or within(each.box, old.box) < _PART)
-            finds = [new if each is old else each for each in rest]
-        return finds
-
-    def _with_wide(self, finds: list[_Find], wide: list[Bounds]) -> list[_Find]:
-        """The finder measures what is to be moved, if that is too large for any hand."""
-        for bounds in wide:
-            box = box_of(self._lens, bounds)
-            same = [each for each in finds if overlap(box, each.box) > _SAME_TALL]
-            parts = [each for each in finds if each.lies_within(bounds)]  # a label or a cap may get the name
-            meant = [each for each in same if each.names & self._to_move]
-            meant += [each for each in parts if each.names & self._to_push]
-            if (old := next(iter(meant), None)) and not any(name.noun in DISHES for name in old.names):
-                new = replace(old, sighting=replace(old.sighting, bounds=bounds, hollow=0.0))
-                twins = [each for each in same if not each.names]
-                finds = [new if each is old else each for each in finds if all(each is not t for t in twins)]
-        return finds
 
     def _like(self, frame: Image, hidden: Mask, name: Name) -> list[Detection]:
         """The objects that look as one did when it was pointed at, best first."""
@@ -211,7 +134,7 @@ class EverydayEyes:
         outside = np.maximum(space.low - patch.centre, patch.centre - space.high)[:2].max()
         return self._sight.look(frame, patch) if patch.in_view and outside < _MARGIN else None
 
-    def _identified(self, finds: list[_Find], before: Table) -> Iterator[tuple[Object, Bounds]]:
+    def _identified(self, finds: list[BoxFind], before: Table) -> Iterator[tuple[Object, Bounds]]:
         """An object is the one that was in the same place; or else the nearest of its name that has gone.
 
         So a name that the detector now gives to a bystander never passes to it.
@@ -239,7 +162,7 @@ class EverydayEyes:
             ]
             yield claim(gone, bounds) if gone else self._new(find), bounds
 
-    def _bounds(self, find: _Find) -> Bounds:
+    def _bounds(self, find: BoxFind) -> Bounds:
         """One view hardly tells a deep rim from a lower one further off: a bowl is deep, and a plate not."""
         seen, shapes = find.sighting.bounds, {name.shape for name in find.names if find.is_dish}
         if "bowl" in shapes:
@@ -252,7 +175,7 @@ class EverydayEyes:
             seen, place=raised(self._lens, np.append(seen.place, seen.top), rise), top=seen.top + rise
         )
 
-    def _new(self, find: _Find) -> Object:
+    def _new(self, find: BoxFind) -> Object:
         bounds = self._bounds(find)
         label = str(max(find.names, key=lambda n: (len(n.text), n.text), default=find.label))
         is_flat = bounds.height < _DEEP * bounds.radii[0] or any(name.shape == "plate" for name in find.names)
@@ -288,10 +211,6 @@ def _one_kind_each(best: dict[Name, list[Detection]]) -> dict[Name, list[Detecti
     return {name: [d for d in found if not is_taken(name, d.box)] or found for name, found in best.items()}
 
 
-def _lies_wide(bounds: Bounds) -> bool:
-    return bool(bounds.height <= _TALL and (np.append(bounds.radii, bounds.height) > _WIDE).all())
-
-
 def _is_unmoved(was: Bounds, now: Bounds) -> bool:
-    near = np.linalg.norm(was.place - now.place) < _UNMOVED + 0.1 * was.radii[1]
+    near = np.linalg.norm(was.place - now.place) < UNMOVED + 0.1 * was.radii[1]
     return bool(near and 0.7 < now.radii[1] / was.radii[1] < 1.4)
