@@ -13,7 +13,7 @@ from vla.runtime.bounds import Bounds
 from vla.runtime.expert.sight import Glimpse
 from vla_safety.types import Array
 
-_SAME_TALL = 0.4  # the same, between a box and the bounds of a tall thing
+_SAME_TALL = 0.4  # intersection over union, between a box and the bounds of a bulky thing
 _TALL, _WIDE = 0.135, (0.034, 0.07, 0.048)  # metres: a height; both radii, and a height. Sight knows neither
 PART = 0.8  # the share of an unnamed box that, within another, makes it a part of that object
 _EDGE, _COVERED = 0.05, 0.7  # a box's top, as a share of its height; and the share of that which is arm
