@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -62,7 +62,19 @@ class Pusher:
     def choose(
         self, latent: Array, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
     ) -> ImaginedPush:
-        """The best imagined stroke that is safe, with its path from `joints` and back."""
+        """The best imagined stroke that is safe, with its path from `joints` and back.
+
+        Where the hand has no room behind the thing, it tacks: it takes one side of the way first.
+        """
+        way = goal - thing.place
+        corners = (thing.place + (way + side * np.array([-way[1], way[0]])) / 2 for side in (1, -1))
+        tacks = (self._toward(latent, thing, corner, others, joints) for corner in corners)
+        straight = self._toward(latent, thing, goal, others, joints)
+        return next((each for each in chain([straight], tacks) if each.sweep), straight)
+
+    def _toward(
+        self, latent: Array, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
+    ) -> ImaginedPush:
         rng = np.random.default_rng(zlib.crc32(thing.place.tobytes()))  # a seed gives the same episode
         futures = self.contact.futures(latent, Shapes.of([thing]), complex(*goal), self._hands, rng)
         bumped = _bumps(thing, futures, others)
