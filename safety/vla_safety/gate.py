@@ -296,8 +296,8 @@ class Gate:
         """One pass covers the path as commanded, as it will sag, and where sticking may end it."""
         trail, count, poses, sagged, stuck = self._trail, len(path), path, [], None
         if trail.sags:
-            followers = trail.followers(path[-1])
-            ends = trail.reaches + followers * (path[-1] + trail.sag - trail.reaches)
+            followers, stays = trail.followers(path[-1])
+            ends = stays + followers * (path[-1] + trail.sag - stays)
             creep = step.clip(-self.limits.step_change, self.limits.step_change)  # goes right up to a limit
             furthest = ends[0] + (step - creep) * (_LATER * self.limits.lag / self.limits.tick)
             poses = np.concatenate([path, path + trail.sag, [furthest, trail.stands], ends[1:]])

@@ -35,7 +35,7 @@ class Trail:
         self.pace = 1.0
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
-        self.reaches = self.stands  # how far the commands that are on their way may yet take each
+        self._reaches = self.stands  # how far the commands that are on their way may yet take each
         self._heading = np.zeros_like(command)  # the way that each then went
         self._pulled_by = command  # and what was expected of each then
         self.settles_at, self.sags = -math.inf, bool(np.any(limits.sag))
@@ -75,18 +75,22 @@ class Trail:
         self._pulled_by = np.where(moved, self.expected, self._pulled_by)
         coming = np.array([self._goal, *(goal for _, goal in self._coming)]) + self.sag
         way = np.sign(self._heading)
-        self.reaches = self.stands + way * ((coming - self.stands) * way).max(axis=0, initial=0.0)
+        self._reaches = self.stands + way * ((coming - self.stands) * way).max(axis=0, initial=0.0)
 
-    def followers(self, command: Array) -> Array:
+    def followers(self, command: Array) -> tuple[Array, Array]:
         """Each set of joints that may be the ones to follow a command, as rows (M, n) of 1 and 0: first, all.
+        And where each joint stays if it does not.
 
-        A joint that turns back stays where it `reaches` until its play is taken up, while the others go on.
-        So does one that goes on its old way, if its commands have backed off since it last moved.
+        A joint that turns back runs on as far as it had been sent, and stands until its play is taken up,
+        while the others go on. One whose commands have backed off since it last moved stands where it is.
         """
-        ahead = command + self.sag - self.reaches
         backed_off = (self._pulled_by - self.expected) * np.sign(self._heading) > _MOVED
+        turns_back = (command + self.sag - self._reaches) * self._heading < 0
+        stays = np.where(turns_back & ~backed_off, self._reaches, self.stands)
+        ahead = command + self.sag - stays
         is_slack = (ahead * self._heading <= 0) | backed_off
-        return _choices(tuple((is_slack & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)).tolist()))
+        may_stick = is_slack & (np.abs(ahead) * (self._limits.sag != 0) > _NOTHING)
+        return _choices(tuple(may_stick.tolist())), stays
 
     def _approach(self, time: float) -> None:
         if self._limits.lag and time > self._time:

@@ -148,7 +148,10 @@ def test_a_joint_whose_commands_have_backed_off_may_stick_on_its_old_way(backs_o
         command = joints - backs_off * shoulder * (tick >= 100)
         trail.send(command, tick / 100)
         trail.measure(JointState(tick / 100, trail.expected if tick < 100 else joints, 1.0, 0 * home))
-    assert len(trail.followers(command + 0.01 * shoulder)) == sets
+    trail.send(command := command + 0.02 * shoulder, 2.0)
+    trail.measure(JointState(2.0, joints, 1.0, 0 * home))
+    followers, stays = trail.followers(command)
+    assert len(followers) == sets and stays == pytest.approx(joints)
 
 
 def test_a_joint_that_is_turned_back_sticks_as_far_on_as_it_had_been_sent():
@@ -157,8 +160,9 @@ def test_a_joint_that_is_turned_back_sticks_as_far_on_as_it_had_been_sent():
     for tick in range(30):
         trail.send(sent := home + 0.005 * tick * shoulder, tick / 100)
         trail.measure(JointState(tick / 100, trail.expected, 1.0, 0 * home))
-    assert trail.reaches == pytest.approx(sent + trail.sag) and sent[1] - trail.stands[1] > 0.04
-    assert [len(trail.followers(sent + change * shoulder)) for change in (0.01, -0.01)] == [1, 2]
+    (onward, _), (back, stays) = (trail.followers(sent + change * shoulder) for change in (0.01, -0.01))
+    assert (len(onward), len(back)) == (1, 2)
+    assert stays == pytest.approx(sent + trail.sag) and sent[1] - trail.stands[1] > 0.04
 
 
 class Sticking(Lagging):

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from vla.runtime.handoff import Control, Event
 from vla.runtime.loop import ControlLoop
+from vla.runtime.skill import AJAR
 from vla_drivers.jog import Jog, top_speeds
 from vla_safety.types import Array
 from vla_sim.expert import PERIOD, TrueState, plan, scaled
@@ -22,6 +23,7 @@ _FORESIGHT = 2.0  # steps
 _BACKING, _CATCH = 0.015, 0.022  # metres: a step up out of a jam; how near a rolling thing is caught
 _PINCHED = 0.01  # metres between the fingers
 _LIFTED = 0.08  # metres
+_LOOSE = 0.02  # metres by which a swinging jaw opens past what it lets go of
 _LATE = 5.0  # seconds; asked after that, it finishes the task
 
 
@@ -91,7 +93,11 @@ class ScriptedOperator:
             within_reach = tipped and np.linalg.norm(offset) < _CATCH
             place = situation.tool + offset * (0.4 if within_reach else 1)
             situation = replace(situation, thing=np.append(place[:2], situation.thing[2]))
-        return plan(situation, 1)
+        step = plan(situation, 1)
+        if situation.fixed_jaw and situation.placed and not situation.done:  # wide open, it wedges in a bowl
+            enough = (2 * self._task.object.radius + _LOOSE) / situation.widest
+            step[:, 6] = step[:, 6].clip(None, max(enough, AJAR))
+        return step
 
     def _answer(self, reason: str, now: float) -> None:
         self._hands_back = not (self._driving or self.requests) and now - self._began < _LATE
