@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("--robot", choices=ROBOTS, action="append")
     parser.add_argument("--meshes", type=Path, help="the maker's URDF, for one robot")
     parser.add_argument("--workers", type=int, default=all_cores())
-    parser.add_argument("--seed", type=int, default=4000, help="the first; guards were tuned below 4000")
+    parser.add_argument("--seed", type=int, default=5000, help="the first; guards were tuned below 5000")
     parser.add_argument("--log", type=Path, default=Path(os.devnull))
     options = parser.parse_args()
     robots, ungated = options.robot or ROBOTS, options.ungated or options.commands
