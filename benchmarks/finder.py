@@ -47,10 +47,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=100)
     options, rig = parser.parse_args(), load_rig("sim-panda")
-    sight, suite = (
-        sight_of(rig, open_world(options.bundle)),
-        Evaluation(rig, options.suite, objects=options.objects),
-    )
+    sight = sight_of(rig, open_world(options.bundle))
+    suite = Evaluation(rig, options.suite, objects=options.objects)
     things, phantoms, measured = 0, 0, []
     for seed in range(options.seed, options.seed + options.episodes):
         (trial,) = suite.trials(seed)

@@ -35,9 +35,9 @@ class Trail:
         self.pace = 1.0
         self.sag = np.clip(state.joints - command, -limits.sag, limits.sag)
         self.stands = self._passed = command + self.sag  # where the joints are; and were when they last moved
-        self._reaches = self.stands  # how far the commands that are on their way may yet take each
         self._heading = np.zeros_like(command)  # the way that each then went
         self._pulled_by = command  # and what was expected of each then
+        self._reaches = self.stands  # how far the commands that are on their way may yet take each
         self.settles_at, self.sags = -math.inf, bool(np.any(limits.sag))
         self._limits, self._time = limits, state.time
         self._coming: deque[tuple[float, Array]] = deque(maxlen=_REMEMBERED)

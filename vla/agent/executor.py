@@ -33,10 +33,8 @@ _LIFTED = 0.16  # metres over a full-sized table
 _NEAR, _LOW = 0.025, 0.1  # how far aside, and how far up, the tool is still at its place
 _SETTLING = 0.3  # seconds
 _RESUMPTIONS = 2
-_MISSES = (
-    2  # grasps, after which a thing that may slide is pushed; and jammed strokes, after which it is left
-)
-_BUDGED = 0.01  # metres
+_MISSES = 2  # grasps, after which a thing that need not leave the table is pushed
+_JAMS, _BUDGED = 2, 0.01  # jammed strokes, after which a thing is left; metres, under which it has not moved
 _FALLEN = 0.6  # the share of its height that a thing has, once it has been pushed over
 
 
@@ -202,7 +200,7 @@ class Executor:
             if skill.thing.height > TALL and table.bounds[thing].height < _FALLEN * skill.thing.height:
                 raise Refusal(f"the {thing} has fallen over")
             stuck += jammed and math.dist(table.bounds[thing].place, skill.thing.place) < _BUDGED
-            if stuck >= _MISSES:
+            if stuck >= _JAMS:
                 raise Refusal(f"the {thing} does not move; it is stuck, or too heavy for me")
             stroke, after = imagined.futures.strokes.row(index), Shapes.of([table.bounds[thing]])
             latent = contact.blank if jammed else contact.felt(latent, stroke, after)

@@ -62,9 +62,11 @@ class Area:
             way = complex(*(second[0].place - first.place)) or np.finfo(float).eps
             shares = offsets @ (1, 1j) / way - 0.5
             return np.hypot(shares.real / _ALONG, shares.imag / _ACROSS)
-        gaps = first.gap_to(places) + thing.gap_to(thing.place + offsets) - np.linalg.norm(offsets, axis=1)
         if self.pushed:  # a long thing that lies askew comes nearest off the line between their middles
             gaps = separations(thing, places, first)
+        else:
+            apart = np.linalg.norm(offsets, axis=1)
+            gaps = first.gap_to(places) + thing.gap_to(thing.place + offsets) - apart
         if gap := self.gap or (self.pushed and not self.heading and _SNUG):
             errors = np.abs(gaps - gap) / TOLERANCE
         else:

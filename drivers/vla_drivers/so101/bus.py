@@ -149,10 +149,8 @@ class Bus:
     def _exchange(
         self, request: Packet, servos: Collection[int], size: int, patience: float
     ) -> dict[int, Packet]:
-        pending, self._streamed_at = (
-            self._streamed_at + self.latency + _JITTER - time.perf_counter(),
-            -math.inf,
-        )
+        pending = self._streamed_at + self.latency + _JITTER - time.perf_counter()
+        self._streamed_at = -math.inf
         if pending > 0:  # a stream's last replies
             time.sleep(pending)
         return self._ask(request, servos, size, patience)
