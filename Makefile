@@ -69,7 +69,6 @@ bundle: $(VENV)/.dev
 	$(BIN)/vla collect --out $(WORK)/corrections --episodes 600 --seed 2100000 --bundle $(WORK)/first
 	$(BIN)/vla train --data $(WORK)/data --data $(WORK)/corrections --data $(WORK)/corrections \
 		--out $(WORK)/tune --config nano-tune --init $(WORK)/first
-	rm -rf vla/bundles/nano/world  # its landmarks go with the old policy; the new one gets the general finder
 	$(BIN)/vla export --run $(WORK)/tune --data $(WORK)/data --out vla/bundles/nano --overwrite --keep-frames
 
 # Rebuilds the world model, and fits the monitor's thresholds to runs with the planner on and off.

@@ -1,6 +1,7 @@
 """Long benchmarks keep each seed's result as a line of a file, so that the same command goes on."""
 
 import json
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,3 +24,8 @@ def resumed(
             done[seed] = tally
             print(json.dumps({"job": name, "seed": seed, "tally": tally}), file=lines, flush=True)
     return [done[seed] for seed in seeds]
+
+
+def version_of(bundle: Path) -> str:
+    """A name for its results, which changes when its habits do."""
+    return f"{zlib.crc32(b''.join(each.read_bytes() for each in bundle.glob('habits.json'))):08x}"

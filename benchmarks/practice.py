@@ -5,17 +5,17 @@ The same command resumes, and with more attempts or episodes goes on.
 """
 
 import argparse
-import json
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from _resumable import resumed, version_of
 
 from vla.collect.practice.benches import SimulatedTables
 from vla.collect.practice.journal import PracticeJournal
 from vla.collect.practice.session import Learner, practise
-from vla.evaluation.suites import Evaluation, evaluate
+from vla.evaluation.suites import Evaluation, score
 from vla.pool import all_cores
 from vla.rates import paired_gain, wilson_interval
 from vla.runtime.expert.bundle import SHIPPED_EXPERT
@@ -66,16 +66,8 @@ def practised(table, out, count):
     }
 
 
-def successes(table, seeds, path, workers):
-    """Kept in `path` as they come, for as long as the habits are the same."""
-    habits = table.bundle / "habits.json"
-    name = habits.read_text() if habits.exists() else "none"
-    known = json.loads(path.read_text()).get(name, {}) if path.exists() else {}
-    if left := [seed for seed in seeds if str(seed) not in known]:
-        for score in evaluate(table, left, workers):
-            known[str(score.seed)] = score.success
-            path.write_text(json.dumps({name: known}))
-    return [known[str(seed)] for seed in seeds]
+def succeeds(table, seed):
+    return score(table, seed).success
 
 
 if __name__ == "__main__":
@@ -91,9 +83,8 @@ if __name__ == "__main__":
     seeds = range(given.seed, given.seed + given.episodes)
     bundles, results = {"shipped": SHIPPED_EXPERT, **practised(table, given.out, given.attempts)}, {}
     for name, bundle in bundles.items():
-        results[name] = won = successes(
-            replace(table, bundle=bundle), seeds, given.out / f"{name}.json", given.workers
-        )
+        job, log = replace(table, bundle=bundle), given.out / "scores.jsonl"
+        results[name] = won = resumed(succeeds, job, version_of(bundle), seeds, given.workers, log)
         print(name, f"{sum(won)}/{len(won)}", np.round(wilson_interval(sum(won), len(won)), 3), flush=True)
     for better, worse in (("practised", "shipped"), ("successes", "shipped"), ("practised", "successes")):
         print(f"{better} less {worse}:", paired_gain(results[better], results[worse]))

@@ -1,7 +1,7 @@
 """A scripted judge, who prefers a lower drop, compares recorded attempts; and `vla improve` learns from that.
 
 The judge sees the simulator's truth, and is offered its pairs as a person is in the console. The control
-has the same pairs, with each choice made by a coin.
+has the same pairs, with each choice made by a coin. The same command resumes.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from _resumable import resumed, version_of
 from scipy import stats
 
 from vla.collect.practice.benches import SimulatedTables
@@ -25,6 +26,7 @@ from vla.data.preferences import Choice, next_pair, write_choices
 from vla.evaluation.episode import Episode
 from vla.evaluation.jobs import play_task
 from vla.evaluation.suites import Evaluation
+from vla.pool import all_cores
 from vla.rates import paired_gain
 from vla.runtime.expert.bundle import SHIPPED_EXPERT
 from vla.runtime.habits import CUES
@@ -117,6 +119,7 @@ if __name__ == "__main__":
     parser.add_argument("--pairs", type=int, default=100)
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=all_cores())
     given = parser.parse_args()
     table, root = Evaluation(load_rig(given.rig), "standard", SHIPPED_EXPERT), given.out / "attempts"
     choices = judge(root, record(table, given.out, given.attempts), given.pairs)
@@ -127,10 +130,9 @@ if __name__ == "__main__":
     }
     results = {}
     for name, bundle in bundles.items() if given.episodes else ():
-        seeds = range(given.seed, given.seed + given.episodes)
-        won, drops = results[name] = np.array(
-            [scored(replace(table, bundle=bundle), seed) for seed in seeds]
-        ).T
+        seeds, log = range(given.seed, given.seed + given.episodes), given.out / "scores.jsonl"
+        rows = resumed(scored, replace(table, bundle=bundle), version_of(bundle), seeds, given.workers, log)
+        won, drops = results[name] = np.array(rows).T
         print(f"{name}: {won.sum():.0f}/{len(won)}, mean drop {1e3 * np.nanmean(drops):.1f} mm", flush=True)
         if name != "shipped":
             test = stats.ttest_rel(1e3 * drops, 1e3 * results["shipped"][1], nan_policy="omit")

@@ -245,7 +245,7 @@ class Rig:
 
         Spare joints lean toward `posture`, by default the home pose.
         """
-        if len(start) < 6:
+        if len(self.home) < 6:
             return solve_position_first(
                 self.chain, poses, start, self.limits.lower, self.limits.upper, rounds
             )

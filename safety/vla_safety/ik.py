@@ -17,11 +17,11 @@ _MARGIN = 0.01  # radians inside a joint's range
 def solve_ik(chain: Chain, targets: Array, start: Array, posture: Array, rounds: int = 6) -> Array:
     """Joint positions (K, n) that bring the tool to `targets` (K, 4, 4), searched from `start`.
 
-    Each round takes dq = p + J'(JJ' + d^2 I)^-1 (e - Jp). In the first round p leans toward
-    `posture`, which keeps a redundant arm from drifting. An unreachable pose gives a nearby
-    one. Limits are left to the gate.
+    That is (n,), or has a row for each target. Each round takes dq = p + J'(JJ' + d^2 I)^-1 (e - Jp).
+    In the first round p leans toward `posture`, which keeps a redundant arm from drifting. An
+    unreachable pose gives a nearby one. Limits are left to the gate.
     """
-    joints = np.tile(start, (len(targets), 1))
+    joints = start + np.zeros((len(targets), 1))
     lean = _POSTURE_GAIN * (posture - joints)[..., None]
     weights = np.array([1.0] * 3 + [_METRES_PER_RADIAN] * 3)[:, None]
     for _ in range(rounds):

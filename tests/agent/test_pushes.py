@@ -14,6 +14,9 @@ from vla.evaluation.episode import Episode
 from vla.language import Name
 from vla.perception.table import Form, Object, Table
 from vla.runtime.bounds import Bounds
+from vla.runtime.world.bundle import open_world
+from vla.runtime.world.contact import Contact
+from vla.runtime.world.pushing import Pusher
 from vla_safety.poses import pose
 from vla_sim.props.errands import Stock
 from vla_sim.props.generated import _prop, _superquadric
@@ -150,21 +153,44 @@ def test_the_judge_wants_the_thing_moved_and_nothing_knocked_over(suite):
             assert judge.stage() == "knocked_over"
 
 
-def test_a_cartons_print_is_no_obstacle_to_pushing_it_but_its_neighbour_and_its_dish_are_kept():
-    def at(x, radius):
-        return Bounds(np.array([x, 0.0]), radius * np.eye(2), 0.0, 0.05)
+def test_what_is_too_tall_to_hold_is_not_lifted():
+    with among(carton("bottle", 0.5, 0.0, 0.03, 0.03, 0.1)) as (agent, _):
+        assert "too tall for me to lift" in agent.plan("pick up the bottle").refusal
 
-    box = Object(0, "box", Form.FLAT, names=frozenset({Name("box")}))
-    label, neighbour, tray = (
-        Object(n, "object", form) for n, form in enumerate([Form.FLAT] * 2 + [Form.TRAY], 1)
-    )
-    bounds = {box: at(0.5, 0.06), label: at(0.52, 0.02), neighbour: at(0.6, 0.02), tray: at(0.5, 0.12)}
-    table = Table(bounds, {box: tray, label: box, neighbour: tray}).loosened([Name("box")])
-    assert table.on == {box: tray, neighbour: tray} and tray in table.bounds
 
-    corner = {box: bounds[box], label: replace(at(0.55, 0.01), place=np.array([0.55, 0.05]))}
-    assert label not in Table(corner, dict.fromkeys(corner)).loosened([Name("box")]).bounds
+def test_a_job_after_which_a_tall_bystander_lies_flat_is_not_called_a_success():
+    things = carton("cube", 0.5, 0.0, 0.015, 0.015, 0.015), carton("vase", 0.6, -0.3, 0.02, 0.02, 0.1)
+    with among(*things) as (agent, episode):
+        eyes, look = agent._executor.eyes, agent._executor.eyes.look
 
-    pen = Object(4, "object", Form.FLAT)
-    bounds[pen] = Bounds(np.array([0.48, 0.0]), 0.01 * np.eye(2), 0.05, 0.07)
-    assert Table(bounds, {box: None, pen: box}).loosened([Name("box")]).on[pen] == box
+        def with_the_vase_flat(*arguments):
+            table = look(*arguments)
+            vase, at = list(table.bounds.items())[1]
+            return table.including(vase, replace(at, top=0.04)) if episode.world.now() > 2 else table
+
+        eyes.look = with_the_vase_flat
+        done = agent.run_approved("move the cube 10 cm to the right")
+    assert done.outcome == "unverified" and "y -0.30 m may have fallen over" in done.reason
+
+
+def test_after_a_stroke_that_went_too_far_the_next_one_ends_sooner():
+    pusher, box = Pusher(Contact(open_world()), panda()), Bounds.round(np.array([0.5, 0.0]), 0.06, 0.0, 0.06)
+
+    def imagined(feel):
+        return pusher.choose(feel, box, np.array([0.5, 0.12]), [], panda().home)
+
+    def furthest(push):
+        return panda().chain.tool_points(panda().chain.frames(push.sweep.path[:, :-1]))[:, 1].max()
+
+    first = imagined(pusher.unfelt)
+    foreseen = first.foreseen(first.chosen)
+    feel = pusher.felt(first, first.chosen, replace(foreseen, place=np.add(foreseen.place, (0, 0.03))))
+    assert feel.early - pusher.unfelt.early == pytest.approx(0.018, abs=0.002)
+    assert furthest(imagined(replace(pusher.unfelt, early=feel.early))) < furthest(first) - 0.012
+
+
+def test_the_wrist_leans_away_from_a_tall_thing_that_it_would_come_down_on():
+    things = carton("cube", 0.62, -0.2, 0.015, 0.015, 0.015), carton("box", 0.52, -0.09, 0.03, 0.03, 0.125)
+    with among(*things) as (agent, episode):
+        assert agent.run_approved("pick up the cube").reason == "the cube seems to be in my hand"
+        assert np.allclose(episode.world.prop_pose(1), things[1].frame, atol=0.002)

@@ -12,10 +12,10 @@ from tests.support import SHARED, panda, vla, vla_json
 from vla.agent import connect
 from vla.agent.assembly import load_eyes, takes_skills
 from vla.language import Name, read
-from vla.perception._finds import BoxFind, with_wide
+from vla.perception._finds import BoxFind, as_wholes, with_tall, with_wide
 from vla.perception.detector import Detection
 from vla.perception.everyday import EverydayEyes
-from vla.perception.sightlines import box_of
+from vla.perception.sightlines import box_of, laid_down
 from vla.perception.table import Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.bundle import load_sight
@@ -200,6 +200,35 @@ def test_a_label_that_got_the_name_stands_for_a_wide_thing_only_if_that_is_to_be
     label = boxed(Bounds.round(np.array([x, 0.03]), 0.02, 0.0, 0.04), "bottle")
     finds = with_wide(LENS, [label, boxed(bottle)], [bottle], names, names if pushed else frozenset())
     assert (len(finds), finds[0].sighting.bounds is bottle) == (2 - whole, whole)
+
+
+def test_a_cartons_print_is_no_obstacle_to_sliding_it_but_its_neighbours_and_its_dish_are_kept():
+    def at(x, radius, bottom=0.0, height=0.03):
+        return Bounds.round(np.array([x, 0.0]), radius, bottom, height)
+
+    box, tray = boxed(at(0.5, 0.06, height=0.07), "box", hollow=0.9), boxed(at(0.5, 0.12), hollow=1.0)
+    prints = [boxed(at(0.52, 0.02)), boxed(at(0.415, 0.01))]  # the second is put on the table that it hides
+    others = [tray, boxed(at(0.6, 0.02)), boxed(at(0.35, 0.02)), boxed(at(0.48, 0.01, bottom=0.07))]
+    whole, *rest = as_wholes(LENS, [box, *prints, *others], frozenset({Name("box")}))
+    assert not whole.is_dish and [each.box for each in rest] == [each.box for each in others]
+    assert len(as_wholes(LENS, [box, *prints], frozenset())) == 3
+
+
+@pytest.mark.parametrize(("height", "is_tall"), [(0.22, True), (0.04, False)])
+def test_what_rises_from_behind_a_tall_thing_is_taken_to_stand_there(height, is_tall):
+    front = Bounds(np.array([0.55, 0.0]), np.diag([0.035, 0.08]), 0.0, 0.2)
+    left, top, right, _ = box_of(LENS, Bounds.round(np.array([0.4 if is_tall else 0.31, 0]), 0.03, 0, height))
+    rod = boxed(Bounds(np.array([0.27, 0.0]), np.diag([0.06, 0.03]), 0.0, 0.05))
+    finds = [boxed(front), replace(rod, box=(left, top, right, box_of(LENS, front)[1] + 0.02))]
+    assert (with_tall(LENS, finds, [front])[1].sighting.bounds.height > 0.17) == is_tall
+
+
+def test_a_pushed_bottle_that_has_turned_toward_the_camera_still_lies():
+    was = Bounds(np.array([0.63, 0.16]), np.diag([0.045, 0.12]), 0.0, 0.07)
+    lying = laid_down(LENS, Bounds.round(np.array([0.64, 0.0]), 0.04, 0.0, 0.23), was)
+    assert np.allclose(lying.axes, np.diag([0.12, 0.045])) and lying.top == 0.07
+    assert lying.place[0] == pytest.approx(0.58, abs=0.005)
+    assert laid_down(LENS, moved := replace(was, place=np.zeros(2), top=0.08), was) is moved
 
 
 def test_the_only_plate_is_not_also_taken_for_a_second_bowl():

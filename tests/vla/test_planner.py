@@ -16,6 +16,8 @@ from tests.support import SAMPLES, first_observation, joints_for, panda, steps_c
 from vla.evaluation.episode import Episode
 from vla.runtime.bounds import Bounds
 from vla.runtime.bundle import SHIPPED, check_replaceable
+from vla.runtime.follower import JointPlan
+from vla.runtime.monitor import FALLEN
 from vla.runtime.own import OwnPolicy
 from vla.runtime.planner import Planner, load_planner, planned, sight_of
 from vla.runtime.policy import load_policy
@@ -24,11 +26,14 @@ from vla.runtime.skill import Move
 from vla.runtime.thresholds import Thresholds
 from vla.runtime.world.bundle import SHIPPED_WORLD, open_world
 from vla.runtime.world.clearance import ArmSpheres
+from vla.runtime.world.obstacles import Find, Lookout
 from vla.runtime.world.panorama import Panorama
+from vla.runtime.world.posture import swing
 from vla.runtime.world.ways import ways
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
+from vla_sim.disturbance import Disturbance
 from vla_sim.scene import Placed, Scene, Vase
 from vla_sim.settings import setting_for
 from vla_sim.suites import TUNING_SEEDS, Trial, draw_trials
@@ -47,6 +52,7 @@ def play(trial, mode):
 def test_the_planner_gets_past_a_vase_that_the_policy_knocks_over():
     alone, steered = play(BLOCKED, "off"), play(BLOCKED, None)
     assert alone.stage == "knocked_over" and alone.warned_at < alone.knocked_at
+    assert FALLEN in [alarm.reason for alarm in alone.result.alarms]
     assert steered.success and not steered.violations and steered.warned_at is None
 
 
@@ -61,6 +67,11 @@ def test_with_no_safe_way_it_stops_and_says_what_is_in_the_way():
     verdict = play(replace(BLOCKED, scene=Scene(THINGS, vases=(Vase(0.5, -0.26, 0.2),))), None)
     assert not verdict.success and verdict.knocked_at is None
     assert "no safe way: something" in verdict.result.reason and "y -0.2" in verdict.result.reason
+
+
+def test_a_hand_that_opens_after_a_slip_is_not_said_to_let_go_in_the_wrong_place():
+    slipped = play(replace(BLOCKED, scene=Scene(THINGS), disturbance=Disturbance("slip", 0.5)), None)
+    assert slipped.success and slipped.seconds > 4.5 and not slipped.result.alarms
 
 
 def test_another_programs_policy_is_watched_too():
@@ -114,15 +125,28 @@ def test_a_hand_that_backs_out_of_a_jam_is_not_overruled(load):
 
 @pytest.mark.parametrize(("x", "believed"), [(0.5, False), (0.7, True)])
 def test_what_first_shows_where_the_arm_is_is_no_obstacle(x, believed):
-    found, joints = [], joints_for(0.5, 0, 0.1)
-    lookout = SimpleNamespace(obstacles=lambda _: found, forget=lambda: None)
-    policy = SimpleNamespace(decide=lambda seen: steps_chunk(seen, (0, 0, -0.01)))
-    planner, seen = Planner(policy, panda(), lookout, Thresholds(), "on"), first_observation()
-    seen = replace(seen, state=replace(seen.state, joints=joints), commanded=Command(joints, 1.0))
-    planner.decide(seen)
-    found.append(Bounds.round(np.array([x, 0]), 0.02, 0, 0.2))
-    planner.decide(replace(seen, time=0.1))
-    assert bool(planner.last.obstacles) == believed
+    found, sight, seen = [], sight_of(panda(), open_world()), first_observation()
+    sight.look, lookout = lambda *_: found, Lookout(sight)
+    seen = replace(seen, state=replace(seen.state, joints=joints_for(0.5, 0, 0.1)))
+    lookout.obstacles(seen)
+    found.append(Find(Bounds.round(np.array([x, 0]), 0.02, 0, 0.2), 5.0))
+    assert bool(lookout.obstacles(replace(seen, time=0.3))) == believed
+
+
+def test_it_keeps_clear_of_a_vase_that_another_hides():
+    things = Placed(TASK.object, 0.539, -0.205), Placed(TASK.target, 0.612, 0.226)
+    scene = Scene(things, vases=(Vase(0.531, 0.01, 0.218), Vase(0.638, 0.0, 0.209)))
+    assert play(replace(BLOCKED, scene=scene), None).success
+
+
+def test_the_elbow_swings_the_wrist_clear_of_a_vase_and_leaves_the_tool_as_it_is():
+    vase, low = Bounds.round(np.array([0.41, 0.12]), 0.02, 0, 0.21), np.array([0.545, 0.095, 0.03])
+    arm, start = ArmSpheres(panda()), joints_for(*low)
+    chunk = steps_chunk(replace(first_observation(), commanded=Command(start, 1.0)), (0, 0, 0))
+    end = JointPlan.of(replace(chunk, swing=swing(panda(), arm, start, low, [vase])), panda()).joints[-1]
+    assert np.allclose(*map(panda().chain.tool_pose, (start, end)), atol=1e-3)
+    assert arm.intrusions(end[None], [vase]) < arm.intrusions(start[None], [vase]) - 0.01
+    assert swing(panda(), arm, start, low, [replace(vase, place=np.array([0.3, -0.3]))]) is None
 
 
 def test_an_so101s_own_fingers_cause_no_detour_and_its_pace_no_alarm():
@@ -176,12 +200,13 @@ def test_a_camera_that_cannot_tell_heights_gives_no_planner():
 
 
 def test_thresholds_rise_past_false_alarms_but_not_past_failures():
-    successes = np.column_stack([np.linspace(0, 0.04, 40), np.full((40, 2), 0.05), np.ones(40)])
-    successes[0, 0], failures = 0.09, np.tile([0.06, 0.05, 0.05, 1.0], (10, 1))
+    successes = np.column_stack([np.linspace(0, 0.04, 40), np.full((40, 2), 0.05), np.ones(40), np.zeros(40)])
+    successes[1, 1] = 0.5  # no failure shows that this signal is worth a false alarm, nor that it is not
+    successes[0, 0], failures = 0.09, np.tile([0.06, 0.05, 0.05, 1.0, 0.0], (10, 1))
     fitted = Thresholds.fit(np.vstack([successes, failures]), np.arange(50) < 40)
     assert (
         Thresholds().crowding < fitted.crowding < 0.06
-        and fitted.overdue == Thresholds().overdue
+        and (fitted.aside, fitted.overdue) == (Thresholds().aside, Thresholds().overdue)
         and fitted.runs == 50
     )
     with pytest.raises(InputError, match="more rollouts"):

@@ -130,7 +130,7 @@ class Dispatcher:
             raise why.among(self._table(None)) from None
 
     def _rehearsed(self, request: Request, planned: Plan) -> Plan:
-        table = self._table(request.goal.names()).loosened(request.goal.sliding())
+        table = self._table(request.goal.names())
         grounding = Grounding(table, self._executor.view, request.goal.points)
         try:
             steps = plan(grounding.stages(request.goal), table)

@@ -10,7 +10,11 @@ from vla.agent.targets import Stage, describe
 from vla.agent.viewpoint import Viewpoint
 from vla.language import Goal, Refusal
 from vla.perception.table import Object, Table
+from vla.runtime.bounds import Bounds
 from vla.runtime.result import Outcome
+from vla.runtime.world.clearance import TALL, in_words
+
+_SURELY_TALL, _SAME_PLACE = 0.16, 0.04  # metres
 
 
 class JobState:
@@ -24,6 +28,7 @@ class JobState:
         self._start = self._believe(seen)
         self.stages: Sequence[Stage] = ground(goal, self._start, view)
         self._written_off: list[Object] = []
+        self.moved = set[Object]()  # on purpose
 
     def next_steps(self, failed: Sequence[Object]) -> Sequence[Placement]:
         while len(self.stages) > 1 and not plan(self.stages[:1], self.table):
@@ -76,6 +81,7 @@ class JobState:
         unclear = [words for thing, words in seen.items() if thing in table.doubtful]
         unclear += [f"I cannot find the {t} that I seemed to see" for t in self._written_off if t not in seen]
         unclear += [f"{table.describe(thing)}, which was not asked for" for thing in self._strayed()]
+        unclear += [f"{in_words(at)} may have fallen over" for at in self._fallen()]
         if not unclear and (found := self._come_to_light()):
             meant = self._had_it_seen(found)[1][-1]
             unclear = [table.describe(thing) for thing in found if thing in meant]
@@ -94,6 +100,16 @@ class JobState:
             if start.shows(thing, None)
             and now.shows(thing, on)
             and start.bounds[on].gap_to(start.bounds[thing].place) > 0
+        ]
+
+    def _fallen(self) -> list[Bounds]:
+        """The tall bystanders of the first look, in whose place nothing tall is seen now."""
+        tall = [at.place for at in self.table.bounds.values() if at.height > TALL]
+        return [
+            at
+            for thing, at in self._start.bounds.items()
+            if at.height > _SURELY_TALL and thing not in self.moved
+            if all(at.gap_to(place) > _SAME_PLACE for place in tall)
         ]
 
     def _come_to_light(self) -> list[Object]:

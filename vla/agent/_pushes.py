@@ -9,10 +9,11 @@ from vla.perception.table import Object, Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.skill import Skill, Sweep
 from vla.runtime.world.clearance import TALL, gaps, separations
-from vla.runtime.world.pushing import ImaginedPush, Pusher
+from vla.runtime.world.pushing import Feel, ImaginedPush, Pusher
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
+TALLEST = 1.3 * TALL  # of what the hand can hold
 _TOO_WIDE, _THIN = 1.1, 0.035  # times the gripper's opening; and metres, below which some part is narrow
 _TRUE = 0.45  # the greatest error of a place that is aimed for, which leaves the rest for the strokes' own
 _TIGHT, _BEHIND, _HAND = 0.004, 0.05, 0.065  # metres: between things; from a thing to the hand; its radius
@@ -32,7 +33,7 @@ class InTheWay(Refusal):
 
 def cannot_be_grasped(thing: Bounds, rig: Rig) -> bool:
     too_wide = 2 * thing.radii[0] > _TOO_WIDE * rig.robot.tabletop.opening and thing.height > _THIN
-    return bool(too_wide or thing.height > 1.3 * TALL)
+    return bool(too_wide or thing.height > TALLEST)
 
 
 def place_for(thing: Object, target: Spot | Area, table: Table, rig: Rig) -> Array:
@@ -52,10 +53,10 @@ def place_for(thing: Object, target: Spot | Area, table: Table, rig: Rig) -> Arr
 
 
 def stroke_for(
-    pusher: Pusher, latent: Array, thing: Object, skill: Skill, table: Table, joints: Array
+    pusher: Pusher, feel: Feel, thing: Object, skill: Skill, table: Table, joints: Array
 ) -> tuple[ImaginedPush, int, Sweep]:
     """What was imagined, which of it was chosen, and its path. Raises `Refusal` if no stroke is safe."""
-    imagined = pusher.choose(latent, skill.thing, skill.place[:2], skill.others, joints)
+    imagined = pusher.choose(feel, skill.thing, skill.place[:2], skill.others, joints)
     if imagined.obstacle is not None:
         blocker = [each for each in table.bounds if each != thing][imagined.obstacle]
         way = skill.place[:2] - skill.thing.place

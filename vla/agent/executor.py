@@ -23,9 +23,8 @@ from vla.runtime.expert.legs import arc
 from vla.runtime.handoff import Control, Event, Handoff
 from vla.runtime.monitor import TOUCHED
 from vla.runtime.skill import Move, Skill, Sweep
-from vla.runtime.world.clearance import TALL
 from vla.runtime.world.pushing import Pusher
-from vla.runtime.world.strokes import SEQUENCE, Shapes
+from vla.runtime.world.strokes import SEQUENCE
 from vla.station import Station
 from vla_safety.types import Array, Reason
 
@@ -65,7 +64,6 @@ class Executor:
         self._camera, self._takes_skills = station.camera(eyes.camera, eyes.rows), takes_skills
         self.view, self._interruptions = Viewpoint.of(self.rig, eyes.camera), -1
         self.held: InHand | None = None  # for as long as the gripper does not let go
-        self._pushed: tuple[Object, Bounds] | None = None  # and where, for the look that follows a stroke
         self._looking, self._pusher, self._cautious = threading.Lock(), pusher, cautious
         self._loop.attended = True
         self._loop.listeners.append(self._count)
@@ -85,18 +83,16 @@ class Executor:
 
     def look(self, names: Collection[Name] | None, before: Table = Table()) -> Table:
         """On the caller's thread, so the control loop never waits for it."""
-        joints, pushed, self._pushed = self.station.measure().joints, self._pushed, None
+        joints = self.station.measure().joints
         with self._looking:
             table = self.eyes.look(self._camera.read().image, joints, names, before)
-        if pushed:
-            table = table.recognising(*pushed)
         if held := self.held:
             table = held.added_to(table, self.rig.chain.tool_pose(joints)[:3, 3], self.view)
         self.latest = table
         return table
 
     def look_for(self, goal: Goal, before: Table = Table()) -> Table:
-        return self.look(goal.names(), before).loosened(goal.sliding())
+        return self.look(goal.names(), before)
 
     def rehearse(self, plan: Sequence[Placement], table: Table, may_clear: bool = False) -> list[Skill]:
         """A plan's skills, if all goes well. Raises `Refusal` for one with no room, or out of reach."""
@@ -126,9 +122,7 @@ class Executor:
         try:
             skill = self.skill_for(plan := [step, *plan[1:]], table)
             if step.pushed:
-                _pushes.stroke_for(
-                    self._pusher, self._pusher.contact.blank, step.thing, skill, table, self.rig.home
-                )
+                _pushes.stroke_for(self._pusher, self._pusher.unfelt, step.thing, skill, table, self.rig.home)
             elif self._cautious:
                 _clearing.check_room(step, skill, table, self.rig)
         except _pushes.InTheWay as trouble:
@@ -141,6 +135,8 @@ class Executor:
     def _by_push_or_grasp(self, step: Placement, table: Table, misses: int) -> Placement:
         thing, target = step.thing, step.target
         if not isinstance(target, Spot | Area) or table.on.get(thing) or table.held:
+            if thing != table.held and table.bounds[thing].height > _pushes.TALLEST:
+                raise Refusal(f"the {thing} is too tall for me to lift; I can only push it along the table")
             return step
         resists = misses >= _MISSES or _pushes.cannot_be_grasped(table.bounds[thing], self.rig)
         return replace(step, pushed=target.pushed or resists)
@@ -178,14 +174,16 @@ class Executor:
             if self.holding and self._takes_skills:
                 self.held = InHand(plan[0].thing, table)
 
-    def push(self, step: Placement, table: Table, look: Callable[[], Table]) -> Handoff:
-        """Stroke by stroke, with a `look` after each. Raises `Refusal` if it imagines no safe one."""
-        contact, stuck = self._pusher.contact, 0
-        thing, latent, ending = step.thing, contact.blank, self._loop.handoff
+    def push(self, step: Placement, table: Table, look: Callable[[Object, Bounds], Table]) -> Handoff:
+        """Stroke by stroke, with a `look` for the thing where each should have left it.
+
+        Raises `Refusal` if it imagines no safe one.
+        """
+        thing, feel, ending, stuck = step.thing, self._pusher.unfelt, self._loop.handoff, 0
         for _ in range(SEQUENCE):
             try:
                 skill, joints = self.skill_for([step], table), self.station.arm.decision.command.joints
-                imagined, index, sweep = _pushes.stroke_for(self._pusher, latent, thing, skill, table, joints)
+                imagined, index, sweep = _pushes.stroke_for(self._pusher, feel, thing, skill, table, joints)
             except Refusal:
                 if is_at(table, thing, step.target):
                     break
@@ -193,17 +191,18 @@ class Executor:
             for listener in self._pusher.listeners:
                 listener(imagined)
             ending = self._stroke(sweep)
-            jammed, self._pushed = ending.reason == TOUCHED, (thing, imagined.foreseen(index))
-            table = look()
+            jammed, table = ending.reason == TOUCHED, look(thing, imagined.foreseen(index))
             if thing not in table.bounds or is_at(table, thing, step.target, 1.0 if jammed else 1 / ROUGHER):
                 break
-            if skill.thing.height > TALL and table.bounds[thing].height < _FALLEN * skill.thing.height:
+            if (
+                skill.thing.height > _pushes.TALLEST
+                and table.bounds[thing].height < _FALLEN * skill.thing.height
+            ):
                 raise Refusal(f"the {thing} has fallen over")
             stuck += jammed and math.dist(table.bounds[thing].place, skill.thing.place) < _BUDGED
             if stuck >= _JAMS:
                 raise Refusal(f"the {thing} does not move; it is stuck, or too heavy for me")
-            stroke, after = imagined.futures.strokes.row(index), Shapes.of([table.bounds[thing]])
-            latent = contact.blank if jammed else contact.felt(latent, stroke, after)
+            feel = feel if jammed else self._pusher.felt(imagined, index, table.bounds[thing])
         return ending
 
     def _stroke(self, sweep: Sweep) -> Handoff:

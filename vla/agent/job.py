@@ -16,6 +16,7 @@ from vla.agent.planning import Placement, plan
 from vla.agent.targets import Aloft, describe, is_at
 from vla.language import Goal, Question, Refusal, Timing
 from vla.perception.table import Object, Table
+from vla.runtime.bounds import Bounds
 from vla.runtime.handoff import Event, Handoff
 from vla.runtime.loop import STILL_HOLDING
 from vla.runtime.result import Outcome
@@ -179,8 +180,9 @@ class Job:
         before, unseen = state.table, state.hidden
         manner = self._manners.get(skill) or self._remembered_manner(skill)
         self._left -= 1
+        state.moved.add(skill.thing)
         ending = (
-            executor.push(skill, before, self._look)
+            executor.push(skill, before, self._look_for_pushed)
             if skill.pushed
             else executor.attempt(skills, before, manner)
         )
@@ -204,6 +206,10 @@ class Job:
     def _look(self, finished: Placement | None = None, uncovered: Object | None = None) -> Table:
         seen = self._executor.look_for(self._goal, self._state.table)
         return self._state.see(seen, finished, uncovered)
+
+    def _look_for_pushed(self, thing: Object, foreseen: Bounds) -> Table:
+        seen = self._executor.look_for(self._goal, self._state.table)
+        return self._state.see(seen.recognising(thing, foreseen))
 
     def _check(
         self, skill: Placement, before: Table, after: Table, ending: Handoff

@@ -16,6 +16,7 @@ from vla_safety.types import Array
 # and by how much it may be wider, beside a thing and in a direction from it.
 _GAP, _BESIDE, _FURTHER = 0.035, 0.05, 0.15
 _SNUG = 0.025  # the gap that is aimed for by a push, which needs no room for a finger
+_TOUCHING = 0.25  # by how much less it counts to be too near than too far
 _CONE = np.radians(35)  # to either side of a direction
 _ACROSS, _ALONG = 0.25, 0.35  # from the middle between two things, as shares of the way
 TOLERANCE = 0.02  # metres, where a place or a distance is given
@@ -67,8 +68,10 @@ class Area:
         else:
             apart = np.linalg.norm(offsets, axis=1)
             gaps = first.gap_to(places) + thing.gap_to(thing.place + offsets) - apart
-        if gap := self.gap or (self.pushed and not self.heading and _SNUG):
-            errors = np.abs(gaps - gap) / TOLERANCE
+        if self.gap:
+            errors = np.abs(gaps - self.gap) / TOLERANCE
+        elif self.pushed and not self.heading:  # what has come to touch it is next to it too
+            errors = np.maximum(gaps - _SNUG, (_SNUG - gaps) * _TOUCHING) / TOLERANCE
         else:
             errors = (gaps / self.scale - _GAP).clip(0) / (_FURTHER if self.heading else _BESIDE)
         if self.heading:

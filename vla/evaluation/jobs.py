@@ -13,7 +13,7 @@ from vla.agent.planning import plan
 from vla.evaluation.episode import Episode, Verdict
 from vla.language import Refusal, Request, read
 from vla.perception.table import Eyes
-from vla.runtime.result import Outcome, Result
+from vla.runtime.result import Alarm, Outcome, Result
 from vla.runtime.types import Policy
 from vla.station import Options, Station
 from vla_sim import long
@@ -108,8 +108,10 @@ def _agent_at(
     def run() -> Result:
         if not checked:
             return _unchecked(parts.executor(station), episode.trial.instruction)
+        alarms, now = list[Alarm](), episode.world.now
+        station.loop.alarm_listeners.append(lambda alarm: alarms.append(replace(alarm, time=now())))
         report = parts.agent(station).run_approved(episode.trial.instruction)
-        return Result(report.outcome, report.reason, report.steps)
+        return Result(report.outcome, report.reason, report.steps, tuple(alarms))
 
     with closing(Memory(None)) as memory:
         parts = AgentParts(episode.rig, policy, eyes, memory, Budget(seconds=seconds), planning=planning)

@@ -101,11 +101,6 @@ class Goal:
         """Whether one more thing on the table, such as behind the hand, could change what is to be moved."""
         return any(things.amount == "every" or things.rank for step in self.steps for things in step.move)
 
-    def sliding(self) -> list[Name]:
-        """Of the things that are wanted elsewhere on the table."""
-        along = (step for step in self.steps if step.push or isinstance(step.to, Relation))
-        return [things.name for step in along for things in step.move]
-
 
 @dataclass(frozen=True)
 class Timing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,7 +61,7 @@ class Proposals:
             gap = kept[0].strength - strength if kept else 0.0
             if strength < _FAINTEST or gap > _FAINT_GAP or len(kept) == _MOST:
                 break
-            twins = [other for other in kept if overlap(box, other.box) > _SAME]
+            twins = compress(kept, overlap(box, self._boxes[[each.patch for each in kept]]) > _SAME)
             if all(self._fills(patch, twin) for twin in twins):
                 apart = all(self._is_apart(patch, other) for other in kept if other.whole)
                 kept.append(self._proposal(patch, whole=bool(apart and gap < _CLEAR_GAP)))

@@ -6,12 +6,12 @@ from itertools import count
 
 import numpy as np
 
-from vla.language import Name, RequestStep
-from vla.perception._finds import PART, UNMOVED, UNNAMED, BoxFind, with_tall, with_wide
+from vla.language import Name, Relation, RequestStep
+from vla.perception._finds import PART, UNMOVED, UNNAMED, BoxFind, as_wholes, with_tall, with_wide
 from vla.perception.boxes import overlap, within
 from vla.perception.detector import Box, Detection, Detector, Mask, equally_good
 from vla.perception.nouns import DISHES
-from vla.perception.sightlines import arm_mask
+from vla.perception.sightlines import arm_mask, laid_down
 from vla.perception.table import Form, Object, Table
 from vla.runtime.bounds import Bounds
 from vla.runtime.expert.patch import Patch, raised
@@ -43,13 +43,15 @@ class EverydayEyes:
         self.camera, self._rig, self._detector, self._sight = overview(rig), rig, detector, sight
         self._obstacles = obstacles if obstacles and obstacles.camera == self.camera else None
         self._lens, self._numbers = projection(rig.config.cameras[self.camera]), count()
-        self._to_move = self._to_push = frozenset[Name]()
+        self._to_move = self._to_slide = self._to_push = frozenset[Name]()
 
     def check(self, step: RequestStep) -> None:
         """Any name will do. It notes which are to be moved, since a cup may be a thing or a dish."""
-        self._to_move = self._to_move.difference(step.names()).union(each.name for each in step.move)
-        pushed = (each.name for each in step.move if step.push)
-        self._to_push = self._to_push.difference(step.names()).union(pushed)
+        names, moved = step.names(), {each.name for each in step.move}
+        slides = step.push or isinstance(step.to, Relation)
+        self._to_move = self._to_move.difference(names).union(moved)
+        self._to_slide = self._to_slide.difference(names).union(moved if slides else ())
+        self._to_push = self._to_push.difference(names).union(moved if step.push else ())
 
     def look(self, frame: Image, joints: Array, names: Collection[Name] | None, before: Table) -> Table:
         finds = self._find(frame, arm_mask(self._rig, self.camera, joints, frame.shape), names)
@@ -57,7 +59,9 @@ class EverydayEyes:
             bulky = self._obstacles.sure_of(frame, joints)
             finds = with_tall(self._lens, finds, bulky)
             finds = with_wide(self._lens, finds, bulky, self._to_move, self._to_push)
-        bounds = dict(self._identified(finds, before))
+        bounds = dict(self._identified(as_wholes(self._lens, finds, self._to_slide), before))
+        for thing in (each for each in before.bounds if each in bounds and each.names & self._to_push):
+            bounds[thing] = laid_down(self._lens, bounds[thing], before.bounds[thing])
         for dish, was in before.bounds.items():  # once filled, it may look like nothing that has a name
             if dish.is_dish and (dish in bounds or self._is_still_there(frame, was)):
                 bounds[dish] = was if dish not in bounds or _is_unmoved(was, bounds[dish]) else bounds[dish]
@@ -98,7 +102,8 @@ class EverydayEyes:
         found |= {str(name): self._like(frame, hidden, name) for name in wanted if name.likeness}
         best = _one_kind_each({name: equally_good(found[str(name)]) for name in wanted})
         boxes = [(each.box, {name}, each.label) for name in wanted for each in best[name]]
-        if names is None or len(wanted) < len(set(names)):
+        # A hand that pushes passes low over its neighbours, so it matters which dish is a mere plate.
+        if names is None or len(wanted) < len(set(names)) or self._to_push.intersection(names):
             boxes += [(each.box, set(), each.label) for each in self._detector.survey(frame, hidden)]
         else:
             boxes += [(box, set(), UNNAMED) for box in self._detector.boxes(frame, hidden)]
@@ -164,7 +169,8 @@ class EverydayEyes:
 
     def _bounds(self, find: BoxFind) -> Bounds:
         """One view hardly tells a deep rim from a lower one further off: a bowl is deep, and a plate not."""
-        seen, shapes = find.sighting.bounds, {name.shape for name in find.names if find.is_dish}
+        seen, said = find.sighting.bounds, {name.shape for name in find.names} or {find.label.split()[-1]}
+        shapes = said if find.is_dish else set()
         if "bowl" in shapes:
             rise = max(_BOWL * seen.radii[0] - seen.height, 0.0)
         elif "plate" in shapes:

@@ -7,12 +7,14 @@ import numpy as np
 
 from vla.perception.detector import Box, Mask
 from vla.runtime.bounds import Bounds
+from vla.runtime.expert.patch import raised
 from vla_drivers.lens import on_level, projection_at
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
 _NEAREST = 0.005  # metres in front of the lens
-_TALLER = 0.08  # metres by which a box can raise a measured top
+_HEIGHTS = np.linspace(0.02, 0.4, 39)  # metres that are tried
+_RISEN = 1.35  # times its height, from which a thing has been mistaken
 _USUAL_HEIGHT = 0.04  # metres, of a thing on a table
 
 
@@ -54,9 +56,19 @@ def box_of(lens: Array, bounds: Bounds) -> Box:
 
 def up_to(lens: Array, bounds: Bounds, box: Box) -> Bounds:
     """As tall as it must be to fill a detector's box, which takes in a thin neck or a handle too."""
-    tops = bounds.top + np.linspace(0, _TALLER, 9)
+    tops = bounds.bottom + _HEIGHTS
     edges = [box_of(lens, replace(bounds, axes=bounds.axes / 3, top=top))[1] for top in tops]
     return replace(bounds, top=float(tops[np.abs(np.subtract(edges, box[1])).argmin()]))
+
+
+def laid_down(lens: Array, seen: Bounds, was: Bounds) -> Bounds:
+    """A thing that has turned to point at the camera looks as if it stood. It is still as high as it was."""
+    if seen.height < _RISEN * was.height:
+        return seen
+    place = raised(lens, seen.centre, was.centre[2] - seen.centre[2])
+    x, y = (seen.place - place) / np.linalg.norm(seen.place - place)
+    turn = np.array([[y, x], [-x, y]])
+    return replace(was, place=place, axes=turn * was.radii @ turn.T)
 
 
 def _to_pixels(rig: Rig, camera: str, joints: Array, shape: tuple[int, ...]) -> Array:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from vla.language import Name, RequestStep
 from vla.runtime.bounds import Bounds
-from vla_configs.solids import DISH_SHAPES, Solid
+from vla_configs.solids import Solid
 from vla_drivers.protocols import Image
 from vla_safety.types import Array
 
@@ -113,27 +113,6 @@ class Table:
     def including(self, thing: Object, bounds: Bounds, support: Object | None = None) -> "Table":
         on = self.on if thing.is_dish else {**self.on, thing: support}
         return replace(self, bounds={**self.bounds, thing: bounds}, on=on)
-
-    def loosened(self, names: Collection[Name]) -> "Table":
-        """A wide box can look hollow, and its print like other things. One that is to slide is whole."""
-        wanted = [name for name in names if not (name.is_anything or name.shape in DISH_SHAPES)]
-        sliding = {each: at for each, at in self.bounds.items() if each.names.intersection(wanted)}
-        parts = {
-            each
-            for each, at in self.bounds.items()
-            for thing, whole in sliding.items()
-            if not (each.names or each == self.on.get(thing))
-            and whole.box_holds(at.place)
-            and at.radii[1] < whole.radii[1]
-            and at.centre[2] < whole.top + _SLACK  # or else it lies on it
-        }
-        table = self.without(parts)
-        bounds = {
-            replace(each, form=Form.FLAT) if each.is_dish and each in sliding else each: at
-            for each, at in table.bounds.items()
-        }
-        freed = {each: None for each in bounds if each in sliding and each not in table.on}
-        return replace(table, bounds=bounds, on={**table.on, **freed})
 
     def recognising(self, thing: Object, expected: Bounds) -> "Table":
         """A detector may not know a thing once it has turned. What is as large, where it should be, is it."""

@@ -133,7 +133,12 @@ def encode_chunk(answer: Answer, rejection: str | None) -> Message:
             "points": [{"camera": camera, "rows": _rows(points)} for camera, points in chunk.points.items()],
         }
         if ahead := chunk.foresight:
-            message["foresight"] = vars(ahead) | {"risk": _number(ahead.risk), "places": _rows(ahead.places)}
+            message["foresight"] = {
+                "risk": _number(ahead.risk),
+                "warning": ahead.warning,
+                "choice": ahead.choice,
+                "places": _rows(ahead.places),
+            }
     return message
 
 

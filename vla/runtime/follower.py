@@ -42,7 +42,8 @@ class JointPlan:
         anchor, waypoints = chunk.anchor.joints, chunk.actions[:, :-1]
         if chunk.space is ActionSpace.TOOL_STEPS:
             poses = follow_steps(rig.chain.tool_pose(anchor), waypoints)
-            waypoints = rig.joints_for(poses, anchor)
+            swings = 0.0 if chunk.swing is None else np.outer(np.arange(1, len(poses) + 1), chunk.swing)
+            waypoints = rig.joints_for(poses, anchor + swings)
         joints, period = np.concatenate([anchor[None], waypoints]), chunk.period / pace
         if rig.limits.lag:
             speeds = _CRUISE * rig.limits.velocity * pace / rig.pace

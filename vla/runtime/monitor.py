@@ -1,6 +1,6 @@
 """The failure monitor: every reason to doubt that the policy will finish its task."""
 
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from vla_safety.errors import InputError
 from vla_safety.types import Array, Command, Reason
 
 TOUCHED = "I am pushing against something"
+FALLEN = "something that stood on the table has fallen over, or gone"
 
 _USUAL_SECONDS = 4.0  # for a task, where a bundle does not say
 _STALLED, _BLOCKED = 0.3, 0.15  # shares of that time
@@ -22,6 +23,7 @@ _NEAR = 0.025  # seconds at the tool's top speed; staying within that far is sta
 _PUSHING = 0.1  # of the time for which the gate lets a joint strain
 _BACKING_OFF = 2.0  # and the same, for which a spell that begins with a strain may strain again
 _MOST_GRASPS = 2
+_LATELY, _SHUTTING = 0.06, 0.04  # seconds; fingers that shut by so much in that time have nothing in them
 _SETTLING, _AT_REST = 0.6, 0.15  # seconds from when it first says that it is done
 _SURE, _FOUND = 0.8, 0.5  # probabilities
 _CALM = 0.5  # the risk below which a world model's warning is over
@@ -53,6 +55,9 @@ class Monitor:
         self._freed_by = self._began + _BACKING_OFF * limits.load_time * presses
         self._place, self._closed, self._grasps = self._tool(), arm.decision.command.gripper < 0.5, 0
         self._targets: dict[str, Array] = {}  # where each camera last showed it clearly
+        self._gaps = deque(
+            [arm.state.gripper], maxlen=round(_LATELY / limits.tick) + 1
+        )  # between the fingers
         self._blocked_by, self._ticks, self._blocked_ticks = Counter[Reason](), 0, 0
         self._warned, self._done_since = False, np.inf
         self._seen_at_target = -np.inf  # when any camera last showed the object there
@@ -66,6 +71,7 @@ class Monitor:
         self.doubt(answer.plan.chunk.impasse)
         self._is_detour = ahead.choice != "policy"
         self._reaches("crowding", ahead.risk * self._thresholds.crowding)
+        self.doubt(FALLEN if self._reaches("fall", ahead.fall) else None)
         if ahead.warning and not self._warned:
             self.alarms.append(Alarm(self._arm.clock.now() - self._began, ahead.risk, ahead.warning))
         self._warned = ahead.warning is not None or (self._warned and ahead.risk > _CALM)
@@ -114,6 +120,7 @@ class Monitor:
         self._blocked_by.update(decision.obstacles)
         self._ticks, self._blocked_ticks = self._ticks + 1, self._blocked_ticks + decision.blocked
         self._strained = self._strained + 1 if arm.state.strains(limits.load) else 0
+        self._gaps.append(arm.state.gripper)
         self._done_since = np.inf if closed else self._done_since
         self._grasps, self._closed = self._grasps + (closed and not self._closed), closed
 
@@ -137,7 +144,8 @@ class Monitor:
         for name, camera in self._fixed.items():
             if camera.calibrated and name in chunk.points and chunk.points[name][1, 2] > _SURE:
                 self._targets[name] = chunk.points[name][1, :2]
-        if not (self._targets and request.gripper >= 0.5 and self._closed and self._arm.holding):
+        has_it = self._closed and self._arm.holding and self._gaps[0] - self._gaps[-1] < _SHUTTING
+        if not (self._targets and request.gripper >= 0.5 and has_it):
             return None
         rig, below = self._arm.rig, self._tool()
         below[2] = (below[2] + 3 * rig.config.table_height) / 4  # near a target's middle

@@ -43,6 +43,7 @@ class Foresight:
     warning: str | None  # the reason, from a risk of 1 up
     choice: str  # "policy", or the detour that was taken instead
     places: Array  # (K, 3): where the tool is imagined to go
+    fall: float = 0.0  # the most height that an obstacle has lost since the first decision
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class ActionChunk:
     foresight: Foresight | None = None
     impasse: str | None = None  # why the planner cannot go on; it ends the run
     whole: bool = False  # it is to be run to its end, before the policy is asked again
+    swing: Array | None = None  # for tool steps: a motion of the joints in each that leaves the tool alone
 
     @classmethod
     def tool_steps(

@@ -58,7 +58,6 @@ class _Decoder(data.Dataset[Batch]):
         }
 
     def __getitem__(self, rows: Rows) -> Batch:
-        cv2.setNumThreads(0)  # the frames are small, and its idle threads spin on the other cores
         spec, columns, size, tensor = self._spec, rows.columns, len(rows.actions), torch.from_numpy
         poses = columns["labels.poses"].reshape(size, -1, 7)
         state, roles = columns["observation.state"], columns["labels.task"]

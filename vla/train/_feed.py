@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
+import cv2
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
@@ -34,6 +35,7 @@ class Feed(Generic[Made]):
         self._device, self._helpers = device, helpers
         self._coming: Iterator[Made] = iter(())
         self._next = -1
+        _without_threads()
 
     def draw(self, step: int) -> Made:
         if step != self._next:
@@ -42,6 +44,7 @@ class Feed(Generic[Made]):
                 batch_size=None,
                 sampler=map(self._order, range(step, self._steps)),
                 num_workers=self._helpers,
+                worker_init_fn=_without_threads,
                 pin_memory=self._device.type == "cuda",
             )
             self._coming = iter(loader)
@@ -50,6 +53,11 @@ class Feed(Generic[Made]):
 
     def close(self) -> None:
         self._coming, self._next = iter(()), -1
+
+
+def _without_threads(_helper: int = 0) -> None:
+    """The frames are small, and OpenCV's idle threads spin on the other cores."""
+    cv2.setNumThreads(0)
 
 
 def helpers_for(accelerator: Accelerator) -> int:

@@ -40,6 +40,12 @@ class ArmSpheres:
             [(_SOLID * self.radii - _distances(each, centres, centres[..., 2])).max() for each in things]
         )
 
+    def crowding(self, joints: Array, things: Iterable[Bounds]) -> Array:
+        """For each configuration, the sum of the squares of how deep each sphere comes into each thing."""
+        centres = self.centres(joints)
+        depths = np.array([self.radii - _distances(each, centres, centres[..., 2]) for each in things])
+        return np.asarray((depths.clip(0) ** 2).sum(axis=(0, 2)))
+
     def base_radius(self, joints: Array) -> float:
         """How far from the base's axis it and the first link stand out."""
         inner = self._frames <= 1

@@ -69,6 +69,11 @@ class ObstacleSight:
         """A rod that points at the camera looks much like a post, so this asks for clear evidence."""
         return [each.bounds for each in self.look(frame, joints) if each.weight > _SURE]
 
+    def may_be_the_arm(self, find: Find, joints: Array) -> bool:
+        """It is just where the arm is; or it is faint, and fingers in line with it may make it look tall."""
+        is_in_line = find.weight < _SURE and self.hidden(_along(find.bounds), joints)[-1]
+        return bool(is_in_line or self._arm.intrusions(joints[None], [find.bounds])[0] > 0)
+
     def hidden(self, points: Array, joints: Array) -> NDArray[np.bool_]:
         """Whether the arm or its load is in line with each point (N, 3)."""
         eye, tool = np.array(self._view.camera.position), self._rig.chain.tool_pose(joints)[:3, 3]
@@ -133,16 +138,17 @@ class Lookout:
             finds = [each for each in finds if not any(each is other for other in same)]
             if same:
                 yield _blended(old, same[0])
-            elif self._sight.hidden(old.bounds.centre[None], joints)[0]:
+            elif self._sight.hidden(_along(old.bounds), joints).any():
                 yield old
             elif old.standing * _FADING > _FORGOTTEN:
                 yield replace(old, standing=old.standing * _FADING)
-        yield from (each for each in finds if self._time == -np.inf or not self._may_be_the_arm(each, joints))
+        is_first = self._time == -np.inf
+        yield from (each for each in finds if is_first or not self._sight.may_be_the_arm(each, joints))
 
-    def _may_be_the_arm(self, find: Find, joints: Array) -> bool:
-        """Fingers that come into line with something small make it look tall, though never clearly."""
-        top = np.append(find.bounds.place, find.bounds.top)
-        return find.weight < _SURE and bool(self._sight.hidden(top[None], joints)[0])
+
+def _along(thing: Bounds) -> Array:
+    """Its foot, its middle and its top."""
+    return np.column_stack([[thing.place] * 3, np.linspace(thing.bottom, thing.top, 3)])
 
 
 def _blended(old: Find, new: Find) -> Find:

@@ -8,15 +8,15 @@ from typing import Literal, Protocol
 import numpy as np
 
 from vla.runtime.bounds import Bounds
-from vla.runtime.expert.patch import raised
 from vla.runtime.follower import InvalidChunk, check_chunk
 from vla.runtime.skill import Move, Skill
 from vla.runtime.thresholds import Thresholds
 from vla.runtime.types import ActionChunk, ActionSpace, Foresight, Observation, Policy, Wrapper
 from vla.runtime.world.aims import Aim
-from vla.runtime.world.clearance import TALL, TOUCH, ArmSpheres, HandShape, gaps, in_words
+from vla.runtime.world.clearance import TALL, TOUCH, ArmSpheres, HandShape, in_words
+from vla.runtime.world.posture import lean, swing
+from vla.runtime.world.surroundings import Surroundings
 from vla.runtime.world.ways import ROOM, PlannedWay, ways
-from vla_drivers.lens import projection
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -25,8 +25,9 @@ Mode = Literal["off", "on", "random"]
 HORIZON, _SOON, _PERIOD = 8, 3, 0.1  # steps that are imagined, and that the monitor heeds; seconds for each
 _PATIENCE = 6  # decisions for which it stands and looks again, before it asks
 _ARRIVED, _MEANT = 0.012, 0.04  # metres on a full-sized table: from an aim; from a thing that is reached for
-_DOUBT = 0.035  # metres of height
-_LISTED = 0.025  # metres from a thing in the scene model, within which a sighting is of that thing
+_LOW = 0.03  # metres over a full-sized table, to which the tool is taken to come down at an aim
+_ROOMY = 0.07  # metres, by which a lean may have taken the wrist away
+_EASING = 0.35  # the share of what is left of a lean that each step makes
 _OWN, BRAKE = "policy", "brake"
 
 
@@ -45,13 +46,19 @@ class Deliberation:
     seen: Observation
     aim: Aim
     hand: HandShape
-    obstacles: Sequence[Bounds]
+    around: Surroundings
     own: Array  # (1 + K, 3): where the policy would take the tool
     choice: str = _OWN
     points: Array | None = None  # (K, 3): where it goes instead
     ways: Sequence[PlannedWay] = field(default=(), repr=False)
     stuck: int = 0  # decisions in a row with no safe way
     arrived: bool = False  # a detour has brought it to this aim
+    swing: Array | None = None  # a step of the joints, to make room at the aim
+    lean: Array | None = None  # and a turn of the hand about x and y
+
+    @property
+    def obstacles(self) -> Sequence[Bounds]:
+        return self.around.obstacles
 
 
 class Planner(Wrapper[Policy]):
@@ -67,14 +74,13 @@ class Planner(Wrapper[Policy]):
         super().__init__(policy)
         self.thresholds, self.mode = thresholds, mode
         self.last: Deliberation | None = None
-        self._believed: list[Bounds] | None = None  # of what the lookout last found
         self._rig, self._lookout, self._arm = rig, lookout, ArmSpheres(rig)
         self._scale, self._stride = rig.robot.tabletop.scale, _PERIOD * rig.travel_speed / rig.pace
 
     def prepare(self, instruction: str) -> None:
         """Also forgets the last run."""
         self._inner.prepare(instruction)
-        self.last = self._believed = None
+        self.last = None
         if self._lookout:
             self._lookout.forget()
 
@@ -89,11 +95,12 @@ class Planner(Wrapper[Policy]):
         last = self.last if self.last and self._goes_on(self.last.seen, observation) else None
         now = self._situation(observation, chunk, last)
         # A policy that found itself high up with its load, where it was never taught, might let go there.
-        is_needed = now.obstacles or (last and last.ways and last.aim.holding and now.aim.holding)
+        is_aloft = last and last.ways and last.aim.holding and now.aim.holding
+        is_needed = now.obstacles or now.around.suspects or is_aloft
         # To brake a hand that is backing out of a jam would leave it pressing.
         gives_way = isinstance(observation.skill, Move) and observation.state.strains(self._rig.limits.load)
         if self.mode != "off" and is_needed and not (gives_way or chunk.done or (chunk.refusal and not last)):
-            now = self._planned(now, last)
+            now = self._swung(self._planned(now, last))
         self.last = now
         return self._answer(now, chunk)
 
@@ -112,40 +119,23 @@ class Planner(Wrapper[Policy]):
             own = np.vstack([tool, tool + rows[:, :3].cumsum(axis=0)])
         else:
             own = np.vstack([tool, rig.chain.tool_points(rig.chain.frames(rows[:, :-1]))])
-        return Deliberation(seen, aim, hand, self._obstacles(seen, aim, own), own)
+        sighted, meant = self._lookout.obstacles(seen) if self._lookout else (), self._meant(seen, aim, own)
+        around = Surroundings.of(rig, sighted, seen.skill, meant, last.around if last else None)
+        return Deliberation(seen, aim, hand, around, own)
 
-    def _obstacles(self, seen: Observation, aim: Aim, own: Array) -> list[Bounds]:
-        """All that is tall, but for what the policy is after."""
-        found, skill = self._sighted(seen), seen.skill
-        found = [each for each in found if each.height > TALL * (1.0 if skill else self._scale)]
-        if isinstance(skill, Skill):  # the scene model knows better, wherever it lists something
-            listed = [skill.thing, *skill.others]
-            found = [each for each in found if all(gaps(other, each.place) > _LISTED for other in listed)]
-            found += [each for each in skill.others if each.height > TALL]
-        if meant := [each for each in aim.places if each is not None]:
-            return [
-                each for each in found if isinstance(skill, Move) or gaps(each, np.array(meant)).min() > 0
-            ]
-        return [each for each in found if self.mode == "on" or gaps(each, own).min() > _MEANT * self._scale]
-
-    def _sighted(self, seen: Observation) -> list[Bounds]:
-        """What first shows just where the arm is, is the arm's own outline."""
-        before = self._believed
-
-        def is_real(thing: Bounds) -> bool:
-            if before is None or any(gaps(each, thing.place) < _LISTED for each in before):
-                return True
-            return bool(self._arm.intrusions(seen.state.joints[None], [thing])[0] < 0)
-
-        self._believed = list(filter(is_real, self._lookout.obstacles(seen) if self._lookout else ()))
-        return self._believed
+    def _meant(self, seen: Observation, aim: Aim, own: Array) -> tuple[Array, float]:
+        """Points, and a distance from them, within which the policy may touch things."""
+        places = [each for each in aim.places[aim.holding :] if each is not None]
+        if not places and self.mode != "on":  # it does not say, so whatever its fingers come near
+            return own, _MEANT * self._scale
+        return np.reshape([] if isinstance(seen.skill, Move) else places, (-1, 3)), 0.0
 
     def _planned(self, now: Deliberation, last: Deliberation | None) -> Deliberation:
         tool, aim, same_aim = now.own[0], now.aim.place, last and last.aim.holding == now.aim.holding
         stuck = replace(now, choice=BRAKE, points=tool[None], stuck=last.stuck + 1 if last else 1)
         now = replace(now, arrived=bool(last and same_aim and last.arrived))
         under_way = bool(last and same_aim and last.ways)
-        feared = [*now.obstacles, *map(self._nearer, now.obstacles)]
+        feared = list(now.around.feared(self._rig))
         if not under_way and now.hand.intrusions(now.own, feared).max() < -ROOM * self._scale / 2:
             return now
         if aim is None:  # it does not say, so the end of its chunk has to do
@@ -171,12 +161,17 @@ class Planner(Wrapper[Policy]):
             return replace(stuck, own=np.vstack([now.own, np.linspace(tool, aim, HORIZON)]))
         return replace(now, choice=way.name, points=self._along(way, now, aim[2]), ways=options)
 
-    def _nearer(self, thing: Bounds) -> Bounds:
-        """One view hardly tells a thing from one that is nearer and taller."""
-        camera = min(self._rig.config.cameras.values(), key=lambda each: bool(each.link))
-        rise = _DOUBT * self._scale
-        place = raised(projection(camera), np.append(thing.place, thing.top), rise)
-        return replace(thing, place=place, top=thing.top + rise)
+    def _swung(self, now: Deliberation) -> Deliberation:
+        """On the way to an aim, the elbow makes room for the wrist to come down there."""
+        if self.mode != "on" or now.aim.place is None or isinstance(now.seen.skill, Move):
+            return now
+        low = np.append(now.aim.place[:2], self._rig.config.table_height + _LOW * self._scale)
+        if now.hand.intrusions(low[None], now.obstacles).max(initial=-1.0) < -_ROOMY * self._scale:
+            return now
+        situation = self._rig, self._arm, now.seen.commanded.joints, low, now.obstacles
+        is_over_it = np.hypot(*(now.own[0] - low)[:2]) < 2 * now.aim.near
+        may_lean = is_over_it and getattr(self._inner, "takes", None) == "skills"  # no `nano` was taught to
+        return replace(now, swing=swing(*situation), lean=lean(*situation) if may_lean else None)
 
     def _along(self, way: PlannedWay, now: Deliberation, last: float) -> Array:
         measured = self._rig.chain.tool_pose(now.seen.state.joints)[2, 3]
@@ -203,13 +198,16 @@ class Planner(Wrapper[Policy]):
             blocker = now.obstacles[int(now.hand.intrusions(now.own, now.obstacles).argmax())]
             impasse = f"I see no safe way: {in_words(blocker)} is in the way"
         warning = "I am about to touch something" if risk >= 1 else None
-        ahead = Foresight(risk, warning, now.choice, tools)
+        ahead = Foresight(risk, warning, now.choice, tools, now.around.fall)
         if chunk.foresight and chunk.foresight.risk >= risk:  # a stored world model has its own reasons
             ahead = replace(ahead, risk=chunk.foresight.risk, warning=chunk.foresight.warning)
-        if now.points is None:
-            return replace(chunk, foresight=ahead)
-        steps = np.diff(np.vstack([now.own[0], now.points]), axis=0)
-        actions = np.column_stack([steps, 0 * steps, np.full(len(steps), chunk.anchor.gripper)])
-        pace = now.seen.skill.pace if isinstance(now.seen.skill, Skill) else 1.0
-        detour = replace(chunk, actions=actions, space=ActionSpace.TOOL_STEPS, period=_PERIOD / pace)
-        return replace(detour, foresight=ahead, impasse=impasse)
+        if now.points is not None:
+            steps = np.diff(np.vstack([now.own[0], now.points]), axis=0)
+            actions = np.column_stack([steps, 0 * steps, np.full(len(steps), chunk.anchor.gripper)])
+            pace = now.seen.skill.pace if isinstance(now.seen.skill, Skill) else 1.0
+            chunk = replace(chunk, actions=actions, space=ActionSpace.TOOL_STEPS, period=_PERIOD / pace)
+        if now.lean is not None and chunk.space is ActionSpace.TOOL_STEPS:
+            actions = chunk.actions.copy()
+            actions[:, 3:5] = np.outer(_EASING * (1 - _EASING) ** np.arange(len(actions)), now.lean)
+            chunk = replace(chunk, actions=actions)
+        return replace(chunk, foresight=ahead, impasse=impasse, swing=now.swing)

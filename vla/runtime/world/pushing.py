@@ -20,15 +20,30 @@ from vla_safety.types import Array
 _LEAN = 0.6  # radians by which a hand leans back, so that its fingers are ahead of its palm
 _PUSHING, _JOINT_SPEED, _PERIOD = 0.4, 0.5, 0.1  # shares of the travel speed, and of the joints'; seconds
 _BACK, _OVER = 0.02, 0.035  # metres that it draws back before it rises, and keeps above things
+# A stroke is tried from further back, as a thing may be larger than it looks; as it is; and over low rims.
+_LEEWAYS = (0.04, 0.0), (0.0, 0.0), (0.02, 0.016)  # metres back, and up
+_HIGHER = 0.012  # metres by which a neighbour may be higher than it looks
+_EARLY, _EARLIEST, _LEARNING = 0.015, 0.04, 0.6  # `Feel.early`, at first and at most; its gain
 _NUDGE = 0.01  # metres of overlap between two things that are put down to error
 _OFF, _ASKEW = 0.004, 0.12  # metres and radians by which the arm may miss a pose
 _RISKY, _BUMP = 0.3, 1.0  # the greatest chance of an upset; and what it costs to run into something
+
+_Leeway = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Feel:
+    """What the strokes so far have shown of one thing."""
+
+    latent: Array  # the RSSM's
+    early: float = _EARLY  # metres by which the hand meets it sooner than foreseen, as it does a corner
 
 
 @dataclass(frozen=True)
 class ImaginedPush:
     """One decision of a push."""
 
+    feel: Feel
     thing: Bounds
     goal: Array
     futures: Futures
@@ -52,15 +67,26 @@ class Pusher:
     """The learnt way to push, on one arm."""
 
     def __init__(self, contact: Contact, rig: Rig) -> None:
-        self.contact, self._rig, self._gripper, self._arm = contact, rig, Gripper.of(rig), ArmSpheres(rig)
+        self._contact, self._rig, self._gripper, self._arm = contact, rig, Gripper.of(rig), ArmSpheres(rig)
         self.listeners: list[Callable[[ImaginedPush], None]] = []  # for whoever runs a stroke to tell
         tabletop = rig.robot.tabletop
         self._hands = Hands(
             np.array([tabletop.opening * (tabletop.fixed_finger is None)]), np.array([self._gripper.palm])
         )
 
+    @property
+    def unfelt(self) -> Feel:
+        return Feel(self._contact.blank)
+
+    def felt(self, imagined: ImaginedPush, index: int, after: Bounds) -> Feel:
+        """Once that stroke has been seen to leave the thing so."""
+        feel, stroke = imagined.feel, imagined.futures.strokes.row(index)
+        error = (complex(*(after.place - imagined.foreseen(index).place)) / stroke.heading[0]).real
+        early = float(np.clip(feel.early + _LEARNING * error, 0.0, _EARLIEST))
+        return Feel(self._contact.felt(feel.latent, stroke, Shapes.of([after])), early)
+
     def choose(
-        self, latent: Array, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
+        self, feel: Feel, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
     ) -> ImaginedPush:
         """The best imagined stroke that is safe, with its path from `joints` and back.
 
@@ -68,17 +94,17 @@ class Pusher:
         """
         way = goal - thing.place
         corners = (thing.place + (way + side * np.array([-way[1], way[0]])) / 2 for side in (1, -1))
-        tacks = (self._toward(latent, thing, corner, others, joints) for corner in corners)
-        straight = self._toward(latent, thing, goal, others, joints)
+        tacks = (self._toward(feel, thing, corner, others, joints) for corner in corners)
+        straight = self._toward(feel, thing, goal, others, joints)
         return next((each for each in chain([straight], tacks) if each.sweep), straight)
 
     def _toward(
-        self, latent: Array, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
+        self, feel: Feel, thing: Bounds, goal: Array, others: Sequence[Bounds], joints: Array
     ) -> ImaginedPush:
         rng = np.random.default_rng(zlib.crc32(thing.place.tobytes()))  # a seed gives the same episode
-        futures = self.contact.futures(latent, Shapes.of([thing]), complex(*goal), self._hands, rng)
+        futures = self._contact.futures(feel.latent, Shapes.of([thing]), complex(*goal), self._hands, rng)
         bumped = _bumps(thing, futures, others)
-        imagined = ImaginedPush(thing, goal, futures, bumped.max(axis=1, initial=0.0))
+        imagined = ImaginedPush(feel, thing, goal, futures, bumped.max(axis=1, initial=0.0))
         return self._safest(imagined, bumped, others, joints)
 
     def _safest(
@@ -93,17 +119,31 @@ class Pusher:
                 refusals.append(replace(imagined, trouble="it would fall over"))
             elif imagined.bumps[index] > 0.5:
                 refusals.append(replace(imagined, obstacle=int(bumped[index].argmax())))
-            elif (corners := self._corners(futures.strokes.row(index), [thing, *others], joints)) is None:
-                refusals.append(replace(imagined, trouble="I cannot reach behind it"))
-            elif (depths := self._arm.intrusions(_between(corners[1:5]), others)).max(initial=0.0) > 0:
-                refusals.append(replace(imagined, obstacle=int(depths.argmax())))
             else:
-                return replace(
-                    imagined, chosen=index, sweep=self._sweep(corners, futures.strokes.spread[index] > 0)
-                )
+                for leeway in _LEEWAYS:
+                    if (tried := self._carried_out(imagined, index, others, joints, leeway)).sweep:
+                        return tried
+                refusals.append(tried)
         return next((each for each in refusals if each.obstacle is not None), refusals[0])
 
-    def _corners(self, stroke: Strokes, things: Sequence[Bounds], joints: Array) -> Array | None:
+    def _carried_out(
+        self, imagined: ImaginedPush, index: int, others: Sequence[Bounds], joints: Array, leeway: _Leeway
+    ) -> ImaginedPush:
+        """With that stroke's path, or with what keeps the arm from it."""
+        stroke = imagined.futures.strokes.row(index)
+        stroke = replace(stroke, length=stroke.length - imagined.feel.early)
+        others = [replace(each, top=each.top + _HIGHER) for each in others]
+        if (corners := self._corners(stroke, leeway, [imagined.thing, *others], joints)) is None:
+            return replace(imagined, trouble="I cannot reach behind it")
+        at_rest = self._arm.intrusions(joints[None], others)  # what is in the arm already is the arm itself
+        depths = np.where(at_rest > 0, 0.0, self._arm.intrusions(_between(corners[1:5]), others))
+        if depths.max(initial=0.0) > 0:
+            return replace(imagined, obstacle=int(depths.argmax()))
+        return replace(imagined, chosen=index, sweep=self._sweep(corners, stroke.spread[0] > 0))
+
+    def _corners(
+        self, stroke: Strokes, leeway: _Leeway, things: Sequence[Bounds], joints: Array
+    ) -> Array | None:
         """The joints now, over the start, at it, at the end, drawn back, over that, and as now again."""
         rig, tabletop, heading = self._rig, self._rig.robot.tabletop, stroke.heading[0]
         yaw = (np.angle(heading) - tabletop.closes_along) % np.pi - np.pi / 2
@@ -116,9 +156,10 @@ class Pusher:
         )
         spheres = self._gripper.spheres
         depth = (spheres[:, 3] - spheres[:, :3] @ turn[2, :3]).max() - (spheres[:, 3] + spheres[:, 2]).max()
-        low, high = self._gripper.lowest + depth + 0.001, max(each.top for each in things) + _OVER
+        run_up, lift = leeway
+        low, high = self._gripper.lowest + depth + lift + 0.001, max(each.top for each in things) + _OVER
         aside = (tabletop.fixed_finger or 0.0) * np.exp(1j * (yaw + tabletop.closes_along))
-        start, end = stroke.start[0] + aside, stroke.end[0] + aside
+        start, end = stroke.start[0] - run_up * heading + aside, stroke.end[0] + aside
         places = [
             (start, high),
             (start, low),

@@ -39,7 +39,6 @@ class Panoramas(data.Dataset[PanoramaBatch]):
         self._columns, self._size, self._seed = columns(datasets, PANORAMAS), size, seed
 
     def __getitem__(self, step: int) -> PanoramaBatch:
-        cv2.setNumThreads(0)  # the frames are small, and its idle threads spin on the other cores
         rng = np.random.default_rng([self._seed, step])
         rows = [self._varied(row, rng) for row in rng.integers(len(self._columns[0]), size=self._size)]
         return PanoramaBatch(*(torch.from_numpy(np.stack(each)) for each in zip(*rows, strict=True)))
