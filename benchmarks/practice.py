@@ -1,12 +1,13 @@
 """Practice on a table whose camera has been knocked since it was calibrated, beside its control.
 
-The control is fine-tuned on the successes alone: it has the likeliest habits for those of the same attempts.
+The control makes as many attempts at the same tasks, and is fine-tuned on its successes alone.
 The same command resumes, and with more attempts or episodes goes on.
 """
 
 import argparse
 import math
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -40,30 +41,26 @@ class Knocked(Evaluation):
         return [replace(trial, scene=replace(trial.scene, conditions=conditions))]
 
 
-def practised(table, out, count):
-    """The bundle that practice gives, and the one that is fitted to its successes."""
-    learner = Learner(table.rig, np.zeros((len(TRAITS), len(CUES))), True)
-    journal = PracticeJournal(out / "run", table.rig)
+class Imitator(Learner):
+    """The control. After each group it has the likeliest habits for all its successes so far."""
+
+    def after(self, attempts):
+        weights, gram, moments = self.start, np.eye(len(CUES)), self.start.T.copy()
+        for _, group in groupby(attempts, lambda each: each.group):
+            for each in filter(lambda each: each.success, group):
+                gram += np.outer(each.cues, each.cues)
+                moments += np.outer(each.cues, weights @ each.cues + each.noise)
+            weights = np.linalg.solve(gram, moments).T
+        return weights
+
+
+def practised(kind, table, out, count):
+    """The bundle that a learner of that kind has after `count` attempts of its own."""
+    learner = kind(table.rig, np.zeros((len(TRAITS), len(CUES))), True)
+    journal = PracticeJournal(out, table.rig)
     for _ in practise(SimulatedTables(table), learner, journal, math.inf, count, TRAINING_SEEDS):
         pass
-    attempts = journal.record.attempts
-    before = {
-        group: learner.after([a for a in attempts if a.group < group])
-        for group in {a.group for a in attempts}
-    }
-    cues, traits = (
-        np.array(each)
-        for each in zip(
-            *((a.cues, before[a.group] @ a.cues + a.noise) for a in attempts if a.success), strict=True
-        )
-    )
-    likeliest = np.linalg.solve(cues.T @ cues + np.eye(len(CUES)), cues.T @ traits).T
-    return {
-        "practised": journal.save_bundle(table.bundle, Habits.of(learner.after(attempts), table.rig)),
-        "successes": PracticeJournal(out / "fitted", table.rig).save_bundle(
-            table.bundle, Habits.of(likeliest, table.rig)
-        ),
-    }
+    return journal.save_bundle(table.bundle, Habits.of(learner.after(journal.record.attempts), table.rig))
 
 
 def succeeds(table, seed):
@@ -81,7 +78,9 @@ if __name__ == "__main__":
     given = parser.parse_args()
     table = Knocked(load_rig(given.rig), "standard", SHIPPED_EXPERT)
     seeds = range(given.seed, given.seed + given.episodes)
-    bundles, results = {"shipped": SHIPPED_EXPERT, **practised(table, given.out, given.attempts)}, {}
+    bundles, results = {"shipped": SHIPPED_EXPERT}, {}
+    for name, kind in ("practised", Learner), ("successes", Imitator):
+        bundles[name] = practised(kind, table, given.out / name, given.attempts)
     for name, bundle in bundles.items():
         job, log = replace(table, bundle=bundle), given.out / "scores.jsonl"
         results[name] = won = resumed(succeeds, job, version_of(bundle), seeds, given.workers, log)

@@ -100,7 +100,7 @@ class Planner(Wrapper[Policy]):
         # To brake a hand that is backing out of a jam would leave it pressing.
         gives_way = isinstance(observation.skill, Move) and observation.state.strains(self._rig.limits.load)
         if self.mode != "off" and is_needed and not (gives_way or chunk.done or (chunk.refusal and not last)):
-            now = self._swung(self._planned(now, last))
+            now = self._with_room(self._planned(now, last))
         self.last = now
         return self._answer(now, chunk)
 
@@ -157,12 +157,14 @@ class Planner(Wrapper[Policy]):
         if all(each.cost == np.inf for each in options):
             options = ways(self._rig, now.hand, tool, aim, [*now.obstacles, *low])
         way = self._chosen(options, now, aim)
+        if way.cost == np.inf and not now.obstacles:  # nothing is to blame, so the policy's own way stands
+            return now
         if way.cost == np.inf or (not isinstance(skill, Move) and self._touches(now, aim[None])):
             return replace(stuck, own=np.vstack([now.own, np.linspace(tool, aim, HORIZON)]))
         return replace(now, choice=way.name, points=self._along(way, now, aim[2]), ways=options)
 
-    def _swung(self, now: Deliberation) -> Deliberation:
-        """On the way to an aim, the elbow makes room for the wrist to come down there."""
+    def _with_room(self, now: Deliberation) -> Deliberation:
+        """Makes room for the wrist to come down at the aim: by the elbow on the way, and by a lean there."""
         if self.mode != "on" or now.aim.place is None or isinstance(now.seen.skill, Move):
             return now
         low = np.append(now.aim.place[:2], self._rig.config.table_height + _LOW * self._scale)
