@@ -1,6 +1,8 @@
 """What a person does at the page, in the tests of both driving and recordings."""
 
-from tests.console.pages import heard, insist
+from playwright.sync_api import expect
+
+from tests.console.pages import caught_up, heard
 from tests.console.support import until
 from tests.support import panda
 
@@ -29,7 +31,9 @@ def tidy(page):
             return True
 
     until(is_ready)
-    insist(lambda: send(press="home"), page.locator("#control"), "Operator")
+    caught_up(page)
+    send(press="home")
+    expect(page.locator("#control")).to_contain_text("Operator")
     until(lambda: abs(heard(page)["height"] - HOME_HEIGHT) < 0.003 and not heard(page)["moving"])
     until(is_ready)
 

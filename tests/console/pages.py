@@ -7,6 +7,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.console.support import until
+
 QUIET = (
     "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 )
@@ -24,6 +26,10 @@ TAP = """window.WebSocket = class extends WebSocket {
       if (event.data.startsWith('{"time"')) window.heard = JSON.parse(event.data);
     });
   }
+}"""
+CURRENT = """async () => {
+  const {link, cameraNames, pictureAge} = await import('./link.js');
+  return cameraNames().every((name) => pictureAge(name) < link.hello.late / 2);
 }"""
 
 
@@ -64,13 +70,8 @@ def shoot(page, name, **options):
         page.screenshot(path=Path(folder, f"{name}.png"), **options)
 
 
-def insist(press, locator, text):
-    """A busy machine's page may be too late for an order, and a person would then press again."""
-    for patience in (3, 6, 30):
-        press()
-        try:
-            return expect(locator).to_contain_text(text, timeout=1000 * patience)
-        except AssertionError:
-            if "press it again" not in locator.page.inner_text("#notice"):
-                break
-    expect(locator).to_contain_text(text)
+def caught_up(page):
+    """The page, once it shows current pictures. An order that is given on older ones moves nothing."""
+    since = heard(page)["time"]
+    until(lambda: heard(page)["time"] > since + 0.2 and page.evaluate(CURRENT))
+    return page

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.console.pages import HIDE, insist
+from tests.console.pages import HIDE, caught_up
 from tests.console.support import converse, teleop, visit
 from tests.hardware.support import emulating
 from tests.support import vla
@@ -61,8 +61,8 @@ def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
     expect(state).to_have_text("Stopped")
     page.evaluate(GAMEPAD, [[0.1, 0, 0, 0], -1])
     expect(page.locator("#control")).to_have_text("Stopped")
-    page.wait_for_timeout(300)
-    insist(lambda: page.click("#rearm"), state, "Holding")
+    caught_up(page).click("#rearm")
+    expect(state).to_contain_text("Holding")
     page.keyboard.down("r")
     expect(state).to_have_text("Operator in control")
     page.close()

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.driving import instruct, wait
-from tests.console.pages import HIDE, heard, insist, shoot
+from tests.console.pages import HIDE, caught_up, heard, shoot
 from tests.console.support import until
 from vla.data.reader import Dataset
 
@@ -45,7 +45,8 @@ def box(page, name):
 
 
 def hand_over(page, title="Policy in control"):
-    insist(lambda: page.click("#hand_over"), page.locator("#control"), title)
+    caught_up(page).click("#hand_over")
+    expect(page.locator("#control")).to_contain_text(title)
 
 
 def ending(page):
@@ -62,7 +63,9 @@ def test_hand_over_runs_the_words_in_the_field_or_nothing(visitor):
     page.fill("#instruction", rejected := "x" * 1000)
     expect(page.locator("#standing")).to_contain_text("Not active yet")
     for press in (lambda: page.click("#hand_over"), lambda: page.keyboard.press("h")):
-        insist(press, page.locator("#notice"), "1000 characters")
+        caught_up(page)
+        press()
+        expect(page.locator("#notice")).to_contain_text("1000 characters")
         wait(page, 0.3)
         assert (heard(page)["control"], heard(page)["instruction"]) == ("idle", "")
     expect(page.locator("#instruction")).to_have_value(rejected)
@@ -82,7 +85,8 @@ def test_while_the_arm_moves_space_stops_it_even_in_the_field(visitor):
     assert heard(page)["control"] == "idle"
     page.keyboard.press("Escape")
     expect(page.locator("#control")).to_have_text("Stopped")
-    insist(lambda: page.click("#rearm"), page.locator("#control"), "Holding")
+    caught_up(page).click("#rearm")
+    expect(page.locator("#control")).to_contain_text("Holding")
 
     instruct(page, TASK)
     hand_over(page)
@@ -185,8 +189,10 @@ def test_a_recording_has_no_jump_and_says_who_drove(visitor, folder):
     page.keyboard.down("r")
     expect(page.locator("#recording")).to_contain_text(re.compile(r"Recording, (0\.[3-9]|[1-9])"))
     page.keyboard.up("r")
-    insist(lambda: page.click("#new_scene"), page.locator("#notice"), "jump in the recording")
-    insist(lambda: page.keyboard.press("h"), state, "Policy in control")
+    caught_up(page).click("#new_scene")
+    expect(page.locator("#notice")).to_contain_text("jump in the recording")
+    caught_up(page).keyboard.press("h")
+    expect(state).to_contain_text("Policy in control")
     wait(page, 0.4)
     page.keyboard.down("a")
     expect(state).to_have_text("Operator in control")
@@ -266,7 +272,8 @@ def test_a_question_is_answered_by_a_click_and_clicks_alone_move_a_thing(visitor
     expect(page.locator("#job_steps li")).to_have_text([re.compile("red block in the blue bowl")])
     assert not heard(page)["moving"]
     page.click("#record")
-    insist(lambda: page.click("#move"), page.locator("#control"), "Working on the job")
+    caught_up(page).click("#move")
+    expect(page.locator("#control")).to_contain_text("Working on the job")
     assert "Success" in ending(page)
     until(lambda: things(page).get("red block", {}).get("on") == "blue bowl")
     expect(page.locator("#instruction")).to_have_value("")
@@ -288,7 +295,8 @@ def test_touch_alone_moves_a_thing_to_a_spot(visitor):
     )
     expect(page.locator("#job_steps li")).to_have_count(1)
     shoot(page, "tablet")
-    insist(lambda: page.tap("#move"), page.locator("#control"), "Working on the job")
+    caught_up(page).tap("#move")
+    expect(page.locator("#control")).to_contain_text("Working on the job")
     assert "Success" in ending(page)
     left, top, right, bottom = until(lambda: things(page).get("red block"))["box"]
     assert left < spot[0] < right and top < spot[1] < bottom

@@ -29,7 +29,7 @@ from vla.runtime.world.clearance import ArmSpheres
 from vla.runtime.world.obstacles import Find, Lookout
 from vla.runtime.world.panorama import Panorama
 from vla.runtime.world.posture import swing
-from vla.runtime.world.ways import ways
+from vla.runtime.world.ways import at_random, ways
 from vla_drivers.rig import load_rig
 from vla_safety.errors import InputError
 from vla_safety.types import Command
@@ -99,6 +99,21 @@ def test_no_way_that_it_takes_touches_what_it_knows_of(x, y, height, radius):
     assert way.cost < np.inf and np.allclose(points[-1], aim)
     assert hand.intrusions(points, [post])[0] < 0
     assert np.abs(np.diff(points, axis=0)).max() <= 0.04 + 1e-9
+
+
+def test_the_blind_control_arrives_and_is_high_enough_only_by_chance():
+    tool, aim = np.array([0.5, -0.27, 0.135]), np.array([0.5, 0.27, 0.135])
+    post, hand = Bounds.round(np.array([0.5, 0.0]), 0.1, 0, 0.2), ArmSpheres(panda()).hand(joints_for(*tool))
+    touches = []
+    for seed in range(12):
+        path = [tool]
+        for _ in range(60):
+            options = ways(panda(), hand, path[-1], aim, [post])
+            way = at_random(panda(), options, aim, np.random.default_rng(seed))
+            path += [*way.points(path[-1][2], path[-1][2], 0.04, 1, aim[2])]
+        assert np.allclose(path[-1], aim, atol=0.01)
+        touches.append(hand.intrusions(np.array(path), [post])[0] > 0)
+    assert 2 < sum(touches) < 10
 
 
 def test_a_wall_that_is_too_high_and_too_long_ends_in_a_question_after_another_look():

@@ -16,7 +16,7 @@ from vla.runtime.world.aims import Aim
 from vla.runtime.world.clearance import TALL, TOUCH, ArmSpheres, HandShape, in_words
 from vla.runtime.world.posture import lean, swing
 from vla.runtime.world.surroundings import Surroundings
-from vla.runtime.world.ways import ROOM, PlannedWay, ways
+from vla.runtime.world.ways import ROOM, PlannedWay, at_random, ways
 from vla_drivers.rig import Rig
 from vla_safety.types import Array
 
@@ -187,9 +187,8 @@ class Planner(Wrapper[Policy]):
     def _chosen(self, options: Sequence[PlannedWay], now: Deliberation, aim: Array) -> PlannedWay:
         if self.mode == "on":
             return min(options, key=lambda way: way.cost)
-        rng = np.random.default_rng(zlib.crc32(now.own.tobytes()))  # a seed gives the same episode
-        way, height = options[int(rng.integers(len(options)))], aim[2] + 0.15 * self._scale * rng.random()
-        return replace(way, floors=np.full_like(way.floors, height), cost=0.0)
+        leg = f"{now.seen.instruction} {now.seen.since} {now.aim.holding}"  # it keeps to its draw for so long
+        return at_random(self._rig, options, aim, np.random.default_rng(zlib.crc32(leg.encode())))
 
     def _answer(self, now: Deliberation, chunk: ActionChunk) -> ActionChunk:
         tools = now.own[1:] if now.points is None else now.points

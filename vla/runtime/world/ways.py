@@ -1,7 +1,7 @@
 """Ways for the hand to get across the table: straight or bowed, and only as high as each one needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _SHARES = np.linspace(0, 1, 20)
 _BEYOND = 0.06  # metres past the table's area that a way may go
 _CLIMB = 1.2  # metres along the table that cost as much as one up and one down again
 _CEILING = 0.6  # of the workspace's height
+_ROUNDABOUT = 1.5  # times the straight way's length, past which one that is drawn would circle its aim
 
 
 @dataclass(frozen=True)
@@ -64,3 +65,11 @@ def ways(rig: Rig, hand: HandShape, tool: Array, aim: Array, things: Sequence[Bo
     costs = np.where(fits, lengths + _CLIMB * (floors.max(axis=1) - tool[2]).clip(0), np.inf)
     names = np.select([_BOWS > 0, _BOWS < 0], ["left", "right"], "over").tolist()
     return [PlannedWay(*each) for each in zip(names, places, floors, costs.tolist(), strict=True)]
+
+
+def at_random(rig: Rig, options: Sequence[PlannedWay], aim: Array, rng: np.random.Generator) -> PlannedWay:
+    """The control: one of those ways, at any height that a way may have, blind to what stands there."""
+    lengths = [np.linalg.norm(np.diff(way.places, axis=0), axis=1).sum() for way in options]
+    way = next(options[i] for i in rng.permutation(len(options)) if lengths[i] <= _ROUNDABOUT * lengths[0])
+    height = rng.uniform(aim[2], _CEILING * rig.config.workspace.high[2])
+    return replace(way, floors=np.full_like(way.floors, height), cost=0.0)
