@@ -154,14 +154,16 @@ figures-planner: $(VENV)/.dev
 		$(BIN)/vla eval --suite objects-clutter --objects $(OBJECTS) --planner $$mode --json > $(WORLD)/objects-$$mode.json || exit; \
 	done
 	for suite in clutter objects; do $(BIN)/python benchmarks/planner.py paired $(patsubst %,$(WORLD)/$$suite-%.json,on off random); done
-	for suite in standard disturbed; do $(BIN)/vla eval --suite $$suite --json > $(WORLD)/$$suite-on.json || exit; done
-	$(BIN)/python benchmarks/planner.py monitor $(patsubst %,$(WORLD)/%.json,clutter-on clutter-off standard-on disturbed-on)
-	for rig in ur5e so101; do $(BIN)/vla eval --suite objects-clutter --objects $(OBJECTS) --rig sim-$$rig || exit; done
+	$(BIN)/vla eval --suite standard --seed 60 --json > $(WORLD)/standard-on.json
+	$(BIN)/vla eval --suite disturbed --json > $(WORLD)/disturbed-on.json
+	$(BIN)/python benchmarks/planner.py monitor $(patsubst %,$(WORLD)/%-on.json,clutter standard disturbed)
+	for run in clutter-off objects-on; do $(BIN)/python benchmarks/planner.py monitor $(WORLD)/$$run.json; done
+	for rig in ur5e so101 xarm; do $(BIN)/vla eval --suite objects-clutter --objects $(OBJECTS) --rig sim-$$rig || exit; done
 
 # Those of pushing. The model-free control needs the play of `make world-model`.
 figures-pushing: $(VENV)/.dev
-	$(BIN)/vla eval --suite objects-push --objects $(OBJECTS)
-	$(BIN)/python benchmarks/pushing.py $(WORLD)/play
+	$(BIN)/vla eval --suite objects-push --objects $(OBJECTS) --seed 200
+	$(BIN)/python benchmarks/pushing.py $(WORLD)/play --seed 100
 
 # Those of handing over, of corrections, and of a new owner's day.
 figures-teleop: $(VENV)/.dev
@@ -169,12 +171,10 @@ figures-teleop: $(VENV)/.dev
 	$(BIN)/python benchmarks/corrections.py outputs/weak
 	$(BIN)/python benchmarks/owners_day.py outputs/owner
 
-# Those of practice and preferences. The last two lines ask whether practice on a sound table does harm.
+# Those of practice and preferences.
 figures-practice: $(VENV)/.dev
-	$(BIN)/python benchmarks/practice.py outputs/knocked
-	$(BIN)/python benchmarks/preferences.py outputs/drops
-	$(BIN)/vla improve --practice 60 --attempts 400 --episodes 0 --out outputs/practised
-	$(BIN)/vla eval --suite objects --objects $(OBJECTS) --bundle vla/bundles/expert --bundle outputs/practised/bundle
+	$(BIN)/python benchmarks/practice.py outputs/knocked --seed 200 --objects $(OBJECTS)
+	$(BIN)/python benchmarks/preferences.py outputs/drops --seed 200
 
 # The agent's.
 figures-agent: $(VENV)/.dev

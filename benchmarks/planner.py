@@ -13,6 +13,8 @@ import numpy as np
 
 from vla.rates import paired_gain, wilson_interval
 
+REFUSED = "refused", "not_seen"  # it has said why, so there is nothing to warn of
+
 
 def paired(reports: dict[str, list[dict]]) -> dict:
     """The first report less each other one, in points, with an interval over their seeds."""
@@ -27,7 +29,7 @@ def paired(reports: dict[str, list[dict]]) -> dict:
 
 def monitor(reports: dict[str, list[dict]]) -> dict:
     """The timeout is set on these very successes, to give as many false alarms as the monitor did."""
-    rows = [row for report in reports.values() for row in report if row["failed_at"] != "refused"]
+    rows = [row for report in reports.values() for row in report if row["failed_at"] not in REFUSED]
     won, lost = [row for row in rows if row["success"]], [row for row in rows if not row["success"]]
     false_alarms = sum(row["warned_at"] is not None for row in won)
     timeout = sorted(row["seconds"] for row in won)[-1 - false_alarms]

@@ -67,6 +67,17 @@ def succeeds(table, seed):
     return score(table, seed).success
 
 
+def report_harm(table, objects, bundle, seeds, workers, log):
+    """`objects` before and after: on the same table, and with its camera knocked back, again unnoticed."""
+    for kind in Knocked, Evaluation:
+        results = []
+        for each in bundle, SHIPPED_EXPERT:
+            job, name = kind(table.rig, "objects", each, objects=objects), kind.__name__ + version_of(each)
+            results.append(resumed(succeeds, job, name, seeds, workers, log))
+        where = "on that table" if kind is Knocked else "with the camera back"
+        print(f"objects {where}: {sum(results[1])}, then {sum(results[0])}", paired_gain(*results))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
@@ -75,6 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=all_cores())
+    parser.add_argument("--objects", type=Path, help="a folder of scanned ones, to see whether it did harm")
     given = parser.parse_args()
     table = Knocked(load_rig(given.rig), "standard", SHIPPED_EXPERT)
     seeds = range(given.seed, given.seed + given.episodes)
@@ -87,3 +99,5 @@ if __name__ == "__main__":
         print(name, f"{sum(won)}/{len(won)}", np.round(wilson_interval(sum(won), len(won)), 3), flush=True)
     for better, worse in (("practised", "shipped"), ("successes", "shipped"), ("practised", "successes")):
         print(f"{better} less {worse}:", paired_gain(results[better], results[worse]))
+    if given.objects:
+        report_harm(table, given.objects, bundles["practised"], range(given.episodes), given.workers, log)

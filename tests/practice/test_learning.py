@@ -135,6 +135,17 @@ def test_trials_resume_and_count_only_for_the_habits_that_they_tried(tmp_path):
     assert not journal.record.trials
 
 
+@pytest.mark.parametrize(("moved", "sideways"), [(0.002, 0.016), (0.02, 0.0)])
+def test_a_camera_that_is_calibrated_somewhere_else_ends_the_habits_that_made_up_for_it(
+    tmp_path, moved, sideways
+):
+    habits = Habits.of(np.outer(np.full(9, 2.0), np.eye(len(CUES))[0]), panda())
+    folder = PracticeJournal(tmp_path, panda()).save_bundle(SHIPPED_EXPERT, habits)
+    rig = panda().with_cameras(lambda c: {"position": (c.position[0] + moved, *c.position[1:])})
+    style = open_habits(folder, rig).style_for(None, rig)
+    assert [*style.grasp, *style.release] == pytest.approx([*[sideways] * 2, 0.008, *[sideways] * 2, 0.012])
+
+
 def test_habits_make_another_policy_which_fits_only_its_own_arm(tmp_path):
     shutil.copytree(SHIPPED_EXPERT, folder := tmp_path / "bundle")
     shutil.copy(SAMPLES / "v1/habits.json", folder)

@@ -10,6 +10,7 @@ from vla.runtime.bundle import read_manifest
 from vla.runtime.skill import Skill
 from vla.runtime.style import LIMITS, TRAITS, Style
 from vla_configs import Config
+from vla_drivers.camera_config import Vector
 from vla_drivers.rig import Rig
 from vla_safety.errors import InputError
 from vla_safety.types import Array
@@ -18,9 +19,15 @@ HABITS = "habits.json"
 CUES = "always", "x", "y", "width", "length", "height"
 
 _CUE = 0.4  # the most that one cue counts beside `always`, so that what holds for all things is learnt first
+_SIDEWAYS = "grasp_x", "grasp_y", "release_x", "release_y"  # the traits that make up for a camera's error
+_SAME_POSE = 0.005  # metres, between two calibrations of a camera that has not moved
 _Weights = Annotated[
     list[Annotated[float, Field(ge=-100, le=100)]], Field(min_length=len(CUES), max_length=len(CUES))
 ]
+
+
+def _fixed_cameras(rig: Rig) -> dict[str, tuple[Vector, Vector]]:
+    return {name: (each.position, each.look_at) for name, each in rig.config.cameras.items() if not each.link}
 
 
 def cues_of(skill: Skill | None, rig: Rig) -> Array:
@@ -41,6 +48,7 @@ class Habits(Config):
     version: int = 1
     robot: str
     weights: dict[str, _Weights]
+    cameras: dict[str, tuple[Vector, Vector]] = Field(default_factory=dict)  # as `_fixed_cameras` had them
 
     @field_validator("weights")
     @classmethod
@@ -52,7 +60,18 @@ class Habits(Config):
     @staticmethod
     def of(matrix: Array, rig: Rig) -> "Habits":
         rows = matrix.clip(-LIMITS[:, None], LIMITS[:, None]).round(4) + 0.0
-        return Habits(robot=rig.robot_name, weights=dict(zip(TRAITS, rows.tolist(), strict=True)))
+        weights = dict(zip(TRAITS, rows.tolist(), strict=True))
+        return Habits(robot=rig.robot_name, weights=weights, cameras=_fixed_cameras(rig))
+
+    def on(self, rig: Rig) -> "Habits":
+        """A new calibration mends what the sideways traits made up for, so they would now be the error."""
+        poses = _fixed_cameras(rig)
+        if all(
+            name in poses and np.allclose(poses[name], then, rtol=0, atol=_SAME_POSE)
+            for name, then in self.cameras.items()
+        ):
+            return self
+        return Habits.of(self.matrix * ~np.isin(TRAITS, _SIDEWAYS)[:, None], rig)
 
     @property
     def matrix(self) -> Array:
@@ -73,7 +92,7 @@ def open_habits(folder: Path, rig: Rig) -> Habits | None:
             f"{folder} has the habits of a {habits.robot}, and this rig has a {rig.robot_name}; "
             "use the bundle that it was made from, or practise on this rig"
         )
-    return habits
+    return habits.on(rig)
 
 
 def fingerprint_with(habits: Habits | None, weights: str) -> str:
