@@ -1,7 +1,6 @@
 """`vla mcp`, from the SDK's own client."""
 
 import base64
-import json
 import os
 import shutil
 from pathlib import Path
@@ -12,7 +11,6 @@ import numpy as np
 import pytest
 
 from tests.console.support import converse, until, visit
-from tests.hardware.support import LENIENT
 from tests.support import SAMPLES, VLA, panda
 from vla.agent import connect
 from vla.runtime.replay import read_messages, replay
@@ -125,8 +123,8 @@ def test_a_long_job_is_started_followed_and_cancelled_and_a_client_that_gives_up
 def test_on_hardware_nothing_moves_until_the_operator_approves_in_the_console(tmp_path):
     manifest = shutil.copytree(SAMPLES / "v1/eyes", tmp_path / "eyes") / "eyes.json"
     manifest.write_text(manifest.read_text().replace("panda", "so101"))
-    (tmp_path / "rig.yaml").write_text(json.dumps({"extends": "emulated-so101", "limits": LENIENT}))
-    arguments = [*VLA[1:], "mcp", "--rig", "rig.yaml", "--eyes", "eyes", "--port", "0", "--log-dir", "."]
+    options = ["--rig", "emulated-so101", "--eyes", "eyes", "--port", "0", "--log-dir", "."]
+    arguments = [*VLA[1:], "mcp", *options]
     server = mcp.StdioServerParameters(command=VLA[0], args=arguments, env=dict(os.environ), cwd=tmp_path)
 
     def operator():

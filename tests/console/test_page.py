@@ -50,10 +50,7 @@ def hand_over(page, title="Policy in control"):
 
 
 def ending(page):
-    """A page that a busy machine stalls interrupts the job, which then asks whether to go on."""
-    yes = page.locator("#yes")
-    until(lambda: page.locator("#job_ending").count() or (yes.is_visible() and yes.click()), 120)
-    return page.inner_text("#job_ending")
+    return page.inner_text("#job_ending", timeout=120_000)
 
 
 def test_hand_over_runs_the_words_in_the_field_or_nothing(visitor):
