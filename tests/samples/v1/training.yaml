@@ -1,0 +1,9 @@
+version: 1
+model: model.yaml
+language_steps: 200
+steps: 1100
+batch_size: 32
+learning_rate: 0.003
+precision: fp32
+episodes_in_memory: 100
+checkpoint_seconds: 30

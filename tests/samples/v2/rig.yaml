@@ -1,0 +1,2 @@
+extends: ../v1/rig.yaml
+robot: gantry.yaml
