@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from pydantic import ValidationError
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.console.pages import HIDE, caught_up
+from tests.console.pages import HIDE, TAP, caught_up
 from tests.console.support import converse, teleop, visit
 from tests.hardware.support import emulating
 from tests.support import vla
@@ -43,6 +43,7 @@ def url(tmp_path_factory):
 
 def test_gamepad_hidden_tab_watcher_and_closed_page(browser, url):
     page, watcher = browser.new_page(), browser.new_page()
+    page.add_init_script(TAP)
     page.goto(url)
     expect(page.locator("#seat_text")).to_have_text("This page drives")
     watcher.goto(url)
